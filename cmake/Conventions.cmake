@@ -1,0 +1,47 @@
+# Language, warnings and output layout, shared by every target of the project.
+include(GNUInstallDirs)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 99)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# The build tree is laid out like an installation: the library finds its kernels beside itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(ROCD_LIBRARY_DIR ${PROJECT_BINARY_DIR}/lib)
+set(ROCD_KERNEL_DIR ${ROCD_LIBRARY_DIR}/rocm_dispatch)
+set(ROCD_KERNEL_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR}/rocm_dispatch)
+
+# Designated initialisers leave fields out on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(ROCM_DISPATCH_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(ROCM_DISPATCH_SANITIZE)
+  add_compile_options(-fsanitize=${ROCM_DISPATCH_SANITIZE} -fno-sanitize-recover=all -g1)
+  add_link_options(-fsanitize=${ROCM_DISPATCH_SANITIZE})
+endif()
+
+add_library(rocd_headers INTERFACE)
+target_include_directories(rocd_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+
+# Everything under lib/rocm_dispatch. Whatever runs operations depends on it.
+add_custom_target(rocd_kernels ALL)
+
+function(rocd_add_present)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB present CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    if(present)
+      add_subdirectory(${folder})
+    endif()
+  endforeach()
+endfunction()

@@ -1,0 +1,9 @@
+# Each layer is a static library that may use only those added before it.
+function(rocd_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES;PRIVATE")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${name} PUBLIC rocd_headers ${arg_USES} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+rocd_add_present(support ops platform loader providers dispatch api)

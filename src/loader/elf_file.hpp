@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "platform/target_id.hpp"
+#include "support/reason.hpp"
+
+namespace rocd::impl {
+
+/// The GPU code inside a file.
+struct GpuCode {
+  /// False if some could not be listed (kpack, a damaged bundle): "unknown" is not "none".
+  bool complete = true;
+  std::vector<TargetId> targets;
+};
+
+/// A shared object or GPU code object, read without being loaded and without being read whole.
+/// Thread-safe.
+class ElfFile {
+ public:
+  /// Throws Declined if it is unreadable, not ELF, truncated or 32-bit.
+  explicit ElfFile(const std::string& path);
+  ~ElfFile();
+
+  /// Changes when the file is replaced or rewritten: device, inode, size and modification time.
+  [[nodiscard]] const std::string& identity() const;
+
+  [[nodiscard]] const std::string& soname() const;
+  [[nodiscard]] const std::vector<std::string>& needed() const;
+
+  [[nodiscard]] bool exports(std::string_view symbol) const;
+  [[nodiscard]] std::vector<std::string> exports_containing(std::string_view part) const;
+
+  /// The initial bytes of an exported constant; nothing if the file does not hold them.
+  [[nodiscard]] std::optional<std::string> exported_bytes(std::string_view symbol) const;
+
+  /// The strings of the .comment section.
+  [[nodiscard]] std::vector<std::string> comments() const;
+
+  /// A code object's own target, or those in a library's plain and compressed fat binaries.
+  [[nodiscard]] const GpuCode& gpu_code() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rocd::impl

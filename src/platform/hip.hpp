@@ -1,0 +1,113 @@
+// The HIP runtime, majors 5 to 7, reached through dlsym.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "platform/machine.hpp"
+#include "support/version.hpp"
+
+namespace rocd::impl {
+
+using HipError = int;
+
+// Each entry point once: X(required, result, name, parameters). Handles and enums are declared by
+// their representation, void* and int. An optional entry point is null where HIP lacks it.
+// clang-format off
+#define ROCD_HIP_FUNCTIONS(X)                                                                      \
+  X(true, HipError, hipRuntimeGetVersion, (int*))                                                  \
+  X(true, HipError, hipGetDeviceCount, (int*))                                                     \
+  X(true, HipError, hipGetDevice, (int*))                                                          \
+  X(true, HipError, hipSetDevice, (int))                                                           \
+  X(true, HipError, hipDeviceSynchronize, ())                                                      \
+  X(true, HipError, hipDeviceGetAttribute, (int*, int, int))                                       \
+  X(true, HipError, hipDeviceGetPCIBusId, (char*, int, int))                                       \
+  X(true, HipError, hipGetDeviceProperties, (void*, int))                                          \
+  X(false, HipError, hipGetDevicePropertiesR0600, (void*, int))                                    \
+  X(true, HipError, hipMalloc, (void**, std::size_t))                                              \
+  X(true, HipError, hipFree, (void*))                                                              \
+  X(true, HipError, hipMemcpyAsync, (void*, const void*, std::size_t, int, void*))                 \
+  X(true, HipError, hipMemsetAsync, (void*, int, std::size_t, void*))                              \
+  X(true, HipError, hipPointerGetAttributes, (void*, const void*))                                 \
+  X(true, HipError, hipStreamCreateWithFlags, (void**, unsigned))                                  \
+  X(true, HipError, hipStreamDestroy, (void*))                                                     \
+  X(true, HipError, hipStreamSynchronize, (void*))                                                 \
+  X(true, HipError, hipStreamWaitEvent, (void*, void*, unsigned))                                  \
+  X(true, HipError, hipStreamIsCapturing, (void*, int*))                                           \
+  X(false, HipError, hipStreamGetDevice, (void*, int*))                                            \
+  X(true, HipError, hipEventCreateWithFlags, (void**, unsigned))                                   \
+  X(true, HipError, hipEventRecord, (void*, void*))                                                \
+  X(true, HipError, hipEventDestroy, (void*))                                                      \
+  X(true, HipError, hipModuleLoadData, (void**, const void*))                                      \
+  X(true, HipError, hipModuleUnload, (void*))                                                      \
+  X(true, HipError, hipModuleGetFunction, (void**, void*, const char*))                            \
+  X(true, HipError, hipModuleLaunchKernel, (void*, unsigned, unsigned, unsigned, unsigned,         \
+                                            unsigned, unsigned, unsigned, void*, void**, void**))  \
+  X(true, HipError, hipGetLastError, ())                                                           \
+  X(true, HipError, hipPeekAtLastError, ())                                                        \
+  X(true, const char*, hipGetErrorName, (HipError))
+// clang-format on
+
+namespace hip {
+inline constexpr HipError kSuccess = 0;
+inline constexpr HipError kOutOfMemory = 2;
+inline constexpr int kCopyHostToDevice = 1;
+inline constexpr int kCopyDeviceToHost = 2;
+inline constexpr int kCopyDeviceToDevice = 3;
+inline constexpr unsigned kStreamNonBlocking = 1;
+inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr uintptr_t kPerThreadStream = 2;
+// Markers in hipModuleLaunchKernel's `extra` array.
+inline constexpr uintptr_t kLaunchBuffer = 1;
+inline constexpr uintptr_t kLaunchBufferSize = 2;
+inline constexpr uintptr_t kLaunchEnd = 3;
+}  // namespace hip
+
+class Hip {
+ public:
+  /// `library` comes from dlopen and stays loaded. Throws Declined if an entry point is missing.
+  explicit Hip(void* library);
+
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments form a declaration.
+#define ROCD_DECLARE(required, result, name, parameters) result(*name) parameters = nullptr;
+  ROCD_HIP_FUNCTIONS(ROCD_DECLARE)
+#undef ROCD_DECLARE
+
+  [[nodiscard]] Version version() const;
+
+  /// The GPUs as HIP numbers them; this initialises it. `physical_arch` repeats the target's.
+  [[nodiscard]] std::vector<Gpu> gpus() const;
+
+  /// On failure clears the thread's HIP error, which is ours and not the host's, and throws
+  /// ROCD_OUT_OF_MEMORY or ROCD_RUNTIME_ERROR naming `action`.
+  void check(HipError error, std::string_view action) const {
+    if (error != hip::kSuccess) raise(error, action);
+  }
+
+  [[nodiscard]] bool is_capturing(void* stream) const;
+
+  /// True only if HIP can tell that `device` cannot reach `pointer`. Leaves no HIP error behind.
+  [[nodiscard]] bool is_unreachable_host_memory(const void* pointer, int device) const;
+
+ private:
+  [[noreturn]] void raise(HipError error, std::string_view action) const;
+
+  Version version_;
+};
+
+/// Makes a device current, and restores the thread's previous one whatever happened meanwhile.
+class CurrentDevice {
+ public:
+  CurrentDevice(const Hip& hip, int device);
+  ~CurrentDevice();
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+
+ private:
+  const Hip& hip_;
+  int previous_ = 0;
+};
+
+}  // namespace rocd::impl

@@ -1,0 +1,114 @@
+// What the dispatcher needs from a provider: find files, judge problems, and launch.
+#pragma once
+
+#include <rocm_dispatch/provider.h>
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "loader/loader.hpp"
+#include "ops/problem.hpp"
+#include "platform/hip.hpp"
+#include "platform/machine.hpp"
+#include "support/error.hpp"
+#include "support/reason.hpp"
+
+namespace rocd::impl {
+
+/// Outlives every Candidate and Kernels made for it.
+struct Device {
+  rocd_device id;
+  std::string arch;  ///< "gfx942" or "x86-64-v4".
+  Cpu cpu;           ///< Of the host.
+  std::optional<Gpu> gpu;
+};
+
+using Launch = rocd_launch;
+
+/// A loaded library, set up for one device. Calls on one stream come one at a time, with the device
+/// current; calls on different streams, and CPU calls, may overlap.
+///
+/// Throw Declined while no output can have been touched, and the next provider gets the call. Any
+/// other Error ends it. If `launch.flags` says that the stream is capturing and first-use work is
+/// left to do, throw ROCD_NOT_PREPARED.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  virtual uint64_t workspace_bytes(const Problem&, const Launch&) { return 0; }
+
+  /// Does now whatever `launch` would allocate or wait for. `launch` must work without it.
+  virtual void prepare(const Problem&, const Launch&) {}
+
+  virtual void launch(const Problem& problem, const Launch& launch) = 0;
+
+  /// The stream is idle and is being destroyed or released: drop whatever is kept for it.
+  virtual void forget_stream(void* /*stream*/) {}
+};
+
+/// One file, as judged for one device from its contents alone.
+class Candidate {
+ public:
+  virtual ~Candidate() = default;
+
+  /// Whether it computes this problem right. Runs on every call, so it must be cheap, and it must
+  /// work with nothing loaded. The operation, type and features have already been checked.
+  [[nodiscard]] virtual bool supports(const Problem&, Why) const { return true; }
+
+  /// Called at most once, with the device current. Throws Declined.
+  [[nodiscard]] virtual std::unique_ptr<Kernels> load(Loader& loader) const = 0;
+
+  /// Its place among providers; higher goes first.
+  [[nodiscard]] virtual int rank(rocd_op, rocd_type) const = 0;
+
+  std::string provider;
+  FoundFile file;
+  Version version;
+  int preference = 0;  ///< Breaks ties of location and version; higher goes first.
+
+  uint32_t operations = 0;  ///< As in rocd_manifest.
+  uint32_t types = 0;
+  uint32_t features = 0;
+
+  std::optional<Reason> rejection;  ///< Set if it can serve nothing on this device.
+  std::vector<Reason> notes;        ///< Worth telling, though no bar to using it.
+
+  /// Shipped with this library, so never probed.
+  bool builtin = false;
+  /// An unknown release or experimental arch: needs a known-answer test even if probing is off.
+  bool unproven = false;
+  /// Its dependencies and the kernel data beside it. A probe's verdict lapses when they change.
+  std::vector<std::string> companions;
+  /// Equal for candidates that draw the same dropout mask; 0 without dropout.
+  uint64_t dropout_mask_id = 0;
+};
+
+using Candidates = std::vector<std::unique_ptr<Candidate>>;
+
+struct Provider {
+  const char* name;     ///< Null for plug-ins, whose manifests name them.
+  int32_t device_type;  ///< ROCD_DEVICE_*; 0 for both.
+  uint32_t operations;  ///< Its files are not even inspected for other operations.
+  /// What to install, shown when `discover` finds no file.
+  const char* how_to_get;
+  /// One candidate for each file found, the rejected ones too. Loads nothing.
+  Candidates (*discover)(Loader& loader, const Device& device);
+};
+
+/// Those listed in providers/CMakeLists.txt.
+std::span<const Provider* const> providers();
+
+/// Records the file. Rejects the candidate if that is unreadable, and then returns false.
+bool adopt_file(Candidate& candidate, const char* provider, const FoundFile& file);
+
+/// Rejects the candidate, unless it already is, if its file cannot be loaded into this process.
+/// Adds the dependencies to its companions.
+LoadPlan check_loadable(Candidate& candidate, Loader& loader);
+
+/// A rejection if `code` is known to hold nothing that runs on `gpu`.
+std::optional<Reason> missing_gpu_code(const GpuCode& code, const Gpu& gpu);
+
+}  // namespace rocd::impl

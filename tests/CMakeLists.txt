@@ -1,0 +1,40 @@
+find_package(GTest REQUIRED)
+if(NOT Python3_FOUND)
+  message(FATAL_ERROR "The tests need Python 3.9 or later; or set ROCM_DISPATCH_BUILD_TESTS=OFF")
+endif()
+include(GoogleTest)
+
+# Stand-ins and made-up machines. Nothing here is installed, or on the library's search path.
+set(ROCD_TEST_DIR ${PROJECT_BINARY_DIR}/tests)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${ROCD_TEST_DIR}/bin)
+set(ROCD_TEST_ENVIRONMENT ROCM_DISPATCH_HOME=${ROCD_TEST_DIR}/home)
+
+# Optimising a test costs more than it saves. Targets that compute ask for -O2.
+add_compile_options(-O0 -UNDEBUG)
+
+add_library(rocd_test_main STATIC main.cpp)
+target_include_directories(rocd_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(rocd_test_main PUBLIC GTest::gmock GTest::gtest)
+
+# A GoogleTest program. Each of its tests runs in a process of its own, unless it is UNLISTED, which
+# leaves add_test to the caller.
+function(rocd_gtest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "UNLISTED" "" "SOURCES;USES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE rocd_test_main ${arg_USES})
+  if(NOT arg_UNLISTED)
+    gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST
+      PROPERTIES ENVIRONMENT ${ROCD_TEST_ENVIRONMENT} TIMEOUT 300)
+  endif()
+endfunction()
+
+# A unittest module, for what is best seen from outside a process.
+function(rocd_python_test file)
+  cmake_path(GET file STEM name)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT
+    "${ROCD_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}")
+endfunction()
+
+rocd_add_present(reference standins/hip support platform loader operations cpu gpu api cli
+  aotriton blas bitsandbytes plugin scenarios)
