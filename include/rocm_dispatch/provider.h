@@ -17,8 +17,9 @@ extern "C" {
 /* ---- Problems -------------------------------------------------------------------------------
  * A problem is a call that has been validated and put in one form: defaults filled in, offsets
  * added to pointers, broadcasts turned into zero strides. It has at least one output element.
- * Pointers are aligned to their element type, and an absent operand's is NULL. A dimension of size
- * 1 has stride 0. Outside `launch`, pointers only tell alignment and must not be followed. */
+ * Pointers are aligned to their element type, and an absent operand's is NULL. The stride of a
+ * dimension of size 1 means nothing, and is usually 0. Outside `launch`, pointers only tell
+ * alignment and must not be followed. */
 
 typedef int32_t rocd_type;
 enum { ROCD_TYPE_F64 = 0, ROCD_TYPE_F32 = 1, ROCD_TYPE_F16 = 2, ROCD_TYPE_BF16 = 3 };

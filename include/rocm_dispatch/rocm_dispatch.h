@@ -259,7 +259,7 @@ typedef struct rocd_attention_args {
    * apply within each sequence; `bias` is indexed by packed row, like q and k. */
   const rocd_tensor* cu_seqlens_q; /* int32 (sequences + 1) */
   const rocd_tensor* cu_seqlens_k;
-  int64_t max_seqlen_q; /* At least the longest sequence. */
+  int64_t max_seqlen_q; /* At least the longest sequence. Absent: all rows, which is slower. */
   int64_t max_seqlen_k;
 
   /* Serving, forward only. Lengths are read on the device, so one graph serves growing ones. */
@@ -384,7 +384,12 @@ enum { ROCD_DESCRIBE_SMI = 1 << 0 /* Ask ROCm SMI, which is slow, for product na
  * kernels and does not initialise HIP. */
 ROCD_API rocd_status rocd_describe(rocd_context* context, uint32_t flags, char** json);
 
-/* Frees the text of rocd_explain or rocd_describe. NULL is ignored. */
+/* Runs small calls with known answers through each usable library, and reports the outcomes as
+ * JSON. A wrong answer is an outcome, not a status. NULL means every device, or every provider. */
+ROCD_API rocd_status rocd_check(rocd_context* context, const rocd_device* device,
+                                const char* provider, char** json);
+
+/* Frees JSON returned by the library. NULL is ignored. */
 ROCD_API void rocd_string_free(char* text);
 
 #ifdef __cplusplus

@@ -4,9 +4,8 @@
 #include <rocm_dispatch/provider.h>
 
 #include <cstdint>
-#include <optional>
+#include <iterator>
 #include <string>
-#include <string_view>
 
 namespace rocd::impl {
 
@@ -16,6 +15,8 @@ inline constexpr rocd_op kOps[] = {
     ROCD_OP_ATTENTION_FORWARD, ROCD_OP_ATTENTION_BACKWARD, ROCD_OP_GEMM,
     ROCD_OP_QUANTIZE_4BIT,     ROCD_OP_DEQUANTIZE_4BIT,    ROCD_OP_MATMUL_4BIT};
 inline constexpr rocd_type kTypes[] = {ROCD_TYPE_F64, ROCD_TYPE_F32, ROCD_TYPE_F16, ROCD_TYPE_BF16};
+
+constexpr bool is_op(rocd_op op) { return op >= kOps[0] && op <= kOps[std::size(kOps) - 1]; }
 
 const char* op_name(rocd_op op);        ///< "attention_forward", as in case files.
 const char* type_name(rocd_type type);  ///< "bf16"
@@ -30,7 +31,9 @@ constexpr bool is_defined(rocd_op op, rocd_type type) {
   return op == ROCD_OP_GEMM || type != ROCD_TYPE_F64;
 }
 
-/// One line for logs and messages: "gemm f32, 64 x 32 x 16".
+/// One line for logs and messages: "gemm f32, batch 1, M 64, N 32, K 16".
 std::string summary(const Problem& problem);
+
+std::string device_name(rocd_device device);  ///< "cpu" or "gpu:0"
 
 }  // namespace rocd::impl
