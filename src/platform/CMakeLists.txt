@@ -1,0 +1,8 @@
+rocd_layer(rocd_platform
+  SOURCES arch.cpp cpu.cpp fork.cpp gfx_override.cpp hip.cpp kfd.cpp machine.cpp smi.cpp sysfs.cpp
+    target_id.cpp thread_pool.cpp visibility.cpp
+  USES rocd_support ${CMAKE_DL_LIBS}
+  PRIVATE Eigen3::Eigen)
+
+# Only Eigen's thread pool is used, and its vector code is slow to compile.
+set_source_files_properties(thread_pool.cpp PROPERTIES COMPILE_DEFINITIONS EIGEN_DONT_VECTORIZE)

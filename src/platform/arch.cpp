@@ -1,0 +1,129 @@
+#include "platform/arch.hpp"
+
+#include "platform/sysfs.hpp"
+#include "support/text.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr Arch kArchs[] = {
+    // processor, generation, generic, wave, ELF, sramecc, xnack, integrated
+    {"gfx900", "GCN 5", "gfx9-generic", 64, 0x2c, false, true, false},
+    {"gfx902", "GCN 5", "gfx9-generic", 64, 0x2d, false, true, true},
+    {"gfx904", "GCN 5", "gfx9-generic", 64, 0x2e, false, true, false},
+    {"gfx906", "GCN 5", "gfx9-generic", 64, 0x2f, true, true, false},
+    {"gfx908", "CDNA 1", "", 64, 0x30, true, true, false},
+    {"gfx909", "GCN 5", "gfx9-generic", 64, 0x31, false, true, true},
+    {"gfx90a", "CDNA 2", "", 64, 0x3f, true, true, false},
+    {"gfx90c", "GCN 5", "gfx9-generic", 64, 0x32, false, false, true},
+    {"gfx942", "CDNA 3", "gfx9-4-generic", 64, 0x4c, true, true, false},
+    {"gfx950", "CDNA 4", "gfx9-4-generic", 64, 0x4f, true, true, false},
+    {"gfx1010", "RDNA 1", "gfx10-1-generic", 32, 0x33, false, true, false},
+    {"gfx1011", "RDNA 1", "gfx10-1-generic", 32, 0x34, false, true, false},
+    {"gfx1012", "RDNA 1", "gfx10-1-generic", 32, 0x35, false, true, false},
+    {"gfx1013", "RDNA 1", "gfx10-1-generic", 32, 0x42, false, true, true},
+    {"gfx1030", "RDNA 2", "gfx10-3-generic", 32, 0x36, false, false, false},
+    {"gfx1031", "RDNA 2", "gfx10-3-generic", 32, 0x37, false, false, false},
+    {"gfx1032", "RDNA 2", "gfx10-3-generic", 32, 0x38, false, false, false},
+    {"gfx1033", "RDNA 2", "gfx10-3-generic", 32, 0x39, false, false, true},
+    {"gfx1034", "RDNA 2", "gfx10-3-generic", 32, 0x3e, false, false, false},
+    {"gfx1035", "RDNA 2", "gfx10-3-generic", 32, 0x3d, false, false, true},
+    {"gfx1036", "RDNA 2", "gfx10-3-generic", 32, 0x45, false, false, true},
+    {"gfx1100", "RDNA 3", "gfx11-generic", 32, 0x41, false, false, false},
+    {"gfx1101", "RDNA 3", "gfx11-generic", 32, 0x46, false, false, false},
+    {"gfx1102", "RDNA 3", "gfx11-generic", 32, 0x47, false, false, false},
+    {"gfx1103", "RDNA 3", "gfx11-generic", 32, 0x44, false, false, true},
+    {"gfx1150", "RDNA 3", "gfx11-generic", 32, 0x43, false, false, true},
+    {"gfx1151", "RDNA 3", "gfx11-generic", 32, 0x4a, false, false, true},
+    {"gfx1152", "RDNA 3", "gfx11-generic", 32, 0x55, false, false, true},
+    {"gfx1153", "RDNA 3", "gfx11-generic", 32, 0x58, false, false, true},
+    {"gfx1200", "RDNA 4", "gfx12-generic", 32, 0x48, false, false, false},
+    {"gfx1201", "RDNA 4", "gfx12-generic", 32, 0x4e, false, false, false},
+    {"gfx1250", "GFX 12.5", "", 32, 0x49, false, false, false},
+};
+
+constexpr struct {
+  std::string_view name;
+  uint8_t elf_machine;
+} kGenericTargets[] = {
+    {"gfx9-generic", 0x51},  {"gfx10-1-generic", 0x52}, {"gfx10-3-generic", 0x53},
+    {"gfx11-generic", 0x54}, {"gfx12-generic", 0x59},   {"gfx9-4-generic", 0x5f},
+};
+
+/// The cards that are older than the driver's `gfx_target_version`.
+constexpr struct {
+  uint64_t first_id;
+  uint64_t last_id;
+  GfxVersion version;
+} kPciDevices[] = {
+    {0x6860, 0x687f, {9, 0, 0}},  {0x66a0, 0x66af, {9, 0, 6}},  {0x7388, 0x7390, {9, 0, 8}},
+    {0x7408, 0x7410, {9, 0, 10}}, {0x7310, 0x731f, {10, 1, 0}}, {0x7340, 0x734f, {10, 1, 2}},
+    {0x73a0, 0x73bf, {10, 3, 0}}, {0x73c0, 0x73df, {10, 3, 1}}, {0x73e0, 0x73ff, {10, 3, 2}},
+};
+
+constexpr unsigned kLargestMajor = 63;
+constexpr unsigned kFirstWave32Major = 10;
+
+}  // namespace
+
+std::span<const Arch> known_archs() { return kArchs; }
+
+const Arch* find_arch(std::string_view processor) {
+  for (const Arch& arch : kArchs) {
+    if (arch.processor == processor) return &arch;
+  }
+  return nullptr;
+}
+
+int wave_size_of(std::string_view processor) {
+  if (const Arch* arch = find_arch(processor)) return arch->wave_size;
+  const auto version = GfxVersion::of_processor(processor);
+  if (!version) return 0;
+  return version->major >= kFirstWave32Major ? 32 : 64;
+}
+
+std::string_view processor_of_elf_machine(uint8_t elf_machine) {
+  for (const Arch& arch : kArchs) {
+    if (arch.elf_machine == elf_machine) return arch.processor;
+  }
+  for (const auto& generic : kGenericTargets) {
+    if (generic.elf_machine == elf_machine) return generic.name;
+  }
+  return {};
+}
+
+std::optional<GfxVersion> GfxVersion::of_processor(std::string_view processor) {
+  if (!processor.starts_with("gfx") || processor.size() < 6) return std::nullopt;
+  const std::string_view digits = processor.substr(3);
+  const auto major = parse_unsigned(digits.substr(0, digits.size() - 2));
+  const auto rest = parse_unsigned(digits.substr(digits.size() - 2), 16);
+  if (!major || !rest || *major > kLargestMajor) return std::nullopt;
+  return GfxVersion{static_cast<unsigned>(*major), static_cast<unsigned>(*rest / 16),
+                    static_cast<unsigned>(*rest % 16)};
+}
+
+std::optional<GfxVersion> GfxVersion::of_kfd_node(uint64_t target_version, uint64_t device_id) {
+  const uint64_t major = target_version / 10000;
+  if (major != 0 && major <= kLargestMajor) {
+    return GfxVersion{static_cast<unsigned>(major),
+                      static_cast<unsigned>(target_version / 100 % 100),
+                      static_cast<unsigned>(target_version % 100)};
+  }
+  for (const auto& device : kPciDevices) {
+    if (device_id >= device.first_id && device_id <= device.last_id) return device.version;
+  }
+  return std::nullopt;
+}
+
+std::string GfxVersion::processor() const { return text("gfx{}{:x}{:x}", major, minor, stepping); }
+
+std::string GfxVersion::str() const { return text("{}.{}.{}", major, minor, stepping); }
+
+bool same_generation(const GfxVersion& a, const GfxVersion& b) {
+  const Arch* first = find_arch(a.processor());
+  const Arch* second = find_arch(b.processor());
+  if (first == nullptr || second == nullptr) return a.major == b.major;
+  return first->generation == second->generation;
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,143 @@
+#include "platform/hip.hpp"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "platform/hip_abi.hpp"
+#include "support/error.hpp"
+
+namespace rocd::impl {
+namespace {
+
+/// hipDeviceProp_t in whichever layout the runtime offers.
+class Properties {
+ public:
+  Properties(const Hip& hip, int device) {
+    const bool r0600 = hip.hipGetDevicePropertiesR0600 != nullptr;
+    layout_ = r0600 ? hip::kR0600Properties : hip::kOldProperties;
+    const auto get = r0600 ? hip.hipGetDevicePropertiesR0600 : hip.hipGetDeviceProperties;
+    hip.check(get(bytes_, device), "reading a GPU's properties");
+  }
+
+  [[nodiscard]] Gpu gpu() const {
+    const std::string arch = string_at(layout_.arch);
+    // A feature that is newer than this library must not cost the processor.
+    const std::string processor = arch.substr(0, arch.find(':'));
+    return {.target = TargetId::parse(arch).value_or(TargetId{.processor = processor}),
+            .physical_arch = processor,
+            .name = string_at(0),
+            .memory_bytes = at<std::size_t>(layout_.memory),
+            .wave_size = at<int>(layout_.wave_size),
+            .compute_units = at<int>(layout_.multiprocessors),
+            .integrated = at<int>(layout_.integrated) != 0};
+  }
+
+ private:
+  template <class T>
+  [[nodiscard]] T at(std::size_t offset) const {
+    T value;
+    std::memcpy(&value, bytes_ + offset, sizeof value);
+    return value;
+  }
+
+  [[nodiscard]] std::string string_at(std::size_t offset) const {
+    return printable({bytes_ + offset, strnlen(bytes_ + offset, hip::kPropertyTextSize)});
+  }
+
+  hip::PropertyLayout layout_;
+  alignas(std::max_align_t) char bytes_[4096] = {};  // Oversized, in case the struct grows.
+};
+
+void* resolve(void* library, const char* name, bool required) {
+  void* symbol = dlsym(library, name);
+  if (symbol == nullptr && required) {
+    throw Declined({"hip_symbol_missing", text("the HIP runtime does not export {}", name),
+                    "install ROCm 5.2 or later"});
+  }
+  return symbol;
+}
+
+}  // namespace
+
+Hip::Hip(void* library) {
+#define ROCD_RESOLVE(required, result, name, parameters) \
+  (name) = reinterpret_cast<decltype(name)>(resolve(library, #name, required));
+  ROCD_HIP_FUNCTIONS(ROCD_RESOLVE)
+#undef ROCD_RESOLVE
+
+  int packed = 0;
+  check(hipRuntimeGetVersion(&packed), "asking for HIP's version");
+  version_ = {packed / 10'000'000, packed / 100'000 % 100, packed % 100'000};
+}
+
+Version Hip::version() const { return version_; }
+
+std::vector<Gpu> Hip::gpus() const {
+  int count = 0;
+  const HipError error = hipGetDeviceCount(&count);
+  if (error == hip::kNoDevice || error == hip::kInvalidDevice) {
+    hipGetLastError();
+    return {};
+  }
+  check(error, "counting the GPUs");
+
+  std::vector<Gpu> result;
+  for (int device = 0; device < count; ++device) {
+    Gpu& gpu = result.emplace_back(Properties(*this, device).gpu());
+    char address[64] = {};
+    check(hipDeviceGetPCIBusId(address, sizeof address, device), "reading a GPU's PCI address");
+    gpu.pci_address = printable(lower_case(field_text(address)));
+  }
+  return result;
+}
+
+bool Hip::is_capturing(void* stream) const {
+  int status = hip::kCaptureNone;
+  const HipError error = hipStreamIsCapturing(stream, &status);
+  // The null stream is tied to every blocking stream, and one of those is being captured.
+  if (error == hip::kCaptureImplicit) {
+    hipGetLastError();
+    return true;
+  }
+  check(error, "asking whether the stream is being captured");
+  return status != hip::kCaptureNone;
+}
+
+bool Hip::is_unreachable_host_memory(const void* pointer, int device) const {
+  const auto succeeded = [this](HipError error) {
+    if (error != hip::kSuccess) hipGetLastError();
+    return error == hip::kSuccess;
+  };
+  // HIP 5 refuses a pointer that it does not know; later ones give it a type.
+  hip::PointerAttributes attributes;
+  const HipError error = hipPointerGetAttributes(&attributes, pointer);
+  const bool unknown = succeeded(error)
+                           ? version_.major >= 6 && attributes.type == hip::kMemoryTypeUnregistered
+                           : error == hip::kInvalidValue;
+  int pageable = 0;
+  return unknown &&
+         succeeded(hipDeviceGetAttribute(&pageable, hip::kAttributePageableMemoryAccess, device)) &&
+         pageable == 0;
+}
+
+void Hip::raise(HipError error, std::string_view action) const {
+  const char* name = hipGetErrorName(error);
+  hipGetLastError();
+  fail(error == hip::kOutOfMemory ? ROCD_OUT_OF_MEMORY : ROCD_RUNTIME_ERROR,
+       "HIP error {} ({}) in: {}", error, name != nullptr ? name : "unnamed", action);
+}
+
+CurrentDevice::CurrentDevice(const Hip& hip, int device) : hip_(hip) {
+  hip.check(hip.hipGetDevice(&previous_), "asking for the current GPU");
+  if (previous_ != device) hip.check(hip.hipSetDevice(device), "selecting the GPU");
+}
+
+CurrentDevice::~CurrentDevice() {
+  int current = -1;
+  bool failed = hip_.hipGetDevice(&current) != hip::kSuccess;
+  if (current != previous_) failed |= hip_.hipSetDevice(previous_) != hip::kSuccess;
+  if (failed) hip_.hipGetLastError();
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,114 @@
+#include "platform/machine.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "platform/cpu.hpp"
+#include "platform/gfx_override.hpp"
+#include "platform/kfd.hpp"
+#include "platform/visibility.hpp"
+
+namespace rocd::impl {
+namespace {
+
+std::string listing(const std::vector<Gpu>& gpus) {
+  std::vector<std::string> items;
+  items.reserve(gpus.size());
+  for (const Gpu& gpu : gpus) {
+    items.push_back(text("{} = {} at {}", items.size(), gpu.physical_arch, gpu.pci_address));
+  }
+  return items.empty() ? "none" : join(items);
+}
+
+/// One variable may be wrong for every GPU in the same way.
+void add_finding(Machine& machine, Reason finding) {
+  const auto same = [&](const Reason& other) { return other.message == finding.message; };
+  if (std::ranges::none_of(machine.findings, same)) machine.findings.push_back(std::move(finding));
+}
+
+TargetId target_of(const GfxVersion& version, bool sramecc) {
+  const auto feature = [](bool on) { return on ? TargetFeature::kOn : TargetFeature::kOff; };
+  TargetId target{.processor = version.processor()};
+  const Arch* arch = find_arch(target.processor);
+  if (arch != nullptr && arch->sramecc) target.sramecc = feature(sramecc);
+  if (arch != nullptr && arch->xnack)
+    target.xnack = feature(environment_variable("HSA_XNACK") == "1");
+  return target;
+}
+
+Gpu apply_override(const KfdGpu& node, Machine& machine) {
+  Gpu gpu = node.gpu;
+  const auto setting = GfxOverride::from_environment(node.node);
+  const auto version = setting ? parse_gfx_override(setting->value) : std::nullopt;
+  gpu.target = target_of(version.value_or(node.hardware), node.sramecc);
+  if (setting && !version) add_finding(machine, setting->malformed());
+  if (!version || *version == node.hardware) return gpu;
+
+  const std::string effect =
+      text("{}={} presents the {} at {} as {}", setting->variable, version->str(),
+           gpu.physical_arch, gpu.pci_address, gpu.target.processor);
+  machine.visibility_steps.push_back(effect);
+  const std::string unset = "unset " + setting->variable;
+  if (!same_generation(*version, node.hardware)) {
+    gpu.unusable = {"override_other_generation", effect + ", whose instructions it cannot run",
+                    text("{}  # or, for this GPU alone: export HSA_OVERRIDE_GFX_VERSION_{}={}",
+                         unset, node.node, node.hardware.str())};
+  } else if (find_arch(gpu.target.processor) == nullptr) {
+    add_finding(machine,
+                {"override_unknown_arch", effect + ", which is no known processor", unset});
+  }
+  return gpu;
+}
+
+/// Returns whether the variable is set.
+bool apply_visibility(const char* variable, decltype(select_hip_devices) select, Machine& machine) {
+  const auto list = environment_variable(variable);
+  if (!list) return false;
+  if (machine.gpus.empty()) return true;
+
+  std::vector<std::string> uuids;
+  uuids.reserve(machine.gpus.size());
+  for (const Gpu& gpu : machine.gpus) uuids.push_back(gpu.uuid);
+  const Selection selection = select(*list, uuids);
+  const std::vector<Gpu> before = std::exchange(machine.gpus, {});
+  for (const std::size_t index : selection.indices) machine.gpus.push_back(before[index]);
+
+  const std::string setting = text("{}=`{}`", variable, printable(*list));
+  machine.visibility_steps.push_back(text("{} leaves: {}", setting, listing(machine.gpus)));
+  if (machine.gpus.empty()) {
+    machine.findings.push_back({"all_gpus_hidden",
+                                text("{} selects none of: {}", setting, listing(before)),
+                                text("unset {}", variable)});
+  } else if (selection.stopped_at) {
+    std::vector<std::string> kept;
+    kept.reserve(selection.indices.size());
+    for (const std::size_t index : selection.indices) kept.push_back(std::to_string(index));
+    machine.findings.push_back(
+        {"visibility_list_cut",
+         text("{}: the runtime ignores `{}` and all after it; the GPUs to choose from are {}",
+              setting, printable(*selection.stopped_at), listing(before)),
+         text("export {}={}", variable, join(kept, ","))});
+  }
+  return true;
+}
+
+}  // namespace
+
+Machine detect_machine(const Settings& settings) {
+  Machine machine{.cpu = detect_cpu(settings.sysroot)};
+  const std::vector<KfdGpu> nodes = accessible_gpus(settings.sysroot, machine);
+  if (machine.wsl) return machine;
+
+  for (const KfdGpu& node : nodes) machine.gpus.push_back(apply_override(node, machine));
+  machine.visibility_steps.push_back("this process can open: " + listing(machine.gpus));
+  apply_visibility("ROCR_VISIBLE_DEVICES", select_rocr_devices, machine);
+  if (!apply_visibility("HIP_VISIBLE_DEVICES", select_hip_devices, machine)) {
+    apply_visibility("CUDA_VISIBLE_DEVICES", select_hip_devices, machine);
+  }
+  for (const Gpu& gpu : machine.gpus) {
+    if (gpu.unusable) machine.findings.push_back(*gpu.unusable);
+  }
+  return machine;
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,33 @@
+// Small files of the kernel's, and the numbers in them.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rocd::impl {
+
+/// Digits only: no sign, prefix, space or overflow.
+std::optional<uint64_t> parse_unsigned(std::string_view digits, int base = 10);
+
+struct SmallFile {
+  std::string content;  ///< The first 64 KiB, trimmed. Empty on error.
+  int error = 0;        ///< errno
+};
+
+/// Never blocks, even on a pipe.
+SmallFile read_small_file(const std::string& path);
+
+/// Unordered, and empty if the directory cannot be read.
+std::vector<std::string> directory_entries(const std::string& path);
+
+/// Opens a device node as the runtime will, and returns errno or 0. A plain file stands for a node
+/// that opens, unless it holds "EACCES" or "EPERM": file modes alone would not stop root.
+int try_device_node(const std::string& path);
+
+/// strerror, safe in any thread.
+std::string error_text(int error);
+
+}  // namespace rocd::impl

@@ -1,0 +1,218 @@
+#include "platform/thread_pool.hpp"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <functional>
+#include <thread>
+#include <unsupported/Eigen/CXX11/ThreadPool>
+
+#include "platform/fork.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr int kMostWorkers = 1023;  // Below the length of Eigen's queues, so that none fills up.
+constexpr int kMostJobs = 64;       // Further concurrent callers work alone.
+constexpr std::chrono::microseconds kSpinTime(50);  // A few times the cost of waking a thread.
+
+/// Polls for kSpinTime, and returns whether the condition came true.
+template <class Condition>
+bool spin_until(Condition condition) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 16; ++i) {
+      if (condition()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("yield");
+#endif
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+/// One call's tasks. Jobs are reused and never freed, so a late worker finds nothing or new work,
+/// and a caller waits for tasks, never for workers.
+class alignas(64) Job {
+ public:
+  bool try_start(int32_t count, rocd_task_fn task, void* argument) {
+    if (taken_.exchange(true, std::memory_order_acquire)) return false;
+    count_ = count;
+    task_ = task;
+    argument_ = argument;
+    unfinished_ = count;
+    unclaimed_ = count;
+    return true;
+  }
+
+  [[nodiscard]] bool has_tasks() const { return unclaimed_ > 0; }
+
+  /// Runs one task, between the two calls given, if any is left.
+  template <class Before, class After>
+  bool run_one(Before before, After after) {
+    int32_t left = unclaimed_;
+    do {
+      if (left == 0) return false;
+    } while (!unclaimed_.compare_exchange_weak(left, left - 1));
+    before();
+    task_(argument_, count_ - left);
+    after();
+    if (--unfinished_ == 0 && sleeping_) futex(FUTEX_WAKE_PRIVATE, 1);
+    return true;
+  }
+
+  void finish() {
+    while (run_one([] {}, [] {})) {
+    }
+    if (!spin_until([this] { return unfinished_ == 0; })) {
+      sleeping_ = true;
+      while (const int32_t left = unfinished_) futex(FUTEX_WAIT_PRIVATE, left);
+      sleeping_ = false;
+    }
+    taken_.store(false, std::memory_order_release);
+  }
+
+ private:
+  void futex(int operation, int32_t value) {
+    syscall(SYS_futex, &unfinished_, operation, value, nullptr, nullptr, 0);
+  }
+
+  std::atomic<int32_t> unclaimed_ = 0;
+  std::atomic<int32_t> unfinished_ = 0;
+  std::atomic<bool> sleeping_ = false;
+  std::atomic<bool> taken_ = false;
+  int32_t count_ = 0;
+  rocd_task_fn task_ = nullptr;
+  void* argument_ = nullptr;
+};
+
+/// Eigen's own environment throws from a half-built pool when a thread cannot be created. Here
+/// that worker is merely absent, and the others steal from its queue.
+struct Threads : Eigen::StlThreadEnvironment {
+  struct EnvThread {
+    void OnCancel() {}
+  };
+
+  static EnvThread* CreateThread(std::function<void()> loop) noexcept {
+    // A new thread inherits the mask, and must never be picked to handle the host's signals.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    try {
+      std::thread worker(std::move(loop));
+      pthread_setname_np(worker.native_handle(), "rocd-worker");
+      worker.detach();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see above.
+    }
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return nullptr;
+  }
+};
+
+class Pool {
+ public:
+  Pool(int workers, uint64_t generation, Pool* previous)
+      : generation_(generation), previous_(previous), threads_(workers, /*allow_spinning=*/false) {}
+
+  [[nodiscard]] uint64_t generation() const { return generation_; }
+  [[nodiscard]] int workers() const { return threads_.NumThreads(); }
+
+  /// Lets the workers exit. Calls that still use this pool finish without them.
+  void retire() { threads_.Cancel(); }
+
+  bool try_run(int32_t count, rocd_task_fn task, void* argument) {
+    for (int slot = 0; slot < kMostJobs; ++slot) {
+      if (!jobs_[slot].try_start(count, task, argument)) continue;
+      int used = slots_used_;
+      while (used <= slot && !slots_used_.compare_exchange_weak(used, slot + 1)) {
+      }
+      recruit(std::min(count - 1, workers()));
+      jobs_[slot].finish();
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  void recruit(int wanted) {
+    int idle = idle_helpers_;
+    while (idle < wanted && !idle_helpers_.compare_exchange_weak(idle, wanted)) {
+    }
+    for (; idle < wanted; ++idle) threads_.Schedule([this] { help(); });
+  }
+
+  Job* open_job() {
+    Job* const end = jobs_ + slots_used_;
+    Job* const job = std::find_if(jobs_, end, [](const Job& j) { return j.has_tasks(); });
+    return job == end ? nullptr : job;
+  }
+
+  /// Lingers after each task, so that back-to-back calls make no system call.
+  void help() {
+    while (true) {
+      Job* job = nullptr;
+      while (spin_until([&] { return (job = open_job()) != nullptr; })) {
+        job->run_one([this] { --idle_helpers_; }, [this] { ++idle_helpers_; });
+      }
+      --idle_helpers_;
+      // A caller may have counted on this helper just before it left.
+      if (open_job() == nullptr) return;
+      ++idle_helpers_;
+    }
+  }
+
+  Job jobs_[kMostJobs];
+  std::atomic<int> slots_used_ = 0;
+  std::atomic<int> idle_helpers_ = 0;  ///< Scheduled or spinning, and so sure to look for tasks.
+  uint64_t generation_;
+  [[maybe_unused]] Pool* previous_;  ///< Keeps it reachable for leak checkers.
+  Eigen::ThreadPoolTempl<Threads> threads_;
+};
+
+std::atomic<Pool*> current_pool = nullptr;
+
+/// A lock that holds its owner's generation plus one, so that a forked child finds it free.
+std::atomic<uint64_t> replacing = 0;
+
+/// An Eigen pool cannot grow, so a larger one replaces it. Null if there is no memory for one.
+Pool* pool_with(int workers) {
+  const uint64_t generation = fork_generation();
+  const auto alive = [&](const Pool* p) { return p != nullptr && p->generation() == generation; };
+  Pool* pool = current_pool;
+  if (alive(pool) && pool->workers() >= workers) return pool;
+
+  while (replacing.exchange(generation + 1) == generation + 1) std::this_thread::yield();
+  pool = current_pool;
+  const int present = alive(pool) ? pool->workers() : 0;
+  if (present < workers) {
+    try {
+      // Growing by half bounds the memory that retired pools keep.
+      current_pool = new Pool(std::clamp(present * 3 / 2, workers, kMostWorkers), generation, pool);
+      if (present > 0) pool->retire();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the old pool stays.
+    }
+    pool = current_pool;
+  }
+  replacing = 0;
+  return alive(pool) ? pool : nullptr;
+}
+
+}  // namespace
+
+void pool_parallel_for(void* /*user*/, int32_t count, rocd_task_fn task, void* argument) {
+  Pool* const pool = count > 1 ? pool_with(std::min(count - 1, kMostWorkers)) : nullptr;
+  if (pool != nullptr && pool->try_run(count, task, argument)) return;
+  for (int32_t index = 0; index < count; ++index) task(argument, index);
+}
+
+}  // namespace rocd::impl
