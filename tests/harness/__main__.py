@@ -1,0 +1,3 @@
+from .sysroot import main
+
+main()
