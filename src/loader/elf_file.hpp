@@ -12,6 +12,9 @@
 
 namespace rocd::impl {
 
+struct ElfLayout;
+class SymbolTable;
+
 /// The GPU code inside a file.
 struct GpuCode {
   /// False if some could not be listed (kpack, a damaged bundle): "unknown" is not "none".
@@ -20,7 +23,8 @@ struct GpuCode {
 };
 
 /// A shared object or GPU code object, read without being loaded and without being read whole.
-/// Thread-safe.
+/// Thread-safe. It holds no descriptor: each part is read on first use, and if the file has changed
+/// by then, that part is empty or incomplete.
 class ElfFile {
  public:
   /// Throws Declined if it is unreadable, not ELF, truncated or 32-bit.
@@ -44,6 +48,10 @@ class ElfFile {
 
   /// A code object's own target, or those in a library's plain and compressed fat binaries.
   [[nodiscard]] const GpuCode& gpu_code() const;
+
+  /// For the loader's own use. `symbols` throws Declined if they cannot be read.
+  [[nodiscard]] const ElfLayout& layout() const;
+  [[nodiscard]] const SymbolTable& symbols() const;
 
  private:
   struct State;

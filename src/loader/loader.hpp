@@ -38,6 +38,7 @@ struct Wanted {
 struct LoadPlan {
   std::vector<FoundFile> files;  ///< Its dependencies, leaves first, then the file itself.
   std::optional<Reason> rejection;
+  std::vector<Reason> notes;  ///< What would stop it on another machine, but not on this one.
 };
 
 /// The process's one HIP runtime.
@@ -56,12 +57,18 @@ class Loader {
   Loader(const Settings& settings, const Log& log);
   ~Loader();
 
+  [[nodiscard]] const Log& log() const;
+
   /// In search order. The directory of the built-in kernels is always searched.
   std::vector<FoundFile> find(const Wanted& wanted);
 
+  /// The file at an absolute path, on the search path or not.
+  FoundFile inspect(const std::string& path);
+
   /// Resolves the dependencies against the process as it is now. Rejects a file built for another
   /// machine, one with a missing dependency or symbol, one that would bring a second HIP runtime,
-  /// and one that would interfere with a copy that is already loaded.
+  /// and one that would interfere with a copy that is already loaded. The plan also lists the
+  /// dependencies that are loaded already, the C and C++ runtimes among them.
   LoadPlan plan(const FoundFile& file);
 
   /// Plans again and loads; the handle is never closed. Throws Declined.
@@ -82,6 +89,13 @@ class Loader {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+/// Loads a plan's files in order, with no search and no checks, and returns the last one's handle.
+/// A C or C++ runtime of which the process has its own is passed over. Throws Declined.
+void* load_exactly(const std::vector<std::string>& paths);
+
+/// The absolute directory of librocm_dispatch, or of the program that links this code statically.
+std::string own_directory();
 
 /// dlsym as a typed pointer; null if absent.
 void* find_symbol(void* library, const char* name);

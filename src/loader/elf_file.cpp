@@ -1,0 +1,255 @@
+#include "loader/elf_file.hpp"
+
+#include <gelf.h>
+
+#include <algorithm>
+
+#include "loader/elf_layout.hpp"
+#include "loader/locks.hpp"
+#include "loader/offload_bundle.hpp"
+#include "loader/symbol_table.hpp"
+#include "platform/arch.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr uint64_t kMaxSegments = 1024;
+constexpr uint64_t kMaxSections = 1 << 16;
+constexpr uint64_t kMaxConstantBytes = 1 << 20;  // Also bounds .comment and the section names.
+
+/// libelf's view of the headers. It reads on demand, and never maps the file.
+class Headers {
+ public:
+  explicit Headers(const OpenFile& file) {
+    {
+      const auto lock = lock_caches();
+      elf_version(EV_CURRENT);
+    }
+    elf_ = elf_begin(file.descriptor(), ELF_C_READ, nullptr);
+    check(elf_ != nullptr);
+  }
+  ~Headers() { elf_end(elf_); }
+  Headers(const Headers&) = delete;
+  Headers& operator=(const Headers&) = delete;
+
+  [[nodiscard]] std::vector<Elf64_Phdr> segments() const {
+    std::size_t count = 0;
+    check(elf_getphdrnum(elf_, &count) == 0);
+    std::vector<Elf64_Phdr> segments(count);
+    for (std::size_t i = 0; i < count; ++i) {
+      check(gelf_getphdr(elf_, static_cast<int>(i), &segments[i]) != nullptr);
+    }
+    return segments;
+  }
+
+  [[nodiscard]] std::optional<Elf64_Shdr> section(std::string_view name) const {
+    std::size_t names = 0;
+    Elf64_Shdr header;
+    check(elf_getshdrstrndx(elf_, &names) == 0);
+    check(gelf_getshdr(elf_getscn(elf_, names), &header) != nullptr);
+    check((header.sh_flags & SHF_COMPRESSED) == 0);
+    require_at_most(header.sh_size, kMaxConstantBytes, "bytes of section names");
+    for (Elf_Scn* entry = nullptr; (entry = elf_nextscn(elf_, entry)) != nullptr;) {
+      check(gelf_getshdr(entry, &header) != nullptr);
+      const char* found = elf_strptr(elf_, names, header.sh_name);
+      check(found != nullptr);
+      if (found == name) return header;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static void check(bool fine) {
+    if (!fine) reject("damaged_file", "its ELF headers are damaged: {}", elf_errmsg(-1));
+  }
+
+  Elf* elf_ = nullptr;
+};
+
+void require_present(const OpenFile& file, uint64_t offset, uint64_t size, const char* what) {
+  if (size == 0 || lies_within(offset, size, file.status().size)) return;
+  throw Declined({"truncated_file",
+                  text("it is truncated: it has {} bytes, but {} takes {} from offset {}",
+                       file.status().size, what, size, offset),
+                  "Download or install it again"});
+}
+
+/// Checked before libelf sees the file, as it allocates for whatever counts the header gives.
+Elf64_Ehdr read_header(const OpenFile& file) {
+  const std::string start = file.read(0, std::min<uint64_t>(file.status().size, EI_NIDENT));
+  if (!start.starts_with(ELFMAG)) {
+    reject("not_elf", "it is not an ELF file: {}",
+           start.empty() ? "it is empty" : text("it starts with \"{}\"", printable(start)));
+  }
+  require_present(file, 0, EI_NIDENT, "the ELF header");
+  if (start[EI_CLASS] != ELFCLASS64 || start[EI_DATA] != ELFDATA2LSB) {
+    reject("wrong_elf_class", "it is a {} ELF file; this process is 64-bit little-endian",
+           start[EI_CLASS] == ELFCLASS32 ? "32-bit" : "big-endian or unknown kind of");
+  }
+  require_present(file, 0, sizeof(Elf64_Ehdr), "the ELF header");
+  const ReadBytes read = [&](uint64_t offset, uint64_t size) { return file.read(offset, size); };
+  const auto header = read_value<Elf64_Ehdr>(read, 0);
+  require_at_most(header.e_phnum, kMaxSegments, "segments");
+  require_present(file, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), "the segment table");
+  if (header.e_shoff != 0) {
+    uint64_t sections = header.e_shnum;
+    if (sections == 0) sections = read_value<Elf64_Shdr>(read, header.e_shoff).sh_size;
+    require_at_most(sections, kMaxSections, "sections");
+    require_present(file, header.e_shoff, sections * sizeof(Elf64_Shdr), "the section table");
+  }
+  return header;
+}
+
+ReadBytes image_of(const OpenFile& file, const std::vector<Elf64_Phdr>& segments) {
+  return [&](uint64_t address, uint64_t size) {
+    const Elf64_Phdr& segment = segment_holding(segments, address, size);
+    return file.read(segment.p_offset + (address - segment.p_vaddr), size);
+  };
+}
+
+ElfLayout read_layout(const std::string& path) {
+  const OpenFile file(path);
+  ElfLayout layout{
+      .real_path = real_path(path), .status = file.status(), .header = read_header(file)};
+  layout.segments = Headers(file).segments();
+  for (const Elf64_Phdr& segment : layout.segments) {
+    // dlopen would map the missing pages, and die of SIGBUS on touching them.
+    if (segment.p_type != PT_LOAD) continue;
+    require_present(file, segment.p_offset, segment.p_filesz, "a segment");
+  }
+  layout.dynamic = read_dynamic_section(layout.segments, image_of(file, layout.segments));
+  return layout;
+}
+
+/// Calls `read` with the file, provided that it is still the one that `layout` describes.
+template <class Read>
+auto reopen(const ElfLayout& layout, const Read& read) {
+  const OpenFile file(layout.real_path);
+  if (file.status() != layout.status) reject("file_changed", "it has changed since it was found");
+  return read(file);
+}
+
+template <class Result, class Read>
+Result unless_unreadable(const Result& fallback, const Read& read) {
+  try {
+    return read();
+  } catch (const Declined&) {
+    return fallback;
+  }
+}
+
+std::vector<std::string> read_comments(const OpenFile& file) {
+  const auto section = Headers(file).section(".comment");
+  if (!section) return {};
+  auto comments =
+      split(file.read(section->sh_offset, std::min(section->sh_size, kMaxConstantBytes)), '\0');
+  std::erase(comments, "");
+  return comments;
+}
+
+GpuCode code_object_target(const Elf64_Ehdr& header) {
+  const std::string_view processor = processor_of_elf_machine(header.e_flags & 0xff);
+  if (processor.empty()) return {.complete = false};
+  // Two bits each from code object version 4: unsupported, any, off, on.
+  const auto feature_at = [&](int shift) {
+    constexpr unsigned char kVersion4Abi = 2;
+    const unsigned setting = header.e_flags >> shift & 3;
+    if (header.e_ident[EI_ABIVERSION] < kVersion4Abi || setting < 2) return TargetFeature::kAny;
+    return setting == 2 ? TargetFeature::kOff : TargetFeature::kOn;
+  };
+  const TargetId target{
+      .processor = std::string(processor), .sramecc = feature_at(10), .xnack = feature_at(8)};
+  return {.targets = {target}};
+}
+
+GpuCode read_fat_binaries(const OpenFile& file) {
+  const Headers headers(file);
+  const auto section = headers.section(".hip_fatbin");
+  GpuCode code;
+  if (section && section->sh_type == SHT_NOBITS) {
+    code.complete = false;
+  } else if (section) {
+    require_present(file, section->sh_offset, section->sh_size, ".hip_fatbin");
+    code = bundled_gpu_code(
+        [&](uint64_t at, uint64_t size) { return file.read(section->sh_offset + at, size); },
+        section->sh_size);
+  }
+  // kpack keeps the code in archives outside the library.
+  if (headers.section(".rocm_kpack_ref")) code.complete = false;
+  return code;
+}
+
+}  // namespace
+
+struct ElfFile::State {
+  ElfLayout layout;
+  std::string identity;
+  Lazy<SymbolTable> symbols;
+  Lazy<std::vector<std::string>> comments;
+  Lazy<GpuCode> gpu_code;
+};
+
+ElfFile::ElfFile(const std::string& path) : state_(std::make_unique<State>()) {
+  state_->layout = read_layout(path);
+  state_->identity = state_->layout.status.identity();
+}
+
+ElfFile::~ElfFile() = default;
+
+const ElfLayout& ElfFile::layout() const { return state_->layout; }
+const std::string& ElfFile::identity() const { return state_->identity; }
+const std::string& ElfFile::soname() const { return layout().dynamic.soname; }
+const std::vector<std::string>& ElfFile::needed() const { return layout().dynamic.needed; }
+
+const SymbolTable& ElfFile::symbols() const {
+  return state_->symbols.get([&] {
+    return reopen(layout(), [&](const OpenFile& file) {
+      return SymbolTable(layout().dynamic, image_of(file, layout().segments));
+    });
+  });
+}
+
+bool ElfFile::exports(std::string_view symbol) const {
+  return unless_unreadable(false, [&] { return symbols().find(symbol).has_value(); });
+}
+
+std::vector<std::string> ElfFile::exports_containing(std::string_view part) const {
+  return unless_unreadable(std::vector<std::string>(), [&] {
+    std::vector<std::string> names;
+    const SymbolTable& table = symbols();
+    for (uint32_t i = 0; i < table.size(); ++i) {
+      const Symbol symbol = table.at(i);
+      if (symbol.is_export && symbol.name.find(part) != std::string_view::npos) {
+        names.emplace_back(symbol.name);
+      }
+    }
+    return names;
+  });
+}
+
+std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol) const {
+  using Bytes = std::optional<std::string>;
+  return unless_unreadable(Bytes(), [&]() -> Bytes {
+    const auto found = symbols().find(symbol);
+    if (!found || found->size > kMaxConstantBytes) return std::nullopt;
+    return reopen(layout(), [&](const OpenFile& file) {
+      return image_of(file, layout().segments)(found->address, found->size);
+    });
+  });
+}
+
+std::vector<std::string> ElfFile::comments() const {
+  return unless_unreadable(std::vector<std::string>(), [&] {
+    return state_->comments.get([&] { return reopen(layout(), read_comments); });
+  });
+}
+
+const GpuCode& ElfFile::gpu_code() const {
+  return state_->gpu_code.get([&] {
+    if (layout().header.e_machine == EM_AMDGPU) return code_object_target(layout().header);
+    return unless_unreadable(GpuCode{.complete = false},
+                             [&] { return reopen(layout(), read_fat_binaries); });
+  });
+}
+
+}  // namespace rocd::impl

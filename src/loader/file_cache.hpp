@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "loader/loader.hpp"
+
+namespace rocd::impl {
+
+/// Reads each file, under however many names, and each directory once. Thread-safe.
+class FileCache {
+ public:
+  /// A file that has changed is read again.
+  FoundFile inspect(const std::string& path);
+
+  /// Sorted, as the directory was when first asked for.
+  const std::vector<std::string>& names_in(const std::string& directory);
+
+ private:
+  std::shared_ptr<const ElfFile> known(const std::string& path);
+
+  std::map<std::string, std::shared_ptr<const ElfFile>> by_identity_;
+  std::map<std::string, std::vector<std::string>> listings_;
+};
+
+}  // namespace rocd::impl

@@ -1,0 +1,142 @@
+#include "loader/files.hpp"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "loader/bytes.hpp"
+#include "platform/sysfs.hpp"
+
+namespace rocd::impl {
+namespace {
+
+FileStatus to_status(const struct stat& status) {
+  return {.inode = {status.st_dev, status.st_ino},
+          .size = static_cast<uint64_t>(status.st_size),
+          .modified_seconds = status.st_mtim.tv_sec,
+          .modified_nanoseconds = status.st_mtim.tv_nsec,
+          .is_regular = S_ISREG(status.st_mode),
+          .is_directory = S_ISDIR(status.st_mode)};
+}
+
+[[noreturn]] void reject_unreadable(int error) {
+  reject("unreadable_file", "it cannot be read: {}", error_text(error));
+}
+
+[[noreturn]] void reject_unreachable(const std::string& path, int error) {
+  char target[PATH_MAX];
+  const ssize_t length = readlink(path.c_str(), target, sizeof target);
+  if (length <= 0 || (error != ELOOP && error != ENOENT)) reject_unreadable(error);
+  throw Declined({"broken_link",
+                  text("it is a link to {}, which {}", std::string_view(target, length),
+                       error == ELOOP ? "leads into a loop of links" : "does not exist"),
+                  "Remove the link, or reinstall the package that it belongs to"});
+}
+
+}  // namespace
+
+std::string FileStatus::identity() const {
+  return text("{}:{}:{}:{}.{:09}", inode.device, inode.number, size, modified_seconds,
+              modified_nanoseconds);
+}
+
+std::optional<FileStatus> file_status(const std::string& path) {
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return to_status(status);
+}
+
+bool is_directory(const std::string& path) {
+  const auto status = file_status(path);
+  return status && status->is_directory;
+}
+
+bool same_file(const std::string& a, const std::string& b) {
+  const auto first = file_status(a);
+  const auto second = file_status(b);
+  return first && second && first->inode == second->inode;
+}
+
+std::string parent_of(std::string_view path) {
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string_view::npos) return "";
+  return std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+}
+
+std::string file_name_of(std::string_view path) {
+  return std::string(path.substr(path.rfind('/') + 1));
+}
+
+std::string real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+}
+
+std::vector<std::string> list_directory(const std::string& path) {
+  std::vector<std::string> names = directory_entries(path);
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+std::vector<std::string> matching_paths(const std::string& root, std::string_view pattern) {
+  if (pattern.empty()) return file_status(root) ? std::vector{root} : std::vector<std::string>();
+  const std::string part(pattern.substr(0, pattern.find('/')));
+  pattern.remove_prefix(std::min(part.size() + 1, pattern.size()));
+  const std::string folder = root.ends_with('/') ? root : root + "/";
+  if (part.find_first_of("*?[") == std::string::npos) return matching_paths(folder + part, pattern);
+
+  std::vector<std::string> names = list_directory(folder);
+  std::erase_if(names, [&](const auto& name) { return fnmatch(part.c_str(), name.c_str(), 0); });
+  std::sort(names.begin(), names.end(),
+            [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
+  std::vector<std::string> paths;
+  for (const std::string& name : names) {
+    for (std::string& path : matching_paths(folder + name, pattern)) {
+      paths.push_back(std::move(path));
+    }
+  }
+  return paths;
+}
+
+OpenFile::OpenFile(const std::string& path) {
+  // Merely opening a device can have effects, so look first. The flags cover a swap in between.
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0) reject_unreachable(path, errno);
+  if (S_ISREG(status.st_mode)) {
+    descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (descriptor_ < 0) reject_unreadable(errno);
+    if (fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) {
+      status_ = to_status(status);
+      return;
+    }
+    close(descriptor_);
+  }
+  reject("unreadable_file", "it is {}, not a regular file",
+         S_ISDIR(status.st_mode) ? "a directory" : "a FIFO, socket or device");
+}
+
+OpenFile::~OpenFile() { close(descriptor_); }
+
+std::string OpenFile::read(uint64_t offset, uint64_t size) const {
+  if (!lies_within(offset, size, status_.size)) {
+    reject("damaged_file", "it refers to {} bytes at offset {}, but has only {}", size, offset,
+           status_.size);
+  }
+  std::string bytes(size, '\0');
+  for (uint64_t done = 0; done < size;) {
+    const ssize_t count =
+        pread(descriptor_, bytes.data() + done, size - done, static_cast<off_t>(offset + done));
+    if (count == 0) reject("file_changed", "it shrank while it was being read");
+    if (count < 0 && errno != EINTR) reject_unreadable(errno);
+    if (count > 0) done += count;
+  }
+  return bytes;
+}
+
+}  // namespace rocd::impl

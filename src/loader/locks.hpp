@@ -1,0 +1,38 @@
+// Synchronisation that survives fork: a child never waits for a thread that it did not inherit.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+namespace rocd::impl {
+
+/// Guards the caches, and is held only briefly. fork waits for it, so a child finds them whole.
+[[nodiscard]] std::unique_lock<std::mutex> lock_caches();
+
+/// Serialises planning and dlopen. A library's constructor may take seconds, or itself fork, so
+/// fork does not wait for this one: the child gets a new lock.
+[[nodiscard]] std::unique_lock<std::recursive_mutex> lock_loading();
+
+/// A value made on first use, with no lock. Racing threads may each make one; the first is kept.
+template <class T>
+class Lazy {
+ public:
+  Lazy() = default;
+  Lazy(const Lazy&) = delete;
+  Lazy& operator=(const Lazy&) = delete;
+  ~Lazy() { delete value_.load(); }
+
+  template <class Make>
+  const T& get(const Make& make) const {
+    const T* first = value_.load();
+    if (first != nullptr) return *first;
+    std::unique_ptr<const T> made(new T(make()));
+    return value_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+  }
+
+ private:
+  mutable std::atomic<const T*> value_ = nullptr;
+};
+
+}  // namespace rocd::impl
