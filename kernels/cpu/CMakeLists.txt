@@ -1,0 +1,42 @@
+# One source, built into a plug-in per instruction set. Only Highway's headers are used.
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+set(sources
+  provider.cpp
+  attention/attention.cpp attention/head.cpp attention/narrow.cpp attention/wide.cpp
+  core/dots.cpp core/matrix.cpp core/team.cpp core/tile.cpp
+  four_bit/dequantize.cpp four_bit/matmul.cpp four_bit/quantize.cpp four_bit/weights.cpp
+  gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp)
+
+function(rocd_cpu_pack isa march)
+  set(pack rocm_dispatch_cpu_${isa})
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  add_library(${pack} MODULE ${sources})
+  set_target_properties(${pack} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${ROCD_KERNEL_DIR} LINK_DEPENDS ${exports})
+  target_include_directories(${pack} PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+  target_include_directories(${pack} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+  target_link_libraries(${pack} PRIVATE rocd_headers)
+  target_compile_definitions(${pack} PRIVATE ROCD_CPU_ISA="${isa}")
+  # The 4-bit format fixes every rounding, so only an explicit mul_add may fuse.
+  target_compile_options(${pack} PRIVATE
+    -march=${march} -O3 -fno-fast-math -ffp-contract=off -fno-math-errno -fno-exceptions)
+  target_link_options(${pack} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
+  # Clang leaves a sanitizer's runtime to the executable.
+  if(NOT ROCM_DISPATCH_SANITIZE)
+    target_link_options(${pack} PRIVATE LINKER:-z,defs)
+  endif()
+  add_dependencies(rocd_kernels ${pack})
+  install(TARGETS ${pack} LIBRARY DESTINATION ${ROCD_KERNEL_INSTALL_DIR})
+  set_property(GLOBAL APPEND PROPERTY ROCD_CPU_ISAS ${isa})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  foreach(level x86-64 x86-64-v3 x86-64-v4)
+    rocd_cpu_pack(${level} ${level})
+  endforeach()
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  rocd_cpu_pack(aarch64 armv8-a)
+else()
+  message(FATAL_ERROR "The CPU kernels need x86-64 or aarch64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()

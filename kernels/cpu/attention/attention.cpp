@@ -1,0 +1,146 @@
+// Shares attention out. A head with many rows is cut by rows. One with few is cut by keys, and its
+// parts are merged afterwards. Sequences of one batch may differ in this.
+#include <cmath>
+
+#include "cpu/attention/kernels.hpp"
+#include "cpu/operations.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+// Blocks of rows are multiples of this, and a head with no more is cut by keys.
+constexpr int64_t kRowUnit = 64;
+constexpr int64_t kKeyUnit = 512;
+// Cutting by keys changes the rounding, so it aims at a fixed count and not at the number of
+// threads.
+constexpr int64_t kWantedItems = 64;
+
+struct Plan {
+  int64_t heads;  // Of k, across sequences.
+  int64_t most_rows;
+  int64_t workers;
+  int64_t block_rows;
+  int64_t splits;
+  int64_t split_rows;  // Kept for each part of a head that is cut by keys.
+
+  Plan(const rocd_attention_problem& p, const Team& team)
+      : heads(p.batch * p.heads_k),
+        most_rows(std::min(p.seq_q, p.rows_q) * (p.heads_q / p.heads_k)) {
+    constexpr int64_t kRowsPerRead = 8;
+    workers = team.workers_for(static_cast<double>(heads * (most_rows + kRowsPerRead)) *
+                               static_cast<double>(p.seq_k + 1) *
+                               static_cast<double>(p.dim + p.dim_v) / (2 * kLanes));
+    // A block's queries and sums stay in the second-level cache while k and v pass through once.
+    constexpr int64_t kCachedFloats = 65536;
+    block_rows =
+        std::clamp(round_down(kCachedFloats / (p.dim + p.dim_v), kRowUnit), kRowUnit, 4 * kRowUnit);
+    while (block_rows > kRowUnit && (block_rows - kRowUnit >= most_rows ||
+                                     (workers > 1 && heads * blocks() < 4 * workers))) {
+      block_rows -= kRowUnit;
+    }
+    const bool may_have_few_rows = most_rows <= kRowUnit || p.cu_seqlens_q.data;
+    splits = may_have_few_rows
+                 ? std::clamp<int64_t>(p.seq_k / kKeyUnit, 1, ceil_div(kWantedItems, heads))
+                 : 1;
+    split_rows =
+        splits > 1 ? round_up(std::min(most_rows, kRowUnit), kCacheLine / sizeof(float)) : 0;
+  }
+
+  int64_t blocks() const { return ceil_div(most_rows, block_rows); }
+  bool cuts_by_keys(const Head& head) const { return splits > 1 && head.rows() <= kRowUnit; }
+};
+
+class Worker {
+ public:
+  Worker(const rocd_attention_problem& p, const Plan& plan, Arena& arena)
+      : narrow_(p, arena),
+        wide_(p, plan.block_rows, arena),
+        block_(Partial::take(arena, plan.block_rows, p.dim_v)) {}
+
+  void attend(const Head& head, Span rows, Span keys, const Partial& result) const {
+    if (head.rows() <= NarrowKernel::kMostRows) {
+      narrow_.attend(head, rows, keys, result);
+    } else {
+      wide_.attend(head, rows, keys, result);
+    }
+  }
+
+  void attend_and_finish(const Head& head, Span rows) const {
+    attend(head, rows, head.keys_seen_by_any(rows), block_);
+    head.finish(rows, block_);
+  }
+
+ private:
+  NarrowKernel narrow_;
+  WideKernel wide_;
+  Partial block_;
+};
+
+// A head's keys, as the parts that they are cut into.
+struct KeyParts {
+  Span keys;
+  int64_t length;
+
+  KeyParts(const Head& head, int64_t splits)
+      : keys(head.keys_seen_by_any({0, head.rows()})),
+        length(round_up(std::max<int64_t>(1, ceil_div(keys.size(), splits)), kKeyUnit)) {}
+  // A head that sees no key still has a part, which gives the zeros.
+  int64_t count() const { return std::max<int64_t>(1, ceil_div(keys.size(), length)); }
+};
+
+void merge(const Partial& into, const Partial& other, int64_t rows, int64_t dim_v) {
+  for (int64_t r = 0; r < rows; ++r) {
+    const float largest = std::max(into.largest[r], other.largest[r]);
+    const float kept = std::exp(into.largest[r] - largest);
+    const float added = std::exp(other.largest[r] - largest);
+    into.largest[r] = largest;
+    into.sum[r] = into.sum[r] * kept + other.sum[r] * added;
+    float* weighted = into.weighted.row(r);
+    for (int64_t d = 0; d < dim_v; d += kLanes) {
+      store(load(weighted + d) * kept + load(other.weighted.row(r) + d) * added, weighted + d);
+    }
+  }
+}
+
+}  // namespace
+
+void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& team) {
+  const Plan plan(p, team);
+  const Partial parts =
+      Partial::take(team.shared(), plan.heads * plan.splits * plan.split_rows, p.dim_v);
+  const auto part_of = [&](int64_t head, int64_t split) {
+    return parts.from((head * plan.splits + split) * plan.split_rows);
+  };
+
+  const int64_t slots = std::max(plan.blocks(), plan.splits);
+  team.run(
+      plan.heads * slots, plan.workers, [&](Arena& arena) { return Worker(p, plan, arena); },
+      [&](const Worker& worker, int64_t item) {
+        const Head head(p, type, item / slots);
+        const Span rows{0, head.rows()};
+        const int64_t slot = item % slots;
+        if (rows.empty()) return;
+        if (plan.cuts_by_keys(head)) {
+          const KeyParts cut(head, plan.splits);
+          if (slot < cut.count())
+            worker.attend(head, rows, cut.keys.part(slot, cut.length), part_of(item / slots, slot));
+        } else {
+          // Under a causal mask the last rows take longest, so they go first.
+          const Span block = rows.part(slots - 1 - slot, plan.block_rows);
+          if (!block.empty()) worker.attend_and_finish(head, block);
+        }
+      });
+  if (plan.splits == 1) return;
+
+  const int64_t merged = plan.heads * plan.splits * std::min(plan.most_rows, kRowUnit) * p.dim_v;
+  team.run(plan.heads, team.workers_for(static_cast<double>(merged)), [&](int64_t index) {
+    const Head head(p, type, index);
+    if (head.rows() == 0 || !plan.cuts_by_keys(head)) return;
+    const int64_t count = KeyParts(head, plan.splits).count();
+    for (int64_t split = 1; split < count; ++split)
+      merge(part_of(index, 0), part_of(index, split), head.rows(), p.dim_v);
+    head.finish({0, head.rows()}, part_of(index, 0));
+  });
+}
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,88 @@
+#include "cpu/attention/head.hpp"
+
+#include <cmath>
+
+namespace rocd::impl::cpu {
+namespace {
+
+int64_t integer_at(const rocd_vector& vector, int64_t index) {
+  return static_cast<const int32_t*>(vector.data)[index * vector.stride];
+}
+
+Span rows_of_sequence(const rocd_vector& offsets, int64_t sequence, int64_t length) {
+  if (!offsets.data) return {0, length};
+  return {integer_at(offsets, sequence), integer_at(offsets, sequence + 1)};
+}
+
+}  // namespace
+
+Head::Head(const rocd_attention_problem& problem, rocd_type type, int64_t index)
+    : p_(problem),
+      type_(type),
+      sequence_(index / problem.heads_k),
+      head_(index % problem.heads_k),
+      group_(problem.heads_q / problem.heads_k),
+      queries_(rows_of_sequence(problem.cu_seqlens_q, sequence_, problem.seq_q)),
+      keys_(rows_of_sequence(
+          problem.cu_seqlens_k, sequence_,
+          problem.seqlens_k.data ? integer_at(problem.seqlens_k, sequence_) : problem.seq_k)) {}
+
+Span Head::keys_seen_by(int64_t row) const {
+  const int64_t keys = keys_.size();
+  const int64_t diagonal = row / group_ + (p_.bottom_right ? keys - queries_.size() : 0);
+  // No window reaches further than this, and a longer one could overflow.
+  const int64_t everything = keys + queries_.size();
+  const auto reach = [&](int64_t window) {
+    return window == ROCD_WINDOW_OPEN ? everything : std::min(window, everything);
+  };
+  return {std::clamp<int64_t>(diagonal - reach(p_.window_left), 0, keys),
+          std::clamp<int64_t>(diagonal + reach(p_.window_right) + 1, 0, keys)};
+}
+
+Matrix Head::row_of(const rocd_view& view, rocd_type type, int64_t row) const {
+  return matrix_of(view, type, sequence_, query_head(row)).at(queries_.begin + row / group_, 0);
+}
+
+void Head::load_queries(Span rows, Buffer<float> to) const {
+  for (int64_t r = 0; r < rows.size(); ++r) {
+    load_row(row_of(p_.q, type_, rows.begin + r), p_.dim, to.row(r));
+    // Not scale_row: the padding must stay zero whatever the scale.
+    for (int64_t d = 0; d < p_.dim; ++d) to.row(r)[d] *= p_.scale;
+  }
+}
+
+void Head::load_bias(Span rows, Span keys, Buffer<float> to) const {
+  for (int64_t r = 0; r < rows.size(); ++r) {
+    load_row(row_of(p_.bias, p_.bias_type, rows.begin + r).at(0, keys_.begin + keys.begin),
+             keys.size(), to.row(r));
+  }
+}
+
+void Head::finish(Span rows, const Partial& partial) const {
+  for (int64_t r = 0; r < rows.size(); ++r) {
+    const int64_t row = rows.begin + r;
+    float largest = partial.largest[r];
+    float sum = partial.sum[r];
+    float weight = 1;
+    if (p_.sinks.data) {
+      const float sink =
+          static_cast<const float*>(p_.sinks.data)[query_head(row) * p_.sinks.stride];
+      const float overall = std::max(largest, sink);
+      weight = std::exp(largest - overall);
+      sum = sum * weight + std::exp(sink - overall);
+      largest = overall;
+    }
+    if (partial.sum[r] == 0 && !std::isnan(sum)) {
+      clear_block(partial.weighted.at(r, 0), 1, p_.dim_v);
+    } else {
+      scale_row(partial.weighted.row(r), p_.dim_v, weight / sum);
+    }
+    store_row(partial.weighted.row(r), p_.dim_v, row_of(p_.out, type_, row));
+    if (p_.lse.data) {
+      *static_cast<float*>(row_of(p_.lse, ROCD_TYPE_F32, row).data) =
+          sum == 0 ? kMasked : largest + std::log(sum);
+    }
+  }
+}
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,81 @@
+// One KV head of one sequence, with all the queries that use it. This is where packing, lengths,
+// pages, masks and GQA are resolved, so that the kernels see only rows and keys.
+#pragma once
+
+#include <limits>
+
+#include "cpu/core/matrix.hpp"
+#include "cpu/core/team.hpp"
+
+namespace rocd::impl::cpu {
+
+inline constexpr float kMasked = -std::numeric_limits<float>::infinity();
+// The running maximum starts finite, so that a masked score minus it is -inf and not NaN.
+inline constexpr float kNoMaximum = std::numeric_limits<float>::lowest();
+
+// The softmax of some rows over some keys, not yet normalised. Each row has its largest score, the
+// sum of exp(score - largest), and the values weighted by those terms.
+struct Partial {
+  float* largest;
+  float* sum;
+  Buffer<float> weighted;
+
+  static Partial take(Arena& arena, int64_t rows, int64_t dim_v) {
+    return {arena.take<float>(rows), arena.take<float>(rows),
+            take_buffer<float>(arena, rows, dim_v)};
+  }
+  Partial from(int64_t row) const { return {largest + row, sum + row, weighted.at(row, 0)}; }
+};
+
+// A row is a query of one of the group's heads. Heads vary fastest, so that neighbouring rows see
+// nearly the same keys.
+class Head {
+ public:
+  // `index` counts KV heads across all sequences.
+  Head(const rocd_attention_problem& problem, rocd_type type, int64_t index);
+
+  const rocd_attention_problem& problem() const { return p_; }
+  int64_t rows() const { return queries_.size() * group_; }
+
+  // Neither end ever decreases from one row to the next.
+  Span keys_seen_by(int64_t row) const;
+  Span keys_seen_by_any(Span rows) const {
+    return {keys_seen_by(rows.begin).begin, keys_seen_by(rows.end - 1).end};
+  }
+
+  // Multiplied by the scale.
+  void load_queries(Span rows, Buffer<float> to) const;
+  void load_bias(Span rows, Span keys, Buffer<float> to) const;
+
+  // Calls visit(matrix, offset in `keys`, count) for each run of evenly spaced rows of k or v.
+  template <class Visit>
+  void for_each_run(const rocd_view& view, Span keys, Visit visit) const {
+    if (!p_.block_table.data) {
+      return visit(matrix_of(view, type_, sequence_, head_).at(keys_.begin + keys.begin, 0), 0,
+                   keys.size());
+    }
+    const int64_t* stride = p_.block_table.stride;
+    const int32_t* pages = static_cast<const int32_t*>(p_.block_table.data) + sequence_ * stride[0];
+    int64_t page = keys.begin / p_.rows_k;
+    int64_t row = keys.begin % p_.rows_k;
+    for (int64_t done = 0; done < keys.size(); ++page, row = 0) {
+      const int64_t count = std::min(p_.rows_k - row, keys.size() - done);
+      visit(matrix_of(view, type_, pages[page * stride[1]], head_).at(row, 0), done, count);
+      done += count;
+    }
+  }
+
+  // Adds the sink, normalises, and writes `out` and `lse`. Overwrites `partial`.
+  void finish(Span rows, const Partial& partial) const;
+
+ private:
+  int64_t query_head(int64_t row) const { return head_ * group_ + row % group_; }
+  Matrix row_of(const rocd_view& view, rocd_type type, int64_t row) const;
+
+  const rocd_attention_problem& p_;
+  rocd_type type_;
+  int64_t sequence_, head_, group_;
+  Span queries_, keys_;  // Rows of q and k.
+};
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,76 @@
+#include "cpu/attention/kernels.hpp"
+#include "cpu/attention/softcap.hpp"
+#include "cpu/core/dots.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+constexpr int64_t kTileKeys = 256;
+
+// Replaces one row's scores by their terms in the softmax, and brings its Partial up to date.
+void exponentiate(float* scores, int64_t keys, const Partial& row, int64_t dim_v) {
+  Floats maxima = splat(*row.largest);
+  for (int64_t j = 0; j < keys; j += kLanes) maxima = max(maxima, load(scores + j));
+  const float largest = max_of_lanes(maxima);
+  Floats sums{};
+  for (int64_t j = 0; j < keys; j += kLanes) {
+    const Floats terms = exp_nonpositive(load(scores + j) - largest);
+    store(terms, scores + j);
+    sums += terms;
+  }
+  const float decay = exp_nonpositive(splat(*row.largest - largest))[0];
+  scale_row(row.weighted.data, dim_v, decay);
+  *row.sum = *row.sum * decay + sum_of_lanes(sums);
+  *row.largest = largest;
+}
+
+}  // namespace
+
+NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
+    : queries_(take_buffer<float>(arena, kMostRows, problem.dim)),
+      scores_(take_buffer<float>(arena, kMostRows, kTileKeys + kDotColumns)),
+      bias_(arena.take<float>(kTileKeys)),
+      staging_(arena.take<float>(kStagingElements)) {}
+
+void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
+  const rocd_attention_problem& p = head.problem();
+  clear_block(scores_, rows.size(), keys.size());
+  head.for_each_run(p.k, keys, [&](const Matrix& k, int64_t offset, int64_t count) {
+    add_dots(queries_, k, scores_.at(0, offset), rows.size(), count, p.dim, staging_);
+  });
+  apply_softcap(p.softcap, scores_, rows.size(), keys.size());
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    float* scores = scores_.row(row - rows.begin);
+    if (p.bias.data) {
+      head.load_bias({row, row + 1}, keys, {bias_, 0});
+      for (int64_t j = 0; j < keys.size(); j += kLanes)
+        store(load(scores + j) + load(bias_ + j), scores + j);
+    }
+    const Span seen = head.keys_seen_by(row);
+    const auto at = [&](int64_t key) {
+      return scores + (std::clamp(key, keys.begin, keys.end) - keys.begin);
+    };
+    std::fill(scores, at(seen.begin), kMasked);
+    std::fill(at(seen.end), scores + round_up(keys.size(), kLanes), kMasked);
+  }
+}
+
+void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial& result) const {
+  const rocd_attention_problem& p = head.problem();
+  head.load_queries(rows, queries_);
+  std::fill_n(result.largest, rows.size(), kNoMaximum);
+  std::fill_n(result.sum, rows.size(), 0.0f);
+  clear_block(result.weighted, rows.size(), p.dim_v);
+  for (int64_t index = 0; index * kTileKeys < keys.size(); ++index) {
+    const Span tile = keys.part(index, kTileKeys);
+    score(head, rows, tile);
+    for (int64_t r = 0; r < rows.size(); ++r)
+      exponentiate(scores_.row(r), tile.size(), result.from(r), p.dim_v);
+    head.for_each_run(p.v, tile, [&](const Matrix& v, int64_t offset, int64_t count) {
+      add_combinations(scores_.at(0, offset), v, result.weighted, rows.size(), p.dim_v, count,
+                       staging_);
+    });
+  }
+}
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "cpu/core/matrix.hpp"
+#include "cpu/vector/exponential.hpp"
+
+namespace rocd::impl::cpu {
+
+// A cap of 0 is none. Works on whole vectors.
+inline void apply_softcap(float cap, Buffer<float> scores, int64_t rows, int64_t columns) {
+  if (cap == 0) return;
+  for (int64_t r = 0; r < rows; ++r) {
+    float* row = scores.row(r);
+    for (int64_t c = 0; c < columns; c += kLanes) store(cap * tanh(load(row + c) / cap), row + c);
+  }
+}
+
+}  // namespace rocd::impl::cpu

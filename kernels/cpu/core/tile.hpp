@@ -1,0 +1,32 @@
+// The register-blocked outer-product kernel: elements of a are broadcast, and rows of b are
+// vectors.
+#pragma once
+
+#include "cpu/core/matrix.hpp"
+
+namespace rocd::impl::cpu {
+
+// The accumulators take three quarters of the registers.
+inline constexpr int kTileRows = 6;
+inline constexpr int kTileVectors = kRegisters / 8;
+template <class Real>
+inline constexpr int kPanelWidth = kTileVectors * kLanesOf<Real>;
+
+enum class Update { kAssign, kAdd };
+
+// c (rows, columns) = or += a (rows, depth) @ b (depth, columns). a is of type Real. b's rows are
+// contiguous, and are read, as c's are written, in whole vectors.
+template <class Real>
+void multiply(const Matrix& a, const Matrix& b, Buffer<Real> c, int64_t rows, int64_t columns,
+              int64_t depth, Update update);
+
+// Elements of scratch for `add_combinations` and `add_dots`.
+inline constexpr int64_t kStagingElements = 4096;
+
+// c += a @ b for a few rows of a and any b, which is read once, in place if its rows are
+// contiguous.
+template <class Real>
+void add_combinations(Buffer<Real> a, const Matrix& b, Buffer<Real> c, int64_t rows,
+                      int64_t columns, int64_t depth, Real* staging);
+
+}  // namespace rocd::impl::cpu

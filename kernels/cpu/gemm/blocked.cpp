@@ -1,0 +1,136 @@
+// The cache-blocked product. An item is a block of the output, summed over all of k in the
+// workspace, so workers share nothing and a 16-bit result is rounded once.
+#include "cpu/core/tile.hpp"
+#include "cpu/gemm/product.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+// A tile's rows of a stay in the first-level cache while packed b streams from the second, of which
+// it takes half on the CPUs that have this vector size.
+constexpr int64_t kMostDepth = 256;
+constexpr int64_t kPackedBytes = (ROCD_VECTOR_BYTES == 64 ? 512 : 256) * int64_t{1024};
+constexpr int64_t kMostRows = 1024;
+// Rows of a packed at a time: whole tiles, and whole vectors for when a is transposed.
+constexpr int64_t kStripRows = 48;
+
+struct Blocking {
+  int64_t rows, columns, depth;
+};
+
+// Cuts further, along the longer side, until the blocks keep all workers about equally busy.
+template <class Real>
+Blocking choose_blocking(const Product& p, int64_t workers) {
+  constexpr int64_t kMostColumns = kPackedBytes / kMostDepth / sizeof(Real);
+  int64_t down = ceil_div(p.m, kMostRows);
+  int64_t across = ceil_div(p.n, kMostColumns);
+  while (true) {
+    const Blocking block{round_up(ceil_div(p.m, down), kTileRows),
+                         round_up(ceil_div(p.n, across), kPanelWidth<Real>),
+                         even_part(p.k, kMostDepth, kLanesOf<Real>)};
+    const int64_t items = p.batches() * ceil_div(p.m, block.rows) * ceil_div(p.n, block.columns);
+    const bool balanced = 8 * items >= 7 * round_up(items, workers);
+    const bool can_cut_rows = block.rows > kStripRows;
+    const bool can_cut_columns = block.columns > kPanelWidth<Real>;
+    if (balanced || !(can_cut_rows || can_cut_columns)) return block;
+    ++(can_cut_rows && (block.rows > block.columns || !can_cut_columns) ? down : across);
+  }
+}
+
+template <class Real>
+class Worker {
+ public:
+  Worker(const Product& product, Blocking block, Arena& arena)
+      : p_(product),
+        block_(block),
+        a_(take_buffer<Real>(arena, kStripRows, block.depth)),
+        b_(arena.take<Real>(block.depth * block.columns)),
+        sums_(take_buffer<Real>(arena, one_pass() ? kStripRows : block.rows, block.columns)),
+        decoded_(take_buffer<Real>(arena, product.weights ? kLanes : 0, block.depth)),
+        spare_(arena.take<Real>(block.columns)) {}
+
+  void compute(int64_t batch, Span rows, Span columns) const {
+    const int64_t passes = std::max<int64_t>(1, ceil_div(p_.k, block_.depth));
+    for (int64_t pass = 0; pass < passes; ++pass) {
+      const Span depth = Span{0, p_.k}.part(pass, block_.depth);
+      pack_b(batch, depth, columns);
+      for (int64_t row = 0; row < rows.size(); row += kStripRows) {
+        const Span strip = rows.part(row / kStripRows, kStripRows);
+        load_block(p_.operand(p_.a, batch).at(strip.begin, depth.begin), strip.size(), depth.size(),
+                   a_);
+        multiply_strip(batch, strip, columns, depth, sums_.at(one_pass() ? 0 : row, 0));
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kPanel = kPanelWidth<Real>;
+
+  bool one_pass() const { return p_.k <= block_.depth; }
+
+  // Packed b is a row of panels, each one tile wide and contiguous.
+  Buffer<Real> packed_b(int64_t column) const {
+    return {b_ + round_down(column, kPanel) * block_.depth + column % kPanel, kPanel};
+  }
+
+  void pack_b(int64_t batch, Span depth, Span columns) const {
+    if constexpr (std::is_same_v<Real, float>) {
+      if (p_.weights) return pack_weights(depth, columns);
+    }
+    const Matrix b = p_.operand(p_.b, batch).at(depth.begin, columns.begin);
+    for (int64_t j = 0; j < columns.size(); j += kPanel) {
+      load_block(b.at(0, j), depth.size(), std::min(kPanel, columns.size() - j), packed_b(j));
+    }
+  }
+
+  void pack_weights(Span depth, Span columns) const {
+    for (int64_t j = 0; j < columns.size(); j += kLanes) {
+      const Span lines = columns.part(j / kLanes, kLanes);
+      p_.weights->decode_block(p_.k, lines, depth, decoded_);
+      load_block(decoded_.matrix().transposed(), depth.size(), lines.size(), packed_b(j));
+    }
+  }
+
+  void multiply_strip(int64_t batch, Span strip, Span columns, Span depth,
+                      Buffer<Real> sums) const {
+    const Update update = depth.begin == 0 ? Update::kAssign : Update::kAdd;
+    for (int64_t row = 0; row < strip.size(); row += kTileRows) {
+      const Span rows = strip.part(row / kTileRows, kTileRows);
+      for (int64_t j = 0; j < columns.size(); j += kPanel) {
+        multiply(a_.at(row, 0).matrix(), packed_b(j).matrix(), sums.at(row, j), rows.size(),
+                 std::min(kPanel, columns.size() - j), depth.size(), update);
+      }
+      if (depth.end == p_.k) finish(p_, batch, rows, columns, sums.at(row, 0), spare_);
+    }
+  }
+
+  const Product& p_;
+  Blocking block_;
+  Buffer<Real> a_;
+  Real* b_;
+  Buffer<Real> sums_;
+  Buffer<Real> decoded_;
+  Real* spare_;
+};
+
+}  // namespace
+
+template <class Real>
+void multiply_blocked(const Product& p, Team& team) {
+  const int64_t workers = team.workers_for(p.cycles());
+  const Blocking block = choose_blocking<Real>(p, workers);
+  const int64_t down = ceil_div(p.m, block.rows);
+  const int64_t across = ceil_div(p.n, block.columns);
+  team.run(
+      p.batches() * down * across, workers,
+      [&](Arena& arena) { return Worker<Real>(p, block, arena); },
+      [&](const Worker<Real>& worker, int64_t item) {
+        worker.compute(item / across / down, Span{0, p.m}.part(item / across % down, block.rows),
+                       Span{0, p.n}.part(item % across, block.columns));
+      });
+}
+
+template void multiply_blocked<float>(const Product&, Team&);
+template void multiply_blocked<double>(const Product&, Team&);
+
+}  // namespace rocd::impl::cpu

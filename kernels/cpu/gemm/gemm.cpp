@@ -1,0 +1,87 @@
+// Puts a GEMM in the form that the drivers are fastest at.
+#include "cpu/gemm/product.hpp"
+#include "cpu/operations.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+// Products that share b, and whose rows follow each other, are one taller product.
+void merge_batches_into_rows(Product& p) {
+  rocd_view* const views[] = {&p.a, &p.c, &p.out};
+  for (const int dimension : {1, 0}) {
+    if (p.batch[dimension] == 1 || p.b.stride[dimension] != 0) continue;
+    const auto follows = [&](const rocd_view* view) {
+      return p.m == 1 || !view->data || view->stride[dimension] == p.m * view->stride[2];
+    };
+    if (!std::all_of(std::begin(views), std::end(views), follows)) continue;
+    if (p.m == 1) {
+      for (rocd_view* view : views) view->stride[2] = view->stride[dimension];
+    }
+    p.m *= std::exchange(p.batch[dimension], 1);
+  }
+}
+
+bool is_better_transposed(const Product& p) {
+  if (std::min(p.m, p.n) <= kSkinnyRows) return p.m > kSkinnyRows || p.n == 1;
+  return p.out.stride[2] < p.out.stride[3];
+}
+
+void transpose(Product& p) {
+  std::swap(p.m, p.n);
+  std::swap(p.a, p.b);
+  for (rocd_view* view : {&p.a, &p.b, &p.c, &p.out}) std::swap(view->stride[2], view->stride[3]);
+}
+
+template <class Real>
+void compute_as(const Product& product, Team& team) {
+  if (product.m <= kSkinnyRows) {
+    multiply_skinny<Real>(product, team);
+  } else {
+    multiply_blocked<Real>(product, team);
+  }
+}
+
+}  // namespace
+
+template <class Real>
+void finish(const Product& product, int64_t batch, Span rows, Span columns, Buffer<Real> sums,
+            Real* spare) {
+  // An empty sum is no term at all, even if alpha is infinite.
+  const auto alpha = static_cast<Real>(product.k == 0 ? 1 : product.alpha);
+  const auto beta = static_cast<Real>(product.beta);
+  const int64_t width = columns.size();
+  if (product.c.data) {
+    const Matrix c = product.operand(product.c, batch).at(rows.begin, columns.begin);
+    for (int64_t r = 0; r < rows.size(); ++r) {
+      load_block<Real>(c.at(r, 0), 1, width, {spare, 0});
+      Real* row = sums.row(r);
+      for (int64_t j = 0; j < width; j += kLanesOf<Real>) {
+        store(alpha * load(row + j) + beta * load(spare + j), row + j);
+      }
+    }
+  } else if (alpha != 1) {
+    for (int64_t r = 0; r < rows.size(); ++r) scale_row(sums.row(r), width, alpha);
+  }
+  store_block(sums, rows.size(), width,
+              product.operand(product.out, batch).at(rows.begin, columns.begin));
+}
+
+template void finish(const Product&, int64_t, Span, Span, Buffer<float>, float*);
+template void finish(const Product&, int64_t, Span, Span, Buffer<double>, double*);
+
+void compute(const Product& product, Team& team) {
+  if (product.type == ROCD_TYPE_F64) {
+    compute_as<double>(product, team);
+  } else {
+    compute_as<float>(product, team);
+  }
+}
+
+void gemm(const rocd_gemm_problem& problem, rocd_type type, Team& team) {
+  Product product{problem, type, nullptr};
+  merge_batches_into_rows(product);
+  if (is_better_transposed(product)) transpose(product);
+  compute(product, team);
+}
+
+}  // namespace rocd::impl::cpu

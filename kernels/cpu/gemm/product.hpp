@@ -1,0 +1,44 @@
+// A batch of matrix products, and the two drivers that compute one.
+#pragma once
+
+#include "cpu/core/matrix.hpp"
+#include "cpu/core/team.hpp"
+#include "cpu/four_bit/weights.hpp"
+
+namespace rocd::impl::cpu {
+
+struct Product : rocd_gemm_problem {
+  rocd_type type;
+  const Weights* weights;  // If set, b is the transpose of these, as an (n, k) matrix.
+
+  int64_t batches() const { return batch[0] * batch[1]; }
+  Matrix operand(const rocd_view& view, int64_t index) const {
+    return matrix_of(view, type, index / batch[1], index % batch[1]);
+  }
+  // For one core, counting arithmetic and the reading of b.
+  double cycles() const {
+    constexpr int64_t kRowsPerRead = 8;
+    return static_cast<double>(batches() * (m + kRowsPerRead) * n) * static_cast<double>(k + 1) /
+           (2 * kLanes);
+  }
+};
+
+// out = alpha * sums + beta * c, for one block of one product. Overwrites `sums`, and a row of
+// `spare`.
+template <class Real>
+void finish(const Product& product, int64_t batch, Span rows, Span columns, Buffer<Real> sums,
+            Real* spare);
+
+// With at most this many rows, packing b would cost about as much as the arithmetic.
+inline constexpr int64_t kSkinnyRows = 16;
+
+template <class Real>
+void multiply_skinny(const Product& product, Team& team);
+
+template <class Real>
+void multiply_blocked(const Product& product, Team& team);
+
+// Chooses the driver.
+void compute(const Product& product, Team& team);
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,73 @@
+// Products with few rows. They are bound by reading b, which is therefore read once and not packed.
+#include "cpu/core/dots.hpp"
+#include "cpu/gemm/product.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+constexpr int64_t kMostDepth = 4 * kDotDepth;
+constexpr int64_t kMostColumns = 2048;
+constexpr int64_t kColumnUnit = 64;
+
+template <class Real>
+struct Scratch {
+  Buffer<Real> a, sums;
+  Real* staging;
+  Real* spare;
+};
+
+void add_dots_with_weights(const Product& p, const Scratch<float>& s, Span columns, Span depth) {
+  const Buffer<float> decoded{s.staging, kDotDepth};
+  for (int64_t j = 0; j < columns.size(); j += kDotColumns) {
+    const Span lines = columns.part(j / kDotColumns, kDotColumns);
+    for (int64_t k = 0; k < depth.size(); k += kDotDepth) {
+      const Span part = depth.part(k / kDotDepth, kDotDepth);
+      p.weights->decode_block(p.k, lines, part, decoded);
+      add_dots(s.a.at(0, k), decoded.matrix(), s.sums.at(0, j), p.m, lines.size(),
+               round_up(part.size(), kLanes), s.staging);
+    }
+  }
+}
+
+template <class Real>
+void add_part(const Product& p, const Scratch<Real>& s, int64_t batch, Span columns, Span depth) {
+  load_block(p.operand(p.a, batch).at(0, depth.begin), p.m, depth.size(), s.a);
+  if constexpr (std::is_same_v<Real, float>) {
+    if (p.weights) return add_dots_with_weights(p, s, columns, depth);
+  }
+  const Matrix b = p.operand(p.b, batch).at(depth.begin, columns.begin);
+  if (p.n == 1 || (b.row_stride == 1 && b.column_stride != 1 && p.k >= kLanesOf<Real>)) {
+    add_dots(s.a, b.transposed(), s.sums, p.m, columns.size(), depth.size(), s.staging);
+  } else {
+    add_combinations(s.a, b, s.sums, p.m, columns.size(), depth.size(), s.staging);
+  }
+}
+
+}  // namespace
+
+template <class Real>
+void multiply_skinny(const Product& p, Team& team) {
+  const int64_t workers = team.workers_for(p.cycles());
+  const int64_t share = ceil_div(p.n, ceil_div(workers, p.batches()));
+  const int64_t width = even_part(share, kMostColumns, kColumnUnit);
+  const int64_t parts = ceil_div(p.n, width);
+  const auto make_scratch = [&](Arena& arena) {
+    return Scratch<Real>{take_buffer<Real>(arena, p.m, std::min(p.k, kMostDepth)),
+                         take_buffer<Real>(arena, p.m, width), arena.take<Real>(kStagingElements),
+                         arena.take<Real>(width)};
+  };
+  team.run(p.batches() * parts, workers, make_scratch, [&](const Scratch<Real>& s, int64_t item) {
+    const int64_t batch = item / parts;
+    const Span columns = Span{0, p.n}.part(item % parts, width);
+    clear_block(s.sums, p.m, round_up(columns.size(), kDotColumns));
+    for (int64_t k = 0; k < p.k; k += kMostDepth) {
+      add_part(p, s, batch, columns, {k, std::min(k + kMostDepth, p.k)});
+    }
+    finish(p, batch, {0, p.m}, columns, s.sums, s.spare);
+  });
+}
+
+template void multiply_skinny<float>(const Product&, Team&);
+template void multiply_skinny<double>(const Product&, Team&);
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,67 @@
+// The plug-in's entry points.
+#include "cpu/operations.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+bool perform(const rocd_problem& problem, Team& team) {
+  const DefaultFloatingPoint environment;
+  switch (problem.op) {
+    case ROCD_OP_ATTENTION_FORWARD:
+      attention_forward(problem.as.attention, problem.type, team);
+      return true;
+    case ROCD_OP_GEMM:
+      gemm(problem.as.gemm, problem.type, team);
+      return true;
+    case ROCD_OP_QUANTIZE_4BIT:
+      quantize_4bit(problem.as.convert_4bit, problem.type, team);
+      return true;
+    case ROCD_OP_DEQUANTIZE_4BIT:
+      dequantize_4bit(problem.as.convert_4bit, problem.type, team);
+      return true;
+    case ROCD_OP_MATMUL_4BIT:
+      matmul_4bit(problem.as.matmul_4bit, problem.type, team);
+      return true;
+    default:
+      return false;
+  }
+}
+
+uint64_t measure(const rocd_problem* problem, const rocd_launch* launch) {
+  Team team(*launch, Team::Mode::kMeasure);
+  perform(*problem, team);
+  return team.workspace_bytes();
+}
+
+rocd_status run(const rocd_problem* problem, const rocd_launch* launch, rocd_reason* /*reason*/) {
+  Team team(*launch, Team::Mode::kRun);
+  return perform(*problem, team) ? ROCD_OK : ROCD_UNSUPPORTED;
+}
+
+}  // namespace
+}  // namespace rocd::impl::cpu
+
+#define ROCD_TEXT(number) #number
+#define ROCD_DOTTED(major, minor, patch) ROCD_TEXT(major) "." ROCD_TEXT(minor) "." ROCD_TEXT(patch)
+
+constinit const rocd_provider rocd_provider_v1 = {
+    .struct_size = sizeof(rocd_provider),
+    .manifest =
+        {
+            .name = {"builtin-cpu"},
+            .version = {ROCD_DOTTED(ROCD_VERSION_MAJOR, ROCD_VERSION_MINOR, ROCD_VERSION_PATCH)},
+            .archs = {ROCD_CPU_ISA},
+            .device_type = ROCD_DEVICE_CPU,
+            .rank = ROCD_RANK_BUILTIN,
+            .operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_GEMM) |
+                          ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) |
+                          ROCD_BIT(ROCD_OP_MATMUL_4BIT),
+            .types = ROCD_BIT(ROCD_TYPE_F64) | ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) |
+                     ROCD_BIT(ROCD_TYPE_BF16),
+            .features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
+                        ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
+                        ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_NESTED,
+        },
+    .workspace_bytes = rocd::impl::cpu::measure,
+    .launch = rocd::impl::cpu::run,
+};

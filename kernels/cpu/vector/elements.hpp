@@ -1,0 +1,58 @@
+// The types in memory, and their conversion to and from the types that arithmetic is done in.
+#pragma once
+
+#include <rocm_dispatch/provider.h>
+
+#include <type_traits>
+
+#include "cpu/vector/vector.hpp"
+
+namespace rocd::impl::cpu {
+
+enum class F16 : uint16_t {};
+enum class BF16 : uint16_t {};
+
+template <class T>
+using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
+// Calls visit(T{}) for the T that `type` names. Real must be its RealOf.
+template <class Real, class Visit>
+ROCD_INLINE void with_element([[maybe_unused]] rocd_type type, Visit visit) {
+  if constexpr (std::is_same_v<Real, double>) {
+    visit(double{});
+  } else if (type == ROCD_TYPE_F32) {
+    visit(float{});
+  } else if (type == ROCD_TYPE_F16) {
+    visit(F16{});
+  } else {
+    visit(BF16{});
+  }
+}
+
+template <class T>
+ROCD_INLINE Vector<RealOf<T>> load_real(const T* from) {
+  if constexpr (std::is_same_v<T, F16>) {
+    return load_f16(reinterpret_cast<const uint16_t*>(from));
+  } else if constexpr (std::is_same_v<T, BF16>) {
+    return std::bit_cast<Floats>(load_widened(reinterpret_cast<const uint16_t*>(from)) << 16);
+  } else {
+    return load(from);
+  }
+}
+
+// Rounds to nearest, ties to even. A NaN stays one.
+template <class T>
+ROCD_INLINE void store_real(Vector<RealOf<T>> v, T* to) {
+  if constexpr (std::is_same_v<T, F16>) {
+    store_f16(v, reinterpret_cast<uint16_t*>(to));
+  } else if constexpr (std::is_same_v<T, BF16>) {
+    const auto bits = std::bit_cast<Words>(v);
+    const auto is_number = v == v;  // NOLINT(misc-redundant-expression)
+    const Words rounded = is_number ? bits + 0x7fff + (bits >> 16 & 1) : bits | 0x400000;
+    store_narrowed(std::bit_cast<Ints>(rounded >> 16), reinterpret_cast<uint16_t*>(to));
+  } else {
+    store(v, to);
+  }
+}
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,81 @@
+// The vectors of the instruction set being compiled for. They are the compiler's own, so that
+// arithmetic, comparisons and ?: read as they do on scalars.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#define ROCD_INLINE inline __attribute__((always_inline))
+// For loops over arrays of vectors, which stay in registers only once unrolled.
+#define ROCD_UNROLL _Pragma("GCC unroll 16")
+
+namespace rocd::impl::cpu {
+
+#if defined(__AVX512F__)
+#define ROCD_VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define ROCD_VECTOR_BYTES 32
+#else
+#define ROCD_VECTOR_BYTES 16
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
+inline constexpr int kCacheLine = 64;
+
+template <class T, int kBytes>
+struct VectorOf {
+  typedef T Type __attribute__((vector_size(kBytes)));
+};
+template <class T, int kBytes = ROCD_VECTOR_BYTES>
+using Vector = typename VectorOf<T, kBytes>::Type;
+
+using Floats = Vector<float>;
+using Doubles = Vector<double>;
+using Ints = Vector<int32_t>;
+using Words = Vector<uint32_t>;
+using Bytes = Vector<uint8_t>;
+
+template <class T>
+inline constexpr int kLanesOf = ROCD_VECTOR_BYTES / sizeof(T);
+inline constexpr int kLanes = kLanesOf<float>;
+
+template <class V>
+inline constexpr int kLanesIn = sizeof(V) / sizeof(V{}[0]);
+
+template <class T>
+ROCD_INLINE Vector<T> load(const T* from) {
+  Vector<T> v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class T>
+ROCD_INLINE void store(Vector<T> v, T* to) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+// The vector whose lane i is lane(i).
+template <class V, class Lane>
+ROCD_INLINE constexpr V generate(Lane lane) {
+  return [&]<int... kI>(std::integer_sequence<int, kI...>) {
+    return V{lane(kI)...};
+  }(std::make_integer_sequence<int, kLanesIn<V>>{});
+}
+
+template <class T>
+ROCD_INLINE Vector<T> splat(T value) {
+  return value - Vector<T>{};  // Unlike adding zero, this keeps -0 and costs nothing.
+}
+
+ROCD_INLINE Ints lane_numbers() {
+  return generate<Ints>([](int i) { return i; });
+}
+
+}  // namespace rocd::impl::cpu
