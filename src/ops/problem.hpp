@@ -16,7 +16,10 @@ inline constexpr rocd_op kOps[] = {
     ROCD_OP_QUANTIZE_4BIT,     ROCD_OP_DEQUANTIZE_4BIT,    ROCD_OP_MATMUL_4BIT};
 inline constexpr rocd_type kTypes[] = {ROCD_TYPE_F64, ROCD_TYPE_F32, ROCD_TYPE_F16, ROCD_TYPE_BF16};
 
-constexpr bool is_op(rocd_op op) { return op >= kOps[0] && op <= kOps[std::size(kOps) - 1]; }
+/// The size of a table indexed by operation.
+inline constexpr rocd_op kOpLimit = kOps[std::size(kOps) - 1] + 1;
+
+constexpr bool is_op(rocd_op op) { return op >= kOps[0] && op < kOpLimit; }
 
 const char* op_name(rocd_op op);        ///< "attention_forward", as in case files.
 const char* type_name(rocd_type type);  ///< "bf16"

@@ -1,8 +1,21 @@
 #include "providers/provider.hpp"
 
-#include <algorithm>
+#include <climits>
 
 namespace rocd::impl {
+
+std::unique_ptr<Candidate> absent_candidate(std::string_view provider,
+                                            std::string_view how_to_get) {
+  struct Absent final : Candidate {
+    std::unique_ptr<Kernels> load(Loader&) const override { throw Declined(*rejection); }
+    int rank(rocd_op, rocd_type) const override { return INT_MIN; }
+  };
+  auto absent = std::make_unique<Absent>();
+  absent->provider = provider;
+  absent->rejection = {"not_found", "no library was found on the search path",
+                       std::string(how_to_get)};
+  return absent;
+}
 
 bool adopt_file(Candidate& candidate, const char* provider, const FoundFile& file) {
   candidate.provider = provider;

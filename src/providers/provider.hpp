@@ -58,7 +58,7 @@ class Candidate {
   /// work with nothing loaded. The operation, type and features have already been checked.
   [[nodiscard]] virtual bool supports(const Problem&, Why) const { return true; }
 
-  /// Called at most once, with the device current. Throws Declined.
+  /// Called until it succeeds, with the device current. Throws Declined.
   [[nodiscard]] virtual std::unique_ptr<Kernels> load(Loader& loader) const = 0;
 
   /// Its place among providers; higher goes first.
@@ -100,6 +100,9 @@ struct Provider {
 
 /// Those listed in providers/CMakeLists.txt.
 std::span<const Provider* const> providers();
+
+/// Stands in explanations for a provider of which no file was found.
+std::unique_ptr<Candidate> absent_candidate(std::string_view provider, std::string_view how_to_get);
 
 /// Records the file. Rejects the candidate if that is unreadable, and then returns false.
 bool adopt_file(Candidate& candidate, const char* provider, const FoundFile& file);

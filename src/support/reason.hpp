@@ -15,6 +15,11 @@ struct Reason {
   std::string fix;      ///< What would change the verdict; may be empty.
 };
 
+/// The message, then the fix if there is one.
+inline std::string sentence(const Reason& reason) {
+  return reason.fix.empty() ? reason.message : reason.message + ". " + reason.fix;
+}
+
 /// Where a check reports its refusal. A warm call does not ask why, and then nothing is formatted.
 class Why {
  public:
@@ -28,6 +33,11 @@ class Why {
   bool decline(const char* code, fmt::format_string<const Args&...> message,
                const Args&... args) const {
     if (asked()) *reason_ = {code, format_erased(message, fmt::make_format_args(args...)), {}};
+    return false;
+  }
+
+  bool decline(const Reason& reason) const {
+    if (asked()) *reason_ = reason;
     return false;
   }
 

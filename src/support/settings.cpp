@@ -14,7 +14,6 @@ namespace rocd::impl {
 namespace {
 
 constexpr std::string_view kPrefix = "ROCM_DISPATCH_";
-constexpr int kMaxThreads = 4096;
 
 constexpr std::string_view kVariables[] = {"LIB_PATH", "PROVIDER", "HERMETIC",    "HOME",
                                            "PROBE",    "LOG",      "NUM_THREADS", "SYSROOT"};

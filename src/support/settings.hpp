@@ -9,6 +9,8 @@
 
 namespace rocd::impl {
 
+inline constexpr int kMaxThreads = 4096;
+
 /// A context's options, with the ROCM_DISPATCH_* variables filled in for those that are absent.
 struct Settings {
   std::vector<std::string> lib_path;  ///< Absolute, without repeats or trailing slashes.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <rocm_dispatch/rocm_dispatch.h>
+
 #include <compare>
 #include <optional>
 #include <string>
@@ -19,5 +21,8 @@ struct Version {
   [[nodiscard]] std::string str() const;
   auto operator<=>(const Version&) const = default;
 };
+
+inline constexpr Version kLibraryVersion{ROCD_VERSION_MAJOR, ROCD_VERSION_MINOR,
+                                         ROCD_VERSION_PATCH};
 
 }  // namespace rocd::impl

@@ -1,0 +1,15 @@
+add_library(rocm_dispatch SHARED boundary.cpp contexts.cpp devices.cpp operations.cpp)
+add_library(rocm_dispatch::rocm_dispatch ALIAS rocm_dispatch)
+add_dependencies(rocm_dispatch rocd_kernels)
+target_include_directories(rocm_dispatch PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(rocm_dispatch PRIVATE rocd_dispatch)
+
+# nodelete: its threads and fork handlers outlive any dlclose.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(rocm_dispatch PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+set_target_properties(rocm_dispatch PROPERTIES
+  SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${ROCD_LIBRARY_DIR} LINK_DEPENDS ${exports})
+
+install(TARGETS rocm_dispatch)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)

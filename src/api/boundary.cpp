@@ -1,0 +1,68 @@
+#include "api/boundary.hpp"
+
+#include <atomic>
+#include <cstdio>
+
+#include "dispatch/setup_lock.hpp"
+
+namespace rocd::impl {
+namespace {
+
+// Fixed, so that reporting a failed allocation needs none.
+constinit thread_local char last_error[4096] = "";
+
+rocd_status record(rocd_status status, const char* function, const char* message) {
+  std::snprintf(last_error, sizeof(last_error), "%s: %s", function, message);
+  return status;
+}
+
+}  // namespace
+
+Context& default_context() {
+  // Never destroyed: at exit HIP may be gone already, and other threads may still be calling.
+  static constinit std::atomic<Context*> instance = nullptr;
+  if (Context* context = instance.load(std::memory_order_acquire)) return *context;
+  const SetupLock lock;
+  if (instance.load() == nullptr) instance = new Context({});
+  return *instance;
+}
+
+rocd_status record_exception(const char* function) noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return record(error.status(), function, error.what());
+  } catch (const std::bad_alloc&) {
+    return record(ROCD_OUT_OF_MEMORY, function, "out of host memory");
+  } catch (const std::exception& error) {
+    return record(ROCD_INTERNAL_ERROR, function, error.what());
+  } catch (...) {
+    return record(ROCD_INTERNAL_ERROR, function, "an exception of unknown type");
+  }
+}
+
+}  // namespace rocd::impl
+
+const char* rocd_last_error(void) { return rocd::impl::last_error; }
+
+const char* rocd_status_name(rocd_status status) {
+  constexpr const char* kNames[] = {"ROCD_OK",
+                                    "ROCD_INVALID_ARGUMENT",
+                                    "ROCD_UNSUPPORTED",
+                                    "ROCD_NO_DEVICE",
+                                    "ROCD_OUT_OF_MEMORY",
+                                    "ROCD_NOT_PREPARED",
+                                    "ROCD_LAUNCH_FAILED",
+                                    "ROCD_RUNTIME_ERROR",
+                                    "ROCD_INTERNAL_ERROR"};
+  return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "an unknown status";
+}
+
+#define ROCD_QUOTE(number) #number
+#define ROCD_DOTTED(a, b, c) ROCD_QUOTE(a) "." ROCD_QUOTE(b) "." ROCD_QUOTE(c)
+
+const char* rocd_version(void) {
+  return ROCD_DOTTED(ROCD_VERSION_MAJOR, ROCD_VERSION_MINOR, ROCD_VERSION_PATCH);
+}
+
+void rocd_string_free(char* text) { delete[] text; }

@@ -1,0 +1,55 @@
+// What every C entry point shares: finding the context, and turning exceptions into statuses.
+#pragma once
+
+#include <cxxabi.h>
+#include <rocm_dispatch/rocm_dispatch.h>
+
+#include <string>
+
+#include "dispatch/context.hpp"
+
+struct rocd_context : rocd::impl::Context {
+  using Context::Context;
+};
+
+namespace rocd::impl {
+
+Context& default_context();
+
+inline Context& resolve(rocd_context* context) {
+  return context != nullptr ? *context : default_context();
+}
+
+/// Records the exception being handled as this thread's last error, and returns its status.
+rocd_status record_exception(const char* function) noexcept;
+
+template <class Body>
+rocd_status guarded(const char* function, Body body) {
+  try {
+    body();
+    return ROCD_OK;
+  } catch (const abi::__forced_unwind&) {
+    throw;  // The thread is being cancelled, and swallowing that aborts the process.
+  } catch (...) {
+    return record_exception(function);
+  }
+}
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) fail(ROCD_INVALID_ARGUMENT, "{} is NULL", name);
+  return *pointer;
+}
+
+/// Stores what `produce` returns in `*json`, for rocd_string_free to release.
+template <class Produce>
+rocd_status guarded_text(const char* function, char** json, Produce produce) {
+  return guarded(function, [&] {
+    required(json, "json") = nullptr;
+    const std::string result = produce();
+    *json = new char[result.size() + 1];
+    std::copy_n(result.c_str(), result.size() + 1, *json);
+  });
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,48 @@
+#include "api/boundary.hpp"
+#include "dispatch/report.hpp"
+#include "ops/sized_struct.hpp"
+
+using namespace rocd::impl;
+
+rocd_status rocd_context_create(const rocd_context_options* options, rocd_context** context) {
+  return guarded(__func__, [&] {
+    required(context, "context") = nullptr;
+    const rocd_context_options given =
+        options != nullptr ? check_struct(options, "options") : rocd_context_options{};
+    check_bits(given.flags, ROCD_CONTEXT_IGNORE_ENVIRONMENT, "options.flags");
+    *context = new rocd_context(given);
+  });
+}
+
+void rocd_context_destroy(rocd_context* context) { delete context; }
+
+rocd_status rocd_set_log_callback(rocd_context* context, rocd_log_fn log, void* user) {
+  return guarded(__func__, [&] { resolve(context).log.set_callback(log, user); });
+}
+
+rocd_status rocd_set_parallel_for(rocd_context* context, rocd_parallel_for_fn parallel_for,
+                                  void* user, int32_t threads) {
+  return guarded(__func__, [&] {
+    if (parallel_for != nullptr && (threads < 1 || threads > kMaxThreads)) {
+      fail(ROCD_INVALID_ARGUMENT, "threads is {}; it must be from 1 to {}", threads, kMaxThreads);
+    }
+    resolve(context).lend_threads({parallel_for, user, threads});
+  });
+}
+
+rocd_status rocd_release_scratch(rocd_context* context) {
+  return guarded(__func__, [&] { resolve(context).release_scratch(); });
+}
+
+rocd_status rocd_describe(rocd_context* context, uint32_t flags, char** json) {
+  return guarded_text(__func__, json, [&] {
+    check_bits(flags, ROCD_DESCRIBE_SMI, "flags");
+    return describe_machine(resolve(context), (flags & ROCD_DESCRIBE_SMI) != 0);
+  });
+}
+
+rocd_status rocd_check(rocd_context* context, const rocd_device* device, const char* provider,
+                       char** json) {
+  return guarded_text(__func__, json,
+                      [&] { return check_providers(resolve(context), device, provider); });
+}

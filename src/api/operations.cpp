@@ -1,0 +1,68 @@
+#include "api/boundary.hpp"
+#include "dispatch/dispatcher.hpp"
+#include "dispatch/report.hpp"
+#include "ops/sized_struct.hpp"
+
+using namespace rocd::impl;
+
+namespace {
+
+constinit thread_local const char* last_provider = "";
+
+rocd_status run(const char* function, rocd_context* context, rocd_op op, const void* args,
+                void* stream) {
+  const char* provider = "";
+  const rocd_status status = guarded(function, [&] {
+    provider = run_call(resolve(context), Call(op, args, Purpose::kRun), stream).provider;
+  });
+  last_provider = provider;
+  return status;
+}
+
+}  // namespace
+
+const char* rocd_last_provider(void) { return last_provider; }
+
+rocd_status rocd_attention_forward(rocd_context* context, const rocd_attention_args* args,
+                                   void* stream) {
+  return run(__func__, context, ROCD_OP_ATTENTION_FORWARD, args, stream);
+}
+
+rocd_status rocd_attention_backward(rocd_context* context, const rocd_attention_backward_args* args,
+                                    void* stream) {
+  return run(__func__, context, ROCD_OP_ATTENTION_BACKWARD, args, stream);
+}
+
+rocd_status rocd_gemm(rocd_context* context, const rocd_gemm_args* args, void* stream) {
+  return run(__func__, context, ROCD_OP_GEMM, args, stream);
+}
+
+rocd_status rocd_quantize_4bit(rocd_context* context, const rocd_quantize_4bit_args* args,
+                               void* stream) {
+  return run(__func__, context, ROCD_OP_QUANTIZE_4BIT, args, stream);
+}
+
+rocd_status rocd_dequantize_4bit(rocd_context* context, const rocd_dequantize_4bit_args* args,
+                                 void* stream) {
+  return run(__func__, context, ROCD_OP_DEQUANTIZE_4BIT, args, stream);
+}
+
+rocd_status rocd_matmul_4bit(rocd_context* context, const rocd_matmul_4bit_args* args,
+                             void* stream) {
+  return run(__func__, context, ROCD_OP_MATMUL_4BIT, args, stream);
+}
+
+rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
+                         rocd_plan* plan) {
+  return guarded(__func__, [&] {
+    if (plan != nullptr) check_output_struct(plan, "plan");
+    const Served served = prepare_call(resolve(context), Call(op, args, Purpose::kPlan), stream);
+    if (plan != nullptr) *plan = {plan->struct_size, 0, served.provider, served.workspace_bytes};
+  });
+}
+
+rocd_status rocd_explain(rocd_context* context, rocd_op op, const void* args, char** json) {
+  return guarded_text(__func__, json, [&] {
+    return explain_call(resolve(context), Call(op, args, Purpose::kPlan));
+  });
+}

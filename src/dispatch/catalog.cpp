@@ -1,0 +1,73 @@
+#include "dispatch/catalog.hpp"
+
+#include <algorithm>
+
+#include "dispatch/setup_lock.hpp"
+
+namespace rocd::impl {
+
+const Route& Catalog::build_route(rocd_op op, rocd_type type) {
+  const SetupLock lock;
+  if (const Route* cached = routes_[op][type].load(std::memory_order_acquire)) return *cached;
+  Route route;
+  for (const Provider* provider : providers()) {
+    const bool for_device = provider->device_type == 0 || provider->device_type == device_.id.type;
+    if (!for_device || (provider->operations & ROCD_BIT(op)) == 0) continue;
+    for (const auto& entry : discover(*provider)) route.all.push_back(entry.get());
+  }
+  std::ranges::sort(route.all, [&](const Entry* a, const Entry* b) {
+    return precedes(a->candidate(), b->candidate(), op, type);
+  });
+  for (Entry* entry : route.all) {
+    const Candidate& candidate = entry->candidate();
+    const bool has_kernel =
+        (candidate.operations & ROCD_BIT(op)) != 0 && (candidate.types & ROCD_BIT(type)) != 0;
+    if (!candidate.rejection && has_kernel) route.viable.push_back(entry);
+  }
+  const Route& stored = route_storage_.emplace_back(std::move(route));
+  routes_[op][type].store(&stored, std::memory_order_release);
+  return stored;
+}
+
+const Catalog::Entries& Catalog::discover(const Provider& provider) {
+  if (const auto found = entries_.find(&provider); found != entries_.end()) return found->second;
+  Candidates candidates = provider.discover(loader_, device_);
+  if (candidates.empty() && provider.name != nullptr) {
+    candidates.push_back(absent_candidate(provider.name, provider.how_to_get));
+  }
+  Entries entries;
+  for (auto& candidate : candidates) {
+    entries.push_back(std::make_unique<Entry>(std::move(candidate)));
+  }
+  log_rejections(entries);
+  return entries_.emplace(&provider, std::move(entries)).first->second;
+}
+
+void Catalog::log_rejections(const Entries& entries) const {
+  for (const auto& entry : entries) {
+    const Candidate& candidate = entry->candidate();
+    if (!candidate.rejection) continue;
+    // A folder of builds for several machines has done its job if one of them fits.
+    const bool override_fits = std::ranges::any_of(entries, [&](const auto& other) {
+      const Candidate& sibling = other->candidate();
+      return sibling.provider == candidate.provider && sibling.file.is_override &&
+             !sibling.rejection;
+    });
+    log_(candidate.file.is_override && !override_fits ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
+         "{}: {} {} is rejected: {}", device_name(device_.id), candidate.provider,
+         candidate.file.path, candidate.rejection->message);
+  }
+}
+
+std::vector<Kernels*> Catalog::loaded() {
+  const SetupLock lock;
+  std::vector<Kernels*> all;
+  for (const auto& [provider, entries] : entries_) {
+    for (const auto& entry : entries) {
+      if (Kernels* kernels = entry->loaded()) all.push_back(kernels);
+    }
+  }
+  return all;
+}
+
+}  // namespace rocd::impl

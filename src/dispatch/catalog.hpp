@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "dispatch/entry.hpp"
+#include "support/log.hpp"
+
+namespace rocd::impl {
+
+/// The candidates for one operation and type, in the order in which they are tried.
+struct Route {
+  std::vector<Entry*> all;
+  std::vector<Entry*> viable;  ///< Those that inspection left standing.
+};
+
+/// One device's candidates, and the decision cache.
+///
+/// What is cached is the order, for each operation and type. Each call still asks the candidates in
+/// turn whether they accept it. That costs a few comparisons, and in return the cache has a fixed
+/// size and no key that could be too coarse for some provider's limit.
+class Catalog {
+ public:
+  Catalog(const Device& device, Loader& loader, const Log& log)
+      : device_(device), loader_(loader), log_(log) {}
+
+  const Route& route(rocd_op op, rocd_type type) {
+    const Route* cached = routes_[op][type].load(std::memory_order_acquire);
+    return cached != nullptr ? *cached : build_route(op, type);
+  }
+
+  /// The libraries loaded so far.
+  std::vector<Kernels*> loaded();
+
+ private:
+  using Entries = std::vector<std::unique_ptr<Entry>>;
+
+  const Route& build_route(rocd_op op, rocd_type type);
+  const Entries& discover(const Provider& provider);
+  void log_rejections(const Entries& entries) const;
+
+  const Device& device_;
+  Loader& loader_;
+  const Log& log_;
+  std::map<const Provider*, Entries> entries_;
+  std::deque<Route> route_storage_;
+  std::atomic<const Route*> routes_[kOpLimit][std::size(kTypes)] = {};
+};
+
+}  // namespace rocd::impl

@@ -1,0 +1,68 @@
+#include "dispatch/context.hpp"
+
+#include "dispatch/setup_lock.hpp"
+#include "platform/thread_pool.hpp"
+
+namespace rocd::impl {
+
+Context::Context(const rocd_context_options& options)
+    : settings(read_settings(options)),
+      rules(settings.provider),
+      log(settings.log_level),
+      loader(settings, log),
+      devices(settings, loader, log) {
+  log.set_callback(options.log, options.log_user);
+}
+
+Context::~Context() {
+  try {
+    release(true);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): a device that has failed keeps its memory.
+  }
+}
+
+Threads Context::threads(const Cpu& cpu) const {
+  if (const Threads* lent = lent_.load(std::memory_order_acquire)) return *lent;
+  return {pool_parallel_for, nullptr,
+          settings.num_threads > 0 ? settings.num_threads : cpu.usable_threads};
+}
+
+void Context::lend_threads(const Threads& threads) {
+  const SetupLock lock;
+  const Threads* lent = nullptr;
+  for (const Threads& earlier : lent_storage_) {
+    const bool same = earlier.parallel_for == threads.parallel_for &&
+                      earlier.user == threads.user && earlier.count == threads.count;
+    if (same) lent = &earlier;
+  }
+  if (lent == nullptr && threads.parallel_for != nullptr) {
+    lent = &lent_storage_.emplace_back(threads);
+  }
+  lent_.store(lent, std::memory_order_release);
+}
+
+void Context::forget_stream(DeviceState& state, const Hip& hip, void* stream) {
+  StreamScratch& scratch = state.streams.get(stream);
+  const std::lock_guard lock(scratch.mutex);
+  for (Kernels* kernels : state.catalog.loaded()) kernels->forget_stream(stream);
+  scratch.retire_if_captured();
+  scratch.release(hip, false);
+}
+
+void Context::release(bool even_if_captured) {
+  host_scratch.release();
+  const DeviceTable::Listing* listing = devices.confirmed_listing_if_any();
+  if (listing == nullptr) return;
+  const Hip& hip = *listing->hip;
+  for (DeviceState* state : listing->gpus) {
+    for (const auto& [stream, scratch] : state->streams.all()) {
+      const std::lock_guard lock(scratch->mutex);
+      // The host may have destroyed the stream, so wait for the whole device.
+      const CurrentDevice current(hip, state->device.id.id);
+      hip.check(hip.hipDeviceSynchronize(), "wait for the device");
+      scratch->release(hip, even_if_captured);
+    }
+  }
+}
+
+}  // namespace rocd::impl

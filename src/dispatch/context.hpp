@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+
+#include "dispatch/device_table.hpp"
+#include "dispatch/provider_rules.hpp"
+#include "dispatch/scratch.hpp"
+#include "loader/loader.hpp"
+#include "support/log.hpp"
+#include "support/settings.hpp"
+
+namespace rocd::impl {
+
+/// Who runs CPU work.
+struct Threads {
+  rocd_parallel_for_fn parallel_for;
+  void* user;
+  int32_t count;
+};
+
+class Context {
+ public:
+  explicit Context(const rocd_context_options& options);
+  ~Context();
+
+  const Settings settings;
+  const ProviderRules rules;
+  Log log;
+  Loader loader;
+  DeviceTable devices;
+  HostScratch host_scratch;
+
+  [[nodiscard]] Threads threads(const Cpu& cpu) const;
+
+  /// A null function returns to the library's own pool.
+  void lend_threads(const Threads& threads);
+
+  void release_scratch() { release(false); }
+
+  /// Drops what is kept for an idle stream of the current device.
+  static void forget_stream(DeviceState& state, const Hip& hip, void* stream);
+
+ private:
+  void release(bool even_if_captured);
+
+  std::deque<Threads> lent_storage_;  // A running call may still be reading an earlier one.
+  std::atomic<const Threads*> lent_ = nullptr;
+};
+
+}  // namespace rocd::impl

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "dispatch/catalog.hpp"
+#include "dispatch/scratch.hpp"
+
+namespace rocd::impl {
+
+/// Everything that a context keeps for one device.
+struct DeviceState {
+  DeviceState(Device described, Loader& loader, const Log& log)
+      : device(std::move(described)), catalog(device, loader, log) {}
+
+  const Device device;
+  Catalog catalog;
+  StreamTable streams;
+};
+
+/// The devices, first as sysfs predicts them and then, once it is up, as HIP numbers them.
+class DeviceTable {
+ public:
+  struct Listing {
+    std::vector<DeviceState*> gpus;
+    DeviceState* cpu = nullptr;
+    const Hip* hip = nullptr;  ///< Set once HIP has confirmed `gpus`.
+
+    [[nodiscard]] std::vector<DeviceState*> all() const;
+  };
+
+  DeviceTable(const Settings& settings, Loader& loader, const Log& log)
+      : settings_(settings), loader_(loader), log_(log) {}
+
+  /// Does not initialise HIP.
+  const Listing& listing() {
+    const Listing* current = current_.load(std::memory_order_acquire);
+    return current != nullptr ? *current : detect();
+  }
+
+  /// Initialises HIP if need be. Throws ROCD_NO_DEVICE.
+  const Listing& confirmed_listing();
+
+  /// Null if this process has not used HIP through this table.
+  const Listing* confirmed_listing_if_any() const;
+
+  const Machine& machine() {
+    listing();
+    return machine_;
+  }
+
+  /// For explanations. Throws ROCD_NO_DEVICE if there is no such device.
+  DeviceState& find(rocd_device id);
+
+  /// For work: a GPU is confirmed and usable, or this throws ROCD_NO_DEVICE.
+  DeviceState& use(rocd_device id) {
+    return id.type == ROCD_DEVICE_CPU ? *listing().cpu : use_gpu(id);
+  }
+
+  /// Why nothing at all can run on the device.
+  std::optional<Reason> obstacle(const DeviceState& state);
+
+  DeviceState& recommended();
+
+ private:
+  const Listing& detect();
+  const Listing& confirm();
+  const Listing& publish(Listing listing);
+  DeviceState& add_gpu(std::size_t ordinal, const Gpu& gpu);
+  DeviceState& gpu_in(const Listing& listing, rocd_device id) const;
+  DeviceState& use_gpu(rocd_device id);
+
+  const Settings& settings_;
+  Loader& loader_;
+  const Log& log_;
+  Machine machine_;
+  std::mutex confirm_mutex_;
+  // Superseded listings and states are kept, since other threads may still be reading them.
+  std::deque<DeviceState> states_;
+  std::deque<Listing> listings_;
+  std::atomic<const Listing*> current_ = nullptr;
+};
+
+}  // namespace rocd::impl

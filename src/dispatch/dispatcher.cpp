@@ -1,0 +1,211 @@
+#include "dispatch/dispatcher.hpp"
+
+#include <algorithm>
+
+#include "dispatch/known_answer.hpp"
+#include "dispatch/session.hpp"
+#include "dispatch/setup_lock.hpp"
+
+namespace rocd::impl {
+namespace {
+
+std::string title(const Candidate& candidate) {
+  if (candidate.file.path.empty()) return candidate.provider;
+  return text("{} ({})", candidate.provider, candidate.file.path);
+}
+
+/// One call's walk along its route.
+class Dispatch {
+ public:
+  Dispatch(Context& context, const Call& call, void* stream, Purpose purpose)
+      : context_(context),
+        call_(call),
+        purpose_(purpose),
+        request_(request_for(context, call)),
+        state_(context.devices.use(call.device)),
+        route_(state_.catalog.route(call.problem.op, call.problem.type)),
+        session_(context, state_, stream) {}
+
+  Served run() {
+    if (purpose_ == Purpose::kRun) session_.check_pointers(call_);
+    std::exception_ptr unprepared;
+    for (Entry* entry : route_.viable) {
+      try {
+        if (Kernels* kernels = kernels_if_accepted(*entry)) return serve(*entry, *kernels);
+        if (entry->candidate().file.is_override) warn_of_unused_override(*entry);
+      } catch (const Declined& declined) {
+        note_retreat(*entry, declined.reason());
+      } catch (const Error& error) {
+        // rocd_prepare may have passed over this one, and readied a later one.
+        if (error.status() != ROCD_NOT_PREPARED) throw;
+        if (!unprepared) unprepared = std::current_exception();
+      }
+    }
+    if (unprepared) std::rethrow_exception(unprepared);
+    refuse();
+  }
+
+ private:
+  Kernels* kernels_if_accepted(Entry& entry) {
+    Kernels* kernels = entry.ready(call_.problem.op);
+    if (!entry.accepts(request_)) return nullptr;
+    if (kernels != nullptr) return kernels;
+    if (session_.capturing()) {
+      fail(ROCD_NOT_PREPARED,
+           "the stream is capturing, and {} is not loaded yet; call rocd_prepare first",
+           entry.name());
+    }
+    kernels = &admit(context_, state_, entry, call_.problem.op);
+    // A plug-in knows more of its limits once it is loaded.
+    return entry.accepts(request_) ? kernels : nullptr;
+  }
+
+  Served serve(const Entry& entry, Kernels& kernels) {
+    Launch& launch = session_.launch;
+    const rocd_call_options& options = call_.options;
+    const uint64_t bytes = kernels.workspace_bytes(call_.problem, launch);
+    if (purpose_ == Purpose::kPlan) {
+      kernels.prepare(call_.problem, launch);
+      if (options.workspace == nullptr) session_.use_scratch(bytes);
+      return {entry.name(), bytes};
+    }
+
+    if (options.workspace == nullptr) {
+      session_.use_scratch(bytes);
+    } else if (options.workspace_bytes >= bytes) {
+      launch.workspace = options.workspace;
+      launch.workspace_bytes = options.workspace_bytes;
+    } else {
+      fail(ROCD_INVALID_ARGUMENT, "options.workspace_bytes is {}, but {} needs {} for this call",
+           options.workspace_bytes, entry.name(), bytes);
+    }
+    if (context_.log.enabled(ROCD_LOG_TRACE)) {
+      context_.log(ROCD_LOG_TRACE, "{}: {} runs {}", device_name(call_.device), entry.name(),
+                   summary(call_.problem));
+    }
+    kernels.launch(call_.problem, launch);
+    if (call_.dropout != nullptr && call_.problem.op == ROCD_OP_ATTENTION_FORWARD) {
+      call_.dropout->mask_id = entry.candidate().dropout_mask_id;
+    }
+    return {entry.name(), bytes};
+  }
+
+  void warn_of_unused_override(Entry& entry) const {
+    Reason reason;
+    if (!is_permitted(entry.candidate(), request_) || !entry.should_warn(call_.problem.op) ||
+        entry.accepts(request_, Why(reason))) {
+      return;
+    }
+    context_.log(ROCD_LOG_WARN, "{}: {}, from ROCM_DISPATCH_LIB_PATH, declines {}: {}",
+                 device_name(call_.device), title(entry.candidate()), summary(call_.problem),
+                 reason.message);
+  }
+
+  void note_retreat(Entry& entry, const Reason& reason) {
+    context_.log(entry.should_warn(call_.problem.op) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
+                 "{}: {} cannot serve {}: {}", device_name(call_.device), title(entry.candidate()),
+                 op_name(call_.problem.op), sentence(reason));
+    retreats_.emplace_back(&entry, reason);
+  }
+
+  [[noreturn]] void refuse() const {
+    const std::vector<std::string> forced = request_.pinned != nullptr
+                                                ? std::vector<std::string>{request_.pinned}
+                                                : context_.rules.forced(call_.problem.op);
+    for (const std::string& name : forced) require_known_provider(context_, name);
+
+    std::vector<std::string> verdicts;
+    for (const Entry* entry : route_.all) {
+      if (!forced.empty() && !is_permitted(entry->candidate(), request_)) continue;
+      Reason reason;
+      if (entry->accepts(request_, Why(reason))) {
+        const auto retreat = std::ranges::find(retreats_, entry, &Retreat::first);
+        if (retreat != retreats_.end()) reason = retreat->second;
+      }
+      verdicts.push_back(text("{}: {}", title(entry->candidate()), sentence(reason)));
+    }
+    fail(ROCD_UNSUPPORTED, "{} serve {} on {} ({}). {}",
+         forced.empty() ? "no provider can" : "the forced provider " + join(forced) + " cannot",
+         summary(call_.problem), device_name(call_.device), state_.device.arch,
+         verdicts.empty() ? "It has no such operation for this device" : join(verdicts, "; "));
+  }
+
+  using Retreat = std::pair<const Entry*, Reason>;
+
+  Context& context_;
+  const Call& call_;
+  Purpose purpose_;
+  Request request_;
+  DeviceState& state_;
+  const Route& route_;
+  Session session_;
+  std::vector<Retreat> retreats_;
+};
+
+}  // namespace
+
+Request request_for(const Context& context, const Call& call) {
+  const bool repeats_mask = call.dropout != nullptr && call.problem.op != ROCD_OP_ATTENTION_FORWARD;
+  return {call.problem, context.rules, call.options.provider,
+          repeats_mask ? call.dropout->mask_id : 0};
+}
+
+Served run_call(Context& context, const Call& call, void* stream) {
+  return call.has_work ? Dispatch(context, call, stream, Purpose::kRun).run() : Served{};
+}
+
+Served prepare_call(Context& context, const Call& call, void* stream) {
+  return call.has_work ? Dispatch(context, call, stream, Purpose::kPlan).run() : Served{};
+}
+
+Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
+  // A forked child may use the CPU but no GPU, and a GPU library may take seconds to load.
+  std::optional<SetupLock> cpu_lock;
+  std::unique_lock gpu_lock(entry.setup_mutex, std::defer_lock);
+  state.device.gpu ? gpu_lock.lock() : static_cast<void>(cpu_lock.emplace());
+  if (Kernels* kernels = entry.ready(op)) return *kernels;
+  if (const Reason* reason = entry.disabled(op)) throw Declined(*reason);
+
+  const Candidate& candidate = entry.candidate();
+  try {
+    Kernels& kernels = entry.load(context.loader);
+    if (candidate.unproven) {
+      const Hip* hip = state.device.gpu ? context.devices.listing().hip : nullptr;
+      require_known_answers({candidate, kernels, state.device, hip}, op);
+    }
+    context.log(ROCD_LOG_INFO, "{}: {} is ready for {}", device_name(state.device.id),
+                title(candidate), op_name(op));
+    entry.enable(op);
+    return kernels;
+  } catch (const Declined& declined) {
+    // Nothing stands behind the built-in kernels, so the next call tries them again.
+    if (!candidate.builtin) entry.disable(op, declined.reason());
+    throw;
+  }
+}
+
+std::vector<std::string> provider_names(Context& context) {
+  std::vector<std::string> names;
+  for (const Provider* provider : providers()) {
+    if (provider->name != nullptr) names.emplace_back(provider->name);
+  }
+  for (DeviceState* state : context.devices.listing().all()) {
+    // Every plug-in is on every route, and this one inspects the fewest other files.
+    for (const Entry* entry : state->catalog.route(ROCD_OP_ATTENTION_BACKWARD, ROCD_TYPE_F32).all) {
+      names.emplace_back(entry->name());
+    }
+  }
+  std::ranges::sort(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+void require_known_provider(Context& context, std::string_view name) {
+  const std::vector<std::string> known = provider_names(context);
+  const auto matches = [&](const std::string& other) { return same_name(name, other); };
+  if (std::ranges::any_of(known, matches)) return;
+  fail(ROCD_INVALID_ARGUMENT, "there is no provider \"{}\"; the providers are {}", name,
+       join(known));
+}
+
+}  // namespace rocd::impl

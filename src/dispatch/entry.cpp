@@ -1,0 +1,42 @@
+#include "dispatch/entry.hpp"
+
+#include <set>
+
+#include "dispatch/setup_lock.hpp"
+
+namespace rocd::impl {
+namespace {
+
+const char* intern(const std::string& name) {
+  const SetupLock lock;
+  // Never destroyed: other threads may still be calling while the process exits.
+  static auto* const names = new std::set<std::string>();
+  return names->insert(name).first->c_str();
+}
+
+}  // namespace
+
+Entry::Entry(std::unique_ptr<Candidate> candidate)
+    : candidate_(std::move(candidate)), name_(intern(candidate_->provider)) {}
+
+bool Entry::accepts(const Request& request, Why why) const {
+  if (!is_capable(*candidate_, request, why)) return false;
+  if (const Reason* reason = disabled(request.problem.op)) return why.decline(*reason);
+  return is_permitted(*candidate_, request, why);
+}
+
+Kernels& Entry::load(Loader& loader) {
+  if (!kernels_) {
+    kernels_ = candidate_->load(loader);
+    loaded_.store(kernels_.get(), std::memory_order_release);
+  }
+  return *kernels_;
+}
+
+void Entry::disable(rocd_op op, Reason reason) {
+  if (disabled(op) != nullptr) return;
+  uses_[op].reason = std::move(reason);
+  uses_[op].disabled.store(&uses_[op].reason, std::memory_order_release);
+}
+
+}  // namespace rocd::impl

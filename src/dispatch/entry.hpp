@@ -1,0 +1,66 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "dispatch/ranking.hpp"
+#include "providers/provider.hpp"
+
+namespace rocd::impl {
+
+/// A candidate, and what has been learnt about it by using it. Reading takes no lock.
+class Entry {
+ public:
+  explicit Entry(std::unique_ptr<Candidate> candidate);
+
+  [[nodiscard]] const Candidate& candidate() const { return *candidate_; }
+
+  /// The provider's name, valid for the life of the process.
+  [[nodiscard]] const char* name() const { return name_; }
+
+  /// The verdict on one call, from what is known so far.
+  [[nodiscard]] bool accepts(const Request& request, Why why = {}) const;
+
+  /// Null until it is loaded and cleared for `op`.
+  [[nodiscard]] Kernels* ready(rocd_op op) const {
+    return uses_[op].ready.load(std::memory_order_acquire);
+  }
+
+  // The rest is first-use work, for which the caller holds `setup_mutex` or the SetupLock.
+
+  std::mutex setup_mutex;
+
+  /// Loads it if need be. Throws Declined.
+  Kernels& load(Loader& loader);
+  [[nodiscard]] Kernels* loaded() const { return loaded_.load(std::memory_order_acquire); }
+
+  void enable(rocd_op op) { uses_[op].ready.store(loaded(), std::memory_order_release); }
+  void disable(rocd_op op, Reason reason);
+  [[nodiscard]] const Reason* disabled(rocd_op op) const {
+    return uses_[op].disabled.load(std::memory_order_acquire);
+  }
+
+  /// True the first time, so that a repeated call does not repeat a warning.
+  [[nodiscard]] bool should_warn(rocd_op op) {
+    std::atomic<bool>& warned = uses_[op].warned;
+    return !warned.load(std::memory_order_relaxed) && !warned.exchange(true);
+  }
+
+ private:
+  struct Use {
+    std::atomic<Kernels*> ready = nullptr;
+    std::atomic<const Reason*> disabled = nullptr;
+    std::atomic<bool> warned = false;
+    Reason reason;
+  };
+
+  std::unique_ptr<Candidate> candidate_;
+  const char* name_;
+  std::unique_ptr<Kernels> kernels_;
+  std::atomic<Kernels*> loaded_ = nullptr;
+  Use uses_[kOpLimit];
+};
+
+}  // namespace rocd::impl

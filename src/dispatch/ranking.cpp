@@ -1,0 +1,58 @@
+#include "dispatch/ranking.hpp"
+
+namespace rocd::impl {
+
+bool precedes(const Candidate& a, const Candidate& b, rocd_op op, rocd_type type, Why why) {
+  const auto decide = [&](bool first, const char* because) {
+    if (!first) return false;
+    why.decline("outranked", "{} ({}) goes first: {}", a.provider, a.file.path, because);
+    why.fix("To prefer this file, name it alone in ROCM_DISPATCH_LIB_PATH");
+    return true;
+  };
+  if (a.file.is_override != b.file.is_override) {
+    return decide(a.file.is_override, "ROCM_DISPATCH_LIB_PATH leads to it");
+  }
+  if (a.rank(op, type) != b.rank(op, type)) {
+    return decide(a.rank(op, type) > b.rank(op, type), "it ranks higher for this work");
+  }
+  if (a.provider != b.provider) {
+    return decide(a.provider < b.provider, "their ranks are equal, and its name sorts first");
+  }
+  if (a.file.location != b.file.location) {
+    return decide(a.file.location < b.file.location, "it is earlier in the search order");
+  }
+  if (a.version != b.version) return decide(a.version > b.version, "it is newer");
+  if (a.preference != b.preference) {
+    return decide(a.preference > b.preference, "it was built for a closer match to this machine");
+  }
+  return decide(a.file.path < b.file.path, "they are equally good, and its path sorts first");
+}
+
+bool is_permitted(const Candidate& candidate, const Request& request, Why why) {
+  if (request.pinned == nullptr) {
+    return request.rules.permits(candidate.provider, request.problem.op, why);
+  }
+  return same_name(candidate.provider, request.pinned) ||
+         why.decline("not_forced", "the call asks for {}", request.pinned);
+}
+
+bool is_capable(const Candidate& candidate, const Request& request, Why why) {
+  const Problem& problem = request.problem;
+  if (candidate.rejection) return why.decline(*candidate.rejection);
+  if ((candidate.operations & ROCD_BIT(problem.op)) == 0) {
+    return why.decline("operation", "it has no {}", op_name(problem.op));
+  }
+  if ((candidate.types & ROCD_BIT(problem.type)) == 0) {
+    return why.decline("type", "it has no {} in {}", op_name(problem.op), type_name(problem.type));
+  }
+  if (const uint32_t lacking = problem.features & ~candidate.features) {
+    return why.asked() && why.decline("feature", "it does not support {}", feature_names(lacking));
+  }
+  if (request.dropout_mask_id != 0 && request.dropout_mask_id != candidate.dropout_mask_id) {
+    return why.decline("dropout_mask", "it draws dropout mask {:#x}, but forward drew {:#x}",
+                       candidate.dropout_mask_id, request.dropout_mask_id);
+  }
+  return candidate.supports(problem, why);
+}
+
+}  // namespace rocd::impl

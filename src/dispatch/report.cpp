@@ -1,0 +1,263 @@
+#include "dispatch/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "dispatch/dispatcher.hpp"
+#include "dispatch/known_answer.hpp"
+#include "dispatch/known_calls.hpp"
+
+namespace rocd::impl {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// ASCII only, so that a name from a file or device stays text wherever it is shown.
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+Json to_json(const Reason& reason) {
+  return {{"code", reason.code}, {"message", reason.message}, {"fix", reason.fix}};
+}
+
+Json to_json(const std::vector<Reason>& reasons) {
+  Json list = Json::array();
+  for (const Reason& reason : reasons) list.push_back(to_json(reason));
+  return list;
+}
+
+std::string version_text(const Candidate& candidate) {
+  return candidate.version == Version{} ? "" : candidate.version.str();
+}
+
+struct Verdict {
+  const Entry* entry;
+  bool accepted;
+  std::optional<Reason> reason;  ///< Why it was rejected, or why it is not first.
+};
+
+struct Judgement {
+  std::vector<Verdict> verdicts;
+  const Entry* chosen = nullptr;
+};
+
+Judgement judge(Context& context, DeviceState& state, const Request& request) {
+  const Problem& problem = request.problem;
+  const std::optional<Reason> obstacle = context.devices.obstacle(state);
+  Judgement judgement;
+  for (const Entry* entry : state.catalog.route(problem.op, problem.type).all) {
+    Reason reason;
+    const bool accepted =
+        entry->accepts(request, Why(reason)) && (!obstacle || Why(reason).decline(*obstacle));
+    if (accepted && judgement.chosen == nullptr) {
+      judgement.chosen = entry;
+      judgement.verdicts.push_back({entry, true, std::nullopt});
+      continue;
+    }
+    if (accepted) {
+      precedes(judgement.chosen->candidate(), entry->candidate(), problem.op, problem.type,
+               Why(reason));
+    }
+    judgement.verdicts.push_back({entry, accepted, reason});
+  }
+  return judgement;
+}
+
+/// A choice is provisional until the library has been loaded and tested.
+bool is_provisional(const Entry& entry, rocd_op op) {
+  return !entry.candidate().builtin && entry.ready(op) == nullptr;
+}
+
+/// The verdict that best explains why nothing was chosen: that on the last resort.
+Reason reason_for_none(const Judgement& judgement) {
+  const Verdict* best = nullptr;
+  for (const Verdict& verdict : judgement.verdicts) {
+    if (best == nullptr || verdict.entry->candidate().provider.starts_with("builtin")) {
+      best = &verdict;
+    }
+  }
+  return best != nullptr ? *best->reason : Reason{"not_found", "no provider has it", {}};
+}
+
+Problem typical_problem(rocd_op op, rocd_type type, rocd_device device) {
+  const bool backward = op == ROCD_OP_ATTENTION_BACKWARD;
+  Problem problem =
+      known_calls(backward ? ROCD_OP_ATTENTION_FORWARD : op, type).front().sample(device);
+  problem.op = op;
+  return problem;
+}
+
+Json describe_choices(Context& context, DeviceState& state) {
+  Json choices = Json::array();
+  for (const rocd_op op : kOps) {
+    for (const rocd_type type : kTypes) {
+      if (!is_defined(op, type)) continue;
+      const Problem problem = typical_problem(op, type, state.device.id);
+      const Judgement judgement = judge(context, state, {problem, context.rules});
+      const Entry* chosen = judgement.chosen;
+      Json choice = {{"op", op_name(op)},
+                     {"type", type_name(type)},
+                     {"provider", chosen != nullptr ? Json(chosen->name()) : Json()},
+                     {"path", chosen != nullptr ? chosen->candidate().file.path : ""},
+                     {"provisional", chosen != nullptr && is_provisional(*chosen, op)}};
+      if (chosen == nullptr) choice["reason"] = to_json(reason_for_none(judgement));
+      choices.push_back(std::move(choice));
+    }
+  }
+  return choices;
+}
+
+/// `gpu` is the device's description, perhaps improved by ROCm SMI.
+Json describe_device(Context& context, DeviceState& state, const Gpu* gpu) {
+  const Device& device = state.device;
+  Json json = {
+      {"id", device_name(device.id)},
+      {"arch", device.arch},
+      {"physical_arch", gpu != nullptr ? gpu->physical_arch : device.arch},
+      {"target", gpu != nullptr ? gpu->target.str() : device.arch},
+      {"name", gpu != nullptr ? gpu->name : device.cpu.name},
+      {"memory_bytes", gpu != nullptr ? gpu->memory_bytes : device.cpu.memory_bytes},
+      {"compute_units", gpu != nullptr ? gpu->compute_units : context.threads(device.cpu).count},
+      {"wave_size", gpu != nullptr ? gpu->wave_size : 0},
+      {"recommended", &state == &context.devices.recommended()}};
+  if (gpu != nullptr) json["pci_address"] = gpu->pci_address;
+  if (const auto obstacle = context.devices.obstacle(state)) json["unusable"] = to_json(*obstacle);
+  json["choices"] = describe_choices(context, state);
+  return json;
+}
+
+void describe_runtime(Context& context, Json& json) {
+  const HipChoice choice = context.loader.choose_hip();
+  const Hip* hip = context.devices.listing().hip;
+  const std::optional<Version> version = hip != nullptr ? hip->version() : choice.version;
+  json["runtime"] = nullptr;
+  if (choice.file) {
+    json["runtime"] = {{"path", choice.file->path},
+                       {"origin", choice.file->origin},
+                       {"version", version ? version->str() : ""},
+                       {"rocm_version", choice.rocm_version},
+                       {"loaded", choice.already_loaded}};
+  }
+  if (choice.problem) json["runtime_problem"] = to_json(*choice.problem);
+  json["rejected_runtimes"] = Json::array();
+  for (const auto& [path, reason] : choice.rejected) {
+    json["rejected_runtimes"].push_back({{"path", path}, {"reason", to_json(reason)}});
+  }
+}
+
+TestResult check_entry(Context& context, DeviceState& state, Entry& entry, rocd_op op,
+                       rocd_type type) {
+  try {
+    const Hip* hip = state.device.gpu ? context.devices.listing().hip : nullptr;
+    std::optional<CurrentDevice> current;
+    if (hip != nullptr) current.emplace(*hip, state.device.id.id);
+    Kernels& kernels = admit(context, state, entry, op);
+    return run_known_answers({entry.candidate(), kernels, state.device, hip}, op, type);
+  } catch (const Error& error) {
+    return {Outcome::kFailed, error.what()};
+  }
+}
+
+void check_device(Context& context, DeviceState& state, const char* provider, Json& results) {
+  constexpr const char* kOutcomes[] = {"passed", "failed", "declined"};
+  for (const rocd_op op : kOps) {
+    for (const rocd_type type : kTypes) {
+      if (!is_defined(op, type) || op == ROCD_OP_ATTENTION_BACKWARD) continue;
+      const Problem problem{.op = op};
+      for (Entry* entry : state.catalog.route(op, type).viable) {
+        if (!is_permitted(entry->candidate(), {problem, context.rules, provider})) continue;
+        const TestResult result = check_entry(context, state, *entry, op, type);
+        results.push_back({{"device", device_name(state.device.id)},
+                           {"provider", entry->name()},
+                           {"path", entry->candidate().file.path},
+                           {"op", op_name(op)},
+                           {"type", type_name(type)},
+                           {"outcome", kOutcomes[static_cast<int>(result.outcome)]},
+                           {"message", result.message}});
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::string explain_call(Context& context, const Call& call) {
+  const rocd_op op = call.problem.op;
+  DeviceState& state = context.devices.find(call.device);
+  if (call.options.provider != nullptr) require_known_provider(context, call.options.provider);
+  const Judgement judgement = judge(context, state, request_for(context, call));
+  Json json = {{"device", device_name(call.device)},
+               {"arch", state.device.arch},
+               {"op", op_name(op)},
+               {"problem", summary(call.problem)},
+               {"chosen", nullptr},
+               {"candidates", Json::array()}};
+  if (const Entry* chosen = judgement.chosen) {
+    json["chosen"] = {{"provider", chosen->name()},
+                      {"path", chosen->candidate().file.path},
+                      {"version", version_text(chosen->candidate())},
+                      {"provisional", is_provisional(*chosen, op)}};
+  }
+  for (const Verdict& verdict : judgement.verdicts) {
+    const Candidate& candidate = verdict.entry->candidate();
+    json["candidates"].push_back({{"provider", candidate.provider},
+                                  {"path", candidate.file.path},
+                                  {"version", version_text(candidate)},
+                                  {"origin", candidate.file.origin},
+                                  {"accepted", verdict.accepted},
+                                  {"reason", verdict.reason ? to_json(*verdict.reason) : Json()},
+                                  {"notes", to_json(candidate.notes)}});
+  }
+  return dump(json);
+}
+
+std::string describe_machine(Context& context, bool ask_smi) {
+  const DeviceTable::Listing& listing = context.devices.listing();
+  std::vector<Gpu> gpus;
+  gpus.reserve(listing.gpus.size());
+  for (const DeviceState* state : listing.gpus) gpus.push_back(*state->device.gpu);
+  if (ask_smi && !context.devices.machine().gpus.empty()) {
+    if (void* smi = context.loader.load_smi()) add_smi_details(smi, gpus);
+  }
+
+  Json json = {{"version", kLibraryVersion.str()}};
+  describe_runtime(context, json);
+  std::vector<Reason> findings = context.settings.warnings;
+  for (const auto& more : {context.loader.warnings(), context.devices.machine().findings}) {
+    findings.insert(findings.end(), more.begin(), more.end());
+  }
+  json["findings"] = to_json(findings);
+  json["visibility"] = context.devices.machine().visibility_steps;
+  json["devices"] = Json::array();
+  for (std::size_t i = 0; i < gpus.size(); ++i) {
+    json["devices"].push_back(describe_device(context, *listing.gpus[i], &gpus[i]));
+  }
+  json["devices"].push_back(describe_device(context, *listing.cpu, nullptr));
+  json["providers"] = provider_names(context);
+  return dump(json);
+}
+
+std::string check_providers(Context& context, const rocd_device* device, const char* provider) {
+  if (provider != nullptr) require_known_provider(context, provider);
+  Json results = Json::array();
+  if (device != nullptr) {
+    check_device(context, context.devices.use(*device), provider, results);
+    return dump({{"results", results}});
+  }
+  for (const DeviceState* state : context.devices.listing().all()) {
+    try {
+      check_device(context, context.devices.use(state->device.id), provider, results);
+    } catch (const Error& error) {
+      results.push_back({{"device", device_name(state->device.id)},
+                         {"provider", ""},
+                         {"path", ""},
+                         {"op", ""},
+                         {"type", ""},
+                         {"outcome", "failed"},
+                         {"message", error.what()}});
+    }
+  }
+  return dump({{"results", results}});
+}
+
+}  // namespace rocd::impl

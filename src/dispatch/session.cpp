@@ -1,0 +1,57 @@
+#include "dispatch/session.hpp"
+
+namespace rocd::impl {
+
+Session::Session(Context& context, DeviceState& state, void* stream)
+    : host_scratch_(context.host_scratch) {
+  const Threads threads = context.threads(state.device.cpu);
+  launch = {.struct_size = sizeof(Launch),
+            .device = state.device.id,
+            .arch = state.device.arch.c_str(),
+            .stream = state.device.gpu ? stream : nullptr,
+            .parallel_for = threads.parallel_for,
+            .parallel_for_user = threads.user,
+            .threads = threads.count};
+  if (state.device.gpu) enter_gpu(context, state);
+}
+
+void Session::enter_gpu(Context& context, DeviceState& state) {
+  hip_ = context.devices.listing().hip;
+  const int ordinal = launch.device.id;
+  current_device_.emplace(*hip_, ordinal);
+  if (hip_->is_capturing(launch.stream)) launch.flags |= ROCD_LAUNCH_CAPTURING;
+
+  // The null and per-thread streams follow the current device.
+  const bool has_own_device = reinterpret_cast<uintptr_t>(launch.stream) > hip::kPerThreadStream;
+  if (has_own_device && hip_->hipStreamGetDevice != nullptr) {
+    int streams_device = ordinal;
+    hip_->check(hip_->hipStreamGetDevice(launch.stream, &streams_device), "query the stream");
+    if (streams_device != ordinal) {
+      fail(ROCD_INVALID_ARGUMENT, "stream belongs to gpu:{}, but the tensors are on gpu:{}",
+           streams_device, ordinal);
+    }
+  }
+  stream_scratch_ = &state.streams.get(launch.stream);
+  stream_lock_ = std::unique_lock(stream_scratch_->mutex);
+}
+
+void Session::check_pointers(const Call& call) const {
+  if (hip_ == nullptr) return;
+  for (const Operand& operand : call.operands()) {
+    if (operand.count > 0 && hip_->is_unreachable_host_memory(operand.data, launch.device.id)) {
+      fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,
+           device_name(launch.device), static_cast<const void*>(operand.data));
+    }
+  }
+}
+
+void Session::use_scratch(uint64_t bytes) {
+  launch.workspace = nullptr;
+  launch.workspace_bytes = bytes;
+  if (bytes == 0) return;
+  launch.workspace = hip_ == nullptr
+                         ? host_scratch_.reserve(bytes)
+                         : stream_scratch_->reserve(*hip_, launch.stream, bytes, capturing());
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,32 @@
+#include "dispatch/setup_lock.hpp"
+
+#include <pthread.h>
+
+#include <mutex>
+
+namespace rocd::impl {
+namespace {
+
+// Recursion is counted by hand: a recursive mutex knows its owner by a thread id that fork changes.
+constinit std::mutex mutex;
+constinit thread_local int depth = 0;
+
+void acquire() {
+  if (depth++ == 0) mutex.lock();
+}
+
+void release() {
+  if (--depth == 0) mutex.unlock();
+}
+
+}  // namespace
+
+SetupLock::SetupLock() {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, [] { pthread_atfork(acquire, release, release); });
+  acquire();
+}
+
+SetupLock::~SetupLock() { release(); }
+
+}  // namespace rocd::impl

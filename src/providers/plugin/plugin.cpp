@@ -1,0 +1,197 @@
+// Shared objects that use provider.h: the built-in CPU kernels and third-party plug-ins.
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstring>
+#include <filesystem>
+
+#include "providers/provider.hpp"
+#include "support/hash.hpp"
+
+namespace rocd::impl::plugin {
+namespace {
+
+constexpr const char* kSymbol = "rocd_provider_v1";
+constexpr std::string_view kPrefix = "librocm_dispatch_";
+constexpr std::string_view kBuiltinCpu = "builtin-cpu";
+
+Reason to_reason(const rocd_reason& given) {
+  Reason reason{field_text(given.code), field_text(given.message), field_text(given.fix)};
+  if (reason.code.empty()) reason.code = "declined";
+  if (reason.message.empty()) reason.message = "the plug-in gave no reason";
+  return reason;
+}
+
+/// A plug-in need not fill in the reason, and clearing all of it would cost every call.
+struct EmptyReason : rocd_reason {
+  EmptyReason() { code[0] = message[0] = fix[0] = '\0'; }
+};
+
+class PluginKernels final : public Kernels {
+ public:
+  explicit PluginKernels(const rocd_provider& table) : table_(table) {}
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
+    return table_.workspace_bytes != nullptr ? table_.workspace_bytes(&problem, &launch) : 0;
+  }
+
+  void prepare(const Problem& problem, const Launch& launch) override {
+    if (table_.prepare != nullptr) call(table_.prepare, problem, launch);
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    call(table_.launch, problem, launch);
+  }
+
+ private:
+  void call(decltype(rocd_provider::launch) function, const Problem& problem,
+            const Launch& launch) const {
+    EmptyReason reason;
+    const rocd_status status = function(&problem, &launch, &reason);
+    if (status == ROCD_OK) return;
+    if (status == ROCD_UNSUPPORTED) throw Declined(to_reason(reason));
+    const bool keeps_meaning = status == ROCD_OUT_OF_MEMORY || status == ROCD_NOT_PREPARED;
+    fail(keeps_meaning ? status : ROCD_LAUNCH_FAILED, "{} failed with status {}: {}",
+         field_text(table_.manifest.name), status, to_reason(reason).message);
+  }
+
+  const rocd_provider& table_;
+};
+
+class Plugin final : public Candidate {
+ public:
+  explicit Plugin(const Device& device) : device_(device) {}
+
+  bool supports(const Problem& problem, Why why) const override {
+    // Until it is loaded only its manifest can speak, and the dispatcher asks again afterwards.
+    const rocd_provider* table = table_.load(std::memory_order_acquire);
+    if (table == nullptr || table->supports == nullptr) return true;
+    if (!why.asked()) return table->supports(&problem, device_.arch.c_str(), nullptr) != 0;
+    EmptyReason reason;
+    return table->supports(&problem, device_.arch.c_str(), &reason) != 0 ||
+           why.decline(to_reason(reason));
+  }
+
+  std::unique_ptr<Kernels> load(Loader& loader) const override {
+    const auto* table =
+        static_cast<const rocd_provider*>(require_symbol(loader.load(file), kSymbol));
+    if (table->launch == nullptr) {
+      throw Declined({"bad_manifest", text("{}.launch is NULL", kSymbol), {}});
+    }
+    table_.store(table, std::memory_order_release);
+    return std::make_unique<PluginKernels>(*table);
+  }
+
+  int rank(rocd_op, rocd_type) const override { return rank_; }
+
+  /// False if the plug-in is for the other kind of device.
+  bool read_manifest() {
+    const std::optional<std::string> bytes = file.elf->exported_bytes(kSymbol);
+    rocd_provider table{};
+    if (bytes && bytes->size() >= sizeof(table)) std::memcpy(&table, bytes->data(), sizeof(table));
+    rejection = manifest_fault(table);
+    if (rejection) return true;
+
+    const rocd_manifest& manifest = table.manifest;
+    provider = field_text(manifest.name);
+    version = Version::parse(field_text(manifest.version)).value_or(Version{});
+    rank_ = manifest.rank;
+    operations = manifest.operations;
+    types = manifest.types;
+    features = manifest.features;
+    builtin = provider == kBuiltinCpu;
+    if ((features & ROCD_FEATURE_DROPOUT) != 0) {
+      dropout_mask_id = stable_hash(provider + " " + version.str());
+    }
+    if (manifest.device_type != device_.id.type) return false;
+
+    std::vector<std::string> archs = split(lower_case(field_text(manifest.archs)), ' ');
+    std::erase(archs, "");
+    if (!archs.empty()) rejection = device_.gpu ? match_gpu(archs) : match_cpu(archs);
+    return true;
+  }
+
+ private:
+  std::optional<Reason> manifest_fault(const rocd_provider& table) const {
+    if (!file.elf->exports(kSymbol)) {
+      return Reason{"missing_symbol", text("it does not export {}", kSymbol),
+                    "Define it as provider.h shows"};
+    }
+    if (table.struct_size < sizeof(table)) {
+      return Reason{"bad_manifest",
+                    text("{}.struct_size is {} in the file; it must be at least {}", kSymbol,
+                         table.struct_size, sizeof(table)),
+                    "Initialise the whole struct with constants"};
+    }
+    const std::string name = field_text(table.manifest.name);
+    if (name.empty() || name[0] == '-' ||
+        name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") != std::string::npos) {
+      return Reason{"bad_manifest", text("its name is \"{}\"", name),
+                    "Use lower-case letters, digits, '-' and '_'"};
+    }
+    const int32_t type = table.manifest.device_type;
+    if (type != ROCD_DEVICE_CPU && type != ROCD_DEVICE_ROCM) {
+      return Reason{"bad_manifest", text("its device_type is {}", type),
+                    "Use ROCD_DEVICE_CPU or ROCD_DEVICE_ROCM"};
+    }
+    return std::nullopt;
+  }
+
+  std::optional<Reason> match_gpu(const std::vector<std::string>& archs) const {
+    GpuCode code;
+    for (const std::string& arch : archs) {
+      const std::optional<TargetId> target = TargetId::parse(arch);
+      if (!target) return Reason{"bad_manifest", text("\"{}\" is not a target id", arch), {}};
+      code.targets.push_back(*target);
+    }
+    return missing_gpu_code(code, *device_.gpu);
+  }
+
+  std::optional<Reason> match_cpu(const std::vector<std::string>& archs) {
+    const std::vector<std::string>& levels = device_.cpu.levels;
+    const auto best = std::ranges::find_first_of(levels, archs);
+    preference = static_cast<int>(levels.end() - best);
+    if (best != levels.end()) return std::nullopt;
+    return Reason{"cpu_level", text("it needs {}; this CPU is {}", join(archs), device_.arch), {}};
+  }
+
+  const Device& device_;
+  int rank_ = 0;
+  mutable std::atomic<const rocd_provider*> table_ = nullptr;
+};
+
+bool has_plugin_name(std::string_view name) {
+  return name.starts_with(kPrefix) && name.ends_with(".so");
+}
+
+/// What to call a file whose manifest cannot be read.
+std::string name_from_path(const std::string& path) {
+  const std::string stem = std::filesystem::path(path).stem().string();
+  return stem.starts_with(kPrefix) ? stem.substr(kPrefix.size()) : stem;
+}
+
+Candidates discover(Loader& loader, const Device& device) {
+  Candidates candidates;
+  const auto has_manifest = [](const ElfFile& elf) { return elf.exports(kSymbol); };
+  for (const FoundFile& file : loader.find({has_plugin_name, has_manifest})) {
+    auto plugin = std::make_unique<Plugin>(device);
+    if (adopt_file(*plugin, name_from_path(file.path).c_str(), file) && !plugin->read_manifest()) {
+      continue;
+    }
+    check_loadable(*plugin, loader);
+    candidates.push_back(std::move(plugin));
+  }
+  const auto is_builtin = [](const auto& candidate) { return candidate->builtin; };
+  if (!device.gpu && std::ranges::none_of(candidates, is_builtin)) {
+    candidates.push_back(absent_candidate(
+        kBuiltinCpu, "Keep the rocm_dispatch folder of kernels beside librocm_dispatch.so"));
+  }
+  return candidates;
+}
+
+}  // namespace
+
+extern const Provider kProvider{
+    .name = nullptr, .device_type = 0, .operations = ~0U, .discover = discover};
+
+}  // namespace rocd::impl::plugin
