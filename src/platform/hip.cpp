@@ -24,12 +24,15 @@ class Properties {
     const std::string arch = string_at(layout_.arch);
     // A feature that is newer than this library must not cost the processor.
     const std::string processor = arch.substr(0, arch.find(':'));
+    const int wave_size = at<int>(layout_.wave_size);
+    // On RDNA, HIP counts workgroup processors, each of two compute units.
+    const int compute_units = at<int>(layout_.multiprocessors) * (wave_size == 32 ? 2 : 1);
     return {.target = TargetId::parse(arch).value_or(TargetId{.processor = processor}),
             .physical_arch = processor,
             .name = string_at(0),
             .memory_bytes = at<std::size_t>(layout_.memory),
-            .wave_size = at<int>(layout_.wave_size),
-            .compute_units = at<int>(layout_.multiprocessors),
+            .wave_size = wave_size,
+            .compute_units = compute_units,
             .integrated = at<int>(layout_.integrated) != 0};
   }
 

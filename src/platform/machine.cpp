@@ -54,8 +54,8 @@ Gpu apply_override(const KfdGpu& node, Machine& machine) {
                     text("{}  # or, for this GPU alone: export HSA_OVERRIDE_GFX_VERSION_{}={}",
                          unset, node.node, node.hardware.str())};
   } else if (find_arch(gpu.target.processor) == nullptr) {
-    add_finding(machine,
-                {"override_unknown_arch", effect + ", which is no known processor", unset});
+    add_finding(machine, {"override_unknown_arch",
+                          effect + ", an unknown processor that the runtime may skip", unset});
   }
   return gpu;
 }

@@ -76,8 +76,7 @@ std::vector<std::string> directory_entries(const std::string& path) {
 
 int try_device_node(const std::string& path) {
   struct stat status = {};
-  const bool plain =
-      path.rfind("/dev/", 0) != 0 && stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
+  const bool plain = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
   if (!plain) return Descriptor(path, O_RDWR).error();
   const SmallFile file = read_small_file(path);
   if (file.content == "EACCES") return EACCES;
