@@ -1,0 +1,154 @@
+#include "providers/blas_common/gpu_gemm.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <thread>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "providers/blas_common/hip_guards.hpp"
+
+namespace rocd::impl::blas {
+namespace {
+
+/// A host that never repeats a shape must not grow the record without end. Prepared shapes are
+/// always kept.
+constexpr std::size_t kMaxRememberedShapes = 4096;
+
+/// Which of a vendor's kernels a call needs. Some have variants for special scalars.
+using Variant = std::tuple<Shape, bool, bool, bool, bool>;
+
+Variant variant_of(const GemmCall& call) {
+  const Gemm& gemm = call.gemm;
+  return {shape_of(gemm), call.deterministic, gemm.alpha == 1, gemm.beta == 0, gemm.beta == 1};
+}
+
+struct StreamState {
+  std::unique_ptr<Session> session;
+  std::set<Variant> warm;  ///< Run before, so the vendor has loaded and allocated what they need.
+  bool captured = false;   ///< A graph may refer to the session's device memory.
+};
+
+class GemmKernels final : public Kernels {
+ public:
+  GemmKernels(const Hip& hip, const char* vendor, OpenSession open)
+      : hip_(hip), vendor_(vendor), open_(std::move(open)) {}
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
+    const GemmCall call = describe(problem, launch);
+    return enter(call, launch).session->workspace_bytes(call.gemm);
+  }
+
+  /// No vendor loads a kernel on request, so this runs the product on memory of its own.
+  void prepare(const Problem& problem, const Launch& launch) override {
+    GemmCall call = describe(problem, launch);
+    StreamState& state = enter(call, launch);
+    if (state.warm.contains(variant_of(call))) return;
+
+    Gemm& gemm = call.gemm;
+    const auto bytes = [&](const Matrix& matrix) {
+      return static_cast<uint64_t>(matrix.span(gemm.batch) * type_bytes(gemm.type));
+    };
+    constexpr const char* kPurpose = "a trial product";
+    const DeviceBuffer inputs(hip_, std::max({bytes(gemm.a), bytes(gemm.b), bytes(gemm.c)}),
+                              kPurpose);
+    const DeviceBuffer output(hip_, bytes(gemm.out), kPurpose);
+    const DeviceBuffer workspace(hip_, state.session->workspace_bytes(gemm), kPurpose);
+    gemm.a.data = gemm.b.data = inputs.data();
+    gemm.out.data = output.data();
+    gemm.c.data = gemm.separate_c ? inputs.data() : output.data();
+    gemm.calls = 1;
+    call.workspace = workspace.data();
+    state.session->run(call);
+    hip_.check(hip_.hipStreamSynchronize(launch.stream), "waiting for a trial product");
+    state.warm.insert(variant_of(call));
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    const GemmCall whole = describe(problem, launch);
+    StreamState& state = enter(whole, launch);
+    for (int64_t index = 0; index < whole.gemm.calls; ++index) {
+      try {
+        state.session->run({whole.gemm.call(index), whole.deterministic, whole.workspace});
+      } catch (const Declined& declined) {
+        if (index == 0) throw;
+        fail(ROCD_LAUNCH_FAILED, "after {} of {} batches: {}", index, whole.gemm.calls,
+             declined.reason().message);
+      }
+    }
+    if (state.warm.size() < kMaxRememberedShapes) state.warm.insert(variant_of(whole));
+  }
+
+  void forget_stream(void* stream) override {
+    const std::scoped_lock lock(mutex_);
+    auto entry = streams_.lower_bound({stream, {}});
+    while (entry != streams_.end() && entry->first.first == stream) {
+      // The stream may live on, and be captured again with no further prepare.
+      entry = entry->second.captured ? std::next(entry) : streams_.erase(entry);
+    }
+  }
+
+ private:
+  static GemmCall describe(const Problem& problem, const Launch& launch) {
+    return {to_column_major(problem, kInt32Limit).value(),
+            (problem.features & ROCD_FEATURE_DETERMINISTIC) != 0, launch.workspace};
+  }
+
+  StreamState& state_of(void* stream) {
+    // This one handle names a different stream in each thread.
+    const bool per_thread = reinterpret_cast<uintptr_t>(stream) == hip::kPerThreadStream;
+    const std::scoped_lock lock(mutex_);
+    return streams_[{stream, per_thread ? std::this_thread::get_id() : std::thread::id()}];
+  }
+
+  StreamState& enter(const GemmCall& call, const Launch& launch) {
+    decline_if_error_pending(hip_, vendor_);
+    StreamState& state = state_of(launch.stream);
+    if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) {
+      if (!state.warm.contains(variant_of(call))) {
+        fail(ROCD_NOT_PREPARED,
+             "the stream is capturing, and {} has not yet run this shape on it; call rocd_prepare "
+             "before the capture",
+             vendor_);
+      }
+      state.captured = true;
+    }
+    if (!state.session) state.session = open_(launch);
+    return state;
+  }
+
+  const Hip& hip_;
+  const char* vendor_;
+  OpenSession open_;
+  std::mutex mutex_;
+  std::map<std::pair<void*, std::thread::id>, StreamState> streams_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> make_gemm_kernels(const Hip& hip, const char* vendor, OpenSession open) {
+  return std::make_unique<GemmKernels>(hip, vendor, std::move(open));
+}
+
+Shape shape_of(const Gemm& g) {
+  return {g.type,
+          g.m,
+          g.n,
+          g.k,
+          g.batch,
+          g.a.transpose,
+          g.a.ld,
+          g.a.batch_stride,
+          g.b.transpose,
+          g.b.ld,
+          g.b.batch_stride,
+          g.c.ld,
+          g.c.batch_stride,
+          g.out.ld,
+          g.out.batch_stride};
+}
+
+}  // namespace rocd::impl::blas

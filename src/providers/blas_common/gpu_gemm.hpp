@@ -1,0 +1,48 @@
+// What MAGMA, rocBLAS and hipBLASLt have in common once loaded: a handle for each stream, and
+// kernels that load when a shape is first used.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "providers/blas_common/column_major.hpp"
+#include "providers/provider.hpp"
+
+namespace rocd::impl::blas {
+
+struct GemmCall {
+  Gemm gemm;  ///< With `calls` 1.
+  bool deterministic = false;
+  void* workspace = nullptr;
+};
+
+/// A vendor's handle, bound to one stream and used by one thread at a time.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  virtual uint64_t workspace_bytes(const Gemm&) { return 0; }
+
+  /// Throws Declined only if it has queued nothing.
+  virtual void run(const GemmCall& call) = 0;
+};
+
+using OpenSession = std::function<std::unique_ptr<Session>(const Launch&)>;
+
+std::unique_ptr<Kernels> make_gemm_kernels(const Hip& hip, const char* vendor, OpenSession open);
+
+/// Everything but the pointers and scalars: what a vendor chooses its kernel by.
+using Shape = std::array<int64_t, 15>;
+Shape shape_of(const Gemm& gemm);
+
+/// A GPU GEMM library whose sizes are 32-bit.
+class GemmCandidate : public Candidate {
+ public:
+  [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
+    return to_column_major(problem, kInt32Limit, why).has_value();
+  }
+};
+
+}  // namespace rocd::impl::blas

@@ -1,0 +1,40 @@
+// Precautions for vendor libraries, which share the thread's HIP error with the host.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "platform/hip.hpp"
+
+namespace rocd::impl::blas {
+
+/// Throws Declined, and leaves the error in place. A vendor may clear it, take it for its own, or
+/// exit on seeing it; and while it is there, a launch that fails cannot be told from one that
+/// works.
+void decline_if_error_pending(const Hip& hip, std::string_view vendor);
+
+/// Throws ROCD_LAUNCH_FAILED if the vendor's calls left a HIP error, which it clears.
+void check_launch(const Hip& hip, std::string_view vendor);
+
+/// Device memory for the length of a scope.
+class DeviceBuffer {
+ public:
+  /// Throws Declined, naming `purpose`, if there is no room.
+  DeviceBuffer(const Hip& hip, uint64_t bytes, std::string_view purpose);
+  ~DeviceBuffer();
+  DeviceBuffer(const DeviceBuffer&) = delete;
+  DeviceBuffer& operator=(const DeviceBuffer&) = delete;
+
+  [[nodiscard]] void* data() const { return data_; }
+
+ private:
+  const Hip& hip_;
+  void* data_ = nullptr;
+};
+
+/// Tries an allocation that the vendor is about to make, and would abort or exit on if it failed.
+inline void require_room(const Hip& hip, uint64_t bytes, std::string_view purpose) {
+  const DeviceBuffer trial(hip, bytes, purpose);
+}
+
+}  // namespace rocd::impl::blas

@@ -1,0 +1,49 @@
+#include "providers/blas_common/library_file.hpp"
+
+#include <filesystem>
+#include <optional>
+#include <system_error>
+
+namespace rocd::impl::blas {
+namespace {
+
+std::optional<Version> version_after_so(std::string_view name) {
+  constexpr std::string_view kMarker = ".so.";
+  const std::size_t at = name.rfind(kMarker);
+  if (at == std::string_view::npos) return std::nullopt;
+  return Version::parse(name.substr(at + kMarker.size()));
+}
+
+}  // namespace
+
+bool is_library_name(std::string_view file_name, std::string_view stem) {
+  if (!file_name.starts_with(stem)) return false;
+  const std::string_view rest = file_name.substr(stem.size());
+  return (rest.starts_with('.') || rest.starts_with('-')) &&
+         (rest.ends_with(".so") || version_after_so(rest).has_value());
+}
+
+Wanted library_named(const char* stem, const char* symbol) {
+  return {[stem](std::string_view name) { return is_library_name(name, stem); },
+          [symbol](const ElfFile& elf) { return elf.exports(symbol); }};
+}
+
+Version library_version(const FoundFile& file) {
+  std::error_code ignored;
+  const auto named =
+      version_after_so(std::filesystem::canonical(file.path, ignored).filename().string());
+  const auto declared = version_after_so(file.elf->soname());
+  if (named && (!declared || declared->major == named->major)) return *named;
+  return declared.value_or(Version{});
+}
+
+void require_exports(Candidate& candidate, std::initializer_list<std::string_view> symbols) {
+  for (const std::string_view symbol : symbols) {
+    if (candidate.rejection || candidate.file.elf->exports(symbol)) continue;
+    candidate.rejection =
+        Reason{"missing_symbol", text("it does not export {}", symbol),
+               text("Install a complete build of a supported {} release", candidate.provider)};
+  }
+}
+
+}  // namespace rocd::impl::blas

@@ -1,0 +1,193 @@
+#include <map>
+#include <memory>
+
+#include "providers/blas_common/gpu_gemm.hpp"
+#include "providers/blas_common/hip_guards.hpp"
+#include "providers/blas_common/library_file.hpp"
+#include "providers/blas_common/tensile_data.hpp"
+#include "providers/hipblaslt/api.hpp"
+
+namespace rocd::impl::hipblaslt {
+namespace {
+
+constexpr int kNewestKnownSoname = 1;
+constexpr int kOldestHipMajor = 6;
+constexpr uint64_t kWorkspaceLimit = uint64_t{32} << 20;
+constexpr std::size_t kMaxPlans = 1024;
+
+/// More than hipblasLtCreate allocates. It exits if that fails.
+constexpr uint64_t kHandleBytes = uint64_t{32} << 20;
+
+using Object = std::unique_ptr<void, Api::Destroy*>;
+
+/// The descriptors and the chosen kernel for one shape.
+struct Plan {
+  Object descriptor, a, b, c, out;
+  /// Only the first is asked for; the rest is room, should a release's struct be larger.
+  HeuristicResult results[4] = {};
+};
+
+class Handle final : public blas::Session {
+ public:
+  Handle(const Hip& hip, const Api& api, void* stream)
+      : hip_(hip), api_(api), stream_(stream), handle_(nullptr, api.hipblasLtDestroy) {
+    blas::require_room(hip_, kHandleBytes, "a hipBLASLt handle");
+    handle_ = create("a handle", api_.hipblasLtDestroy, api_.hipblasLtCreate);
+  }
+
+  uint64_t workspace_bytes(const blas::Gemm& gemm) override {
+    return plan_for(gemm).results[0].workspace_bytes;
+  }
+
+  void run(const blas::GemmCall& call) override {
+    const blas::Gemm& g = call.gemm;
+    const Plan& plan = plan_for(g);
+    const auto alpha = static_cast<float>(g.alpha);
+    const auto beta = static_cast<float>(g.beta);
+    const int status = api_.hipblasLtMatmul(
+        handle_.get(), plan.descriptor.get(), &alpha, g.a.data, plan.a.get(), g.b.data,
+        plan.b.get(), &beta, g.c.data, plan.c.get(), g.out.data, plan.out.get(),
+        plan.results[0].algorithm, call.workspace, plan.results[0].workspace_bytes, stream_);
+    // Looking for a kernel in each module in turn leaves errors behind that are not the host's.
+    hip_.hipGetLastError();
+    if (status != 0) fail(ROCD_LAUNCH_FAILED, "hipblasLtMatmul returned status {}", status);
+  }
+
+ private:
+  void require(int status, const char* what) const {
+    if (status == 0) return;
+    hip_.hipGetLastError();
+    throw Declined({"vendor_error", text("hipBLASLt returned status {} for {}", status, what), {}});
+  }
+
+  template <class Create, class... Args>
+  Object create(const char* what, Api::Destroy* destroy, Create* function, Args... args) const {
+    void* object = nullptr;
+    require(function(&object, args...), what);
+    return {object, destroy};
+  }
+
+  template <class Value>
+  void set(Api::SetAttribute* function, const Object& object, int attribute, Value value) const {
+    require(function(object.get(), attribute, &value, sizeof value), "an attribute");
+  }
+
+  [[nodiscard]] Object layout(const blas::Gemm& gemm, const blas::Matrix& matrix) const {
+    Object object =
+        create("a layout", api_.hipblasLtMatrixLayoutDestroy, api_.hipblasLtMatrixLayoutCreate,
+               gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16, matrix.rows, matrix.columns, matrix.ld);
+    if (gemm.batch > 1) {
+      auto* setter = api_.hipblasLtMatrixLayoutSetAttribute;
+      set(setter, object, kLayoutBatchCount, static_cast<int32_t>(gemm.batch));
+      set(setter, object, kLayoutBatchStride, matrix.batch_stride);
+    }
+    return object;
+  }
+
+  [[nodiscard]] Plan make_plan(const blas::Gemm& gemm) const {
+    Plan plan{create("a descriptor", api_.hipblasLtMatmulDescDestroy,
+                     api_.hipblasLtMatmulDescCreate, kComputeF32, kF32),
+              layout(gemm, gemm.a), layout(gemm, gemm.b), layout(gemm, gemm.c),
+              layout(gemm, gemm.out)};
+    auto* setter = api_.hipblasLtMatmulDescSetAttribute;
+    set(setter, plan.descriptor, kDescriptorTransposeA, int32_t{gemm.a.transpose});
+    set(setter, plan.descriptor, kDescriptorTransposeB, int32_t{gemm.b.transpose});
+    const Object preference = create("a preference", api_.hipblasLtMatmulPreferenceDestroy,
+                                     api_.hipblasLtMatmulPreferenceCreate);
+    set(api_.hipblasLtMatmulPreferenceSetAttribute, preference, kPreferenceWorkspace,
+        kWorkspaceLimit);
+
+    int found = 0;
+    require(api_.hipblasLtMatmulAlgoGetHeuristic(handle_.get(), plan.descriptor.get(), plan.a.get(),
+                                                 plan.b.get(), plan.c.get(), plan.out.get(),
+                                                 preference.get(), 1, plan.results, &found),
+            "the choice of a kernel");
+    hip_.hipGetLastError();
+    if (found == 0) {
+      throw Declined({"no_algorithm",
+                      text("hipBLASLt has no {} kernel for column-major {} x {} x {}",
+                           type_name(gemm.type), gemm.m, gemm.n, gemm.k),
+                      {}});
+    }
+    return plan;
+  }
+
+  const Plan& plan_for(const blas::Gemm& gemm) {
+    const blas::Shape shape = blas::shape_of(gemm);
+    if (const auto known = plans_.find(shape); known != plans_.end()) return known->second;
+    // Planning a shape for the second time loads nothing, so it is safe during capture.
+    if (plans_.size() == kMaxPlans) plans_.clear();
+    return plans_.emplace(shape, make_plan(gemm)).first->second;
+  }
+
+  const Hip& hip_;
+  Api api_;
+  void* stream_;
+  Object handle_;
+  std::map<blas::Shape, Plan> plans_;
+};
+
+class HipblasltCandidate final : public blas::GemmCandidate {
+ public:
+  [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
+    const Hip& hip = loader.hip();
+    if (auto reason = too_old(hip.version())) throw Declined(*reason);
+    void* library = loader.load(file);
+    Api api{};
+    ROCD_BIND(library, api, hipblasLtCreate);
+    ROCD_BIND(library, api, hipblasLtDestroy);
+    ROCD_BIND(library, api, hipblasLtMatrixLayoutCreate);
+    ROCD_BIND(library, api, hipblasLtMatrixLayoutDestroy);
+    ROCD_BIND(library, api, hipblasLtMatrixLayoutSetAttribute);
+    ROCD_BIND(library, api, hipblasLtMatmulDescCreate);
+    ROCD_BIND(library, api, hipblasLtMatmulDescDestroy);
+    ROCD_BIND(library, api, hipblasLtMatmulDescSetAttribute);
+    ROCD_BIND(library, api, hipblasLtMatmulPreferenceCreate);
+    ROCD_BIND(library, api, hipblasLtMatmulPreferenceDestroy);
+    ROCD_BIND(library, api, hipblasLtMatmulPreferenceSetAttribute);
+    ROCD_BIND(library, api, hipblasLtMatmulAlgoGetHeuristic);
+    ROCD_BIND(library, api, hipblasLtMatmul);
+    return blas::make_gemm_kernels(hip, "hipBLASLt", [&hip, api](const Launch& launch) {
+      return std::make_unique<Handle>(hip, api, launch.stream);
+    });
+  }
+
+  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR + 10; }
+
+  /// ROCm 5's hipBLASLt has the same SONAME and symbols as ROCm 6's, with other enums and structs.
+  static std::optional<Reason> too_old(const Version& hip) {
+    if (hip.major >= kOldestHipMajor) return std::nullopt;
+    return Reason{"unsupported_version",
+                  text("it goes with HIP {}, and hipBLASLt's interface settled in HIP {}",
+                       hip.major, kOldestHipMajor),
+                  "Install ROCm 6 or later"};
+  }
+};
+
+Candidates discover(Loader& loader, const Device& device) {
+  return blas::candidates_for<HipblasltCandidate>(
+      loader, "hipblaslt", blas::library_named("libhipblaslt", "hipblasLtMatmul"),
+      [&](Candidate& candidate) {
+        candidate.version = blas::library_version(candidate.file);
+        candidate.unproven = candidate.version.major > kNewestKnownSoname;
+        candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
+        candidate.types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
+        // No features: its heuristic cannot be told to avoid atomics.
+        blas::require_exports(
+            candidate, {"hipblasLtCreate", "hipblasLtMatmulAlgoGetHeuristic", "hipblasLtMatmul"});
+        check_loadable(candidate, loader);
+        if (candidate.rejection) return;
+        if (const auto hip = loader.choose_hip().version) {
+          candidate.rejection = HipblasltCandidate::too_old(*hip);
+        }
+        blas::check_hipblaslt_kernels(candidate, *device.gpu);
+      });
+}
+
+}  // namespace
+
+extern const Provider kProvider{
+    "hipblaslt", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
+    "Install the hipblaslt package of ROCm 6 or later; PyTorch's ROCm wheels include it", discover};
+
+}  // namespace rocd::impl::hipblaslt

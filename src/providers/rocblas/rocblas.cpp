@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <memory>
+
+#include "providers/blas_common/gpu_gemm.hpp"
+#include "providers/blas_common/library_file.hpp"
+#include "providers/blas_common/tensile_data.hpp"
+#include "providers/rocblas/api.hpp"
+
+namespace rocd::impl::rocblas {
+namespace {
+
+constexpr int kNewestKnownSoname = 5;
+
+/// Indexed by rocd_type.
+constexpr int kDataTypes[] = {kF64, kF32, kF16, kBf16};
+
+/// Returned while arguments are checked or a kernel is chosen, before anything is queued.
+constexpr int kRefusals[] = {kNotImplemented, kInvalidPointer, kInvalidSize,
+                             kMemoryError,    kInvalidValue,   kExcludedFromBuild};
+
+class Handle final : public blas::Session {
+ public:
+  Handle(const Hip& hip, const Api& api, void* stream)
+      : hip_(hip), api_(api), handle_(nullptr, api.rocblas_destroy_handle) {
+    void* handle = nullptr;
+    require(api_.rocblas_create_handle(&handle), "rocblas_create_handle");
+    handle_.reset(handle);
+    require(api_.rocblas_set_stream(handle, stream), "rocblas_set_stream");
+    require(api_.rocblas_set_pointer_mode(handle, kScalarsOnHost), "rocblas_set_pointer_mode");
+  }
+
+  void run(const blas::GemmCall& call) override {
+    require(api_.rocblas_set_atomics_mode(handle_.get(),
+                                          call.deterministic ? kAtomicsForbidden : kAtomicsAllowed),
+            "rocblas_set_atomics_mode");
+    const int status = call.gemm.type == ROCD_TYPE_F64 ? multiply<double>(call.gemm, kF64)
+                                                       : multiply<float>(call.gemm, kF32);
+    constexpr const char* kFunction = "rocblas_gemm_strided_batched_ex";
+    if (std::ranges::count(kRefusals, status) != 0) require(status, kFunction);
+    // Looking for a kernel in each module in turn leaves errors behind that are not the host's.
+    hip_.hipGetLastError();
+    if (status != kSuccess && status != kPerformanceDegraded) {
+      fail(ROCD_LAUNCH_FAILED, "{} returned status {}", kFunction, status);
+    }
+  }
+
+ private:
+  void require(int status, const char* function) const {
+    if (status == kSuccess) return;
+    hip_.hipGetLastError();
+    throw Declined({"vendor_error", text("{} returned status {}", function, status), {}});
+  }
+
+  template <class Scalar>
+  [[nodiscard]] int multiply(const blas::Gemm& g, int compute_type) const {
+    const auto narrow = [](int64_t value) { return static_cast<int>(value); };
+    const auto alpha = static_cast<Scalar>(g.alpha);
+    const auto beta = static_cast<Scalar>(g.beta);
+    const int type = kDataTypes[g.type];
+    return api_.rocblas_gemm_strided_batched_ex(
+        handle_.get(), g.a.transpose, g.b.transpose, narrow(g.m), narrow(g.n), narrow(g.k), &alpha,
+        g.a.data, type, narrow(g.a.ld), g.a.batch_stride, g.b.data, type, narrow(g.b.ld),
+        g.b.batch_stride, &beta, g.c.data, type, narrow(g.c.ld), g.c.batch_stride, g.out.data, type,
+        narrow(g.out.ld), g.out.batch_stride, narrow(g.batch), compute_type, kStandardAlgorithm, 0,
+        0);
+  }
+
+  const Hip& hip_;
+  Api api_;
+  std::unique_ptr<void, int (*)(void*)> handle_;
+};
+
+class RocblasCandidate final : public blas::GemmCandidate {
+ public:
+  [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
+    const Hip& hip = loader.hip();
+    void* library = loader.load(file);
+    Api api{};
+    ROCD_BIND(library, api, rocblas_create_handle);
+    ROCD_BIND(library, api, rocblas_destroy_handle);
+    ROCD_BIND(library, api, rocblas_set_stream);
+    ROCD_BIND(library, api, rocblas_set_pointer_mode);
+    ROCD_BIND(library, api, rocblas_set_atomics_mode);
+    ROCD_BIND(library, api, rocblas_gemm_strided_batched_ex);
+    return blas::make_gemm_kernels(hip, "rocBLAS", [&hip, api](const Launch& launch) {
+      return std::make_unique<Handle>(hip, api, launch.stream);
+    });
+  }
+
+  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+};
+
+Candidates discover(Loader& loader, const Device& device) {
+  return blas::candidates_for<RocblasCandidate>(
+      loader, "rocblas", blas::library_named("librocblas", "rocblas_create_handle"),
+      [&](Candidate& candidate) {
+        candidate.version = blas::library_version(candidate.file);
+        candidate.unproven = candidate.version.major > kNewestKnownSoname;
+        candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
+        for (const rocd_type type : kTypes) candidate.types |= ROCD_BIT(type);
+        candidate.features = ROCD_FEATURE_DETERMINISTIC;
+        blas::require_exports(candidate, {"rocblas_create_handle", "rocblas_set_atomics_mode",
+                                          "rocblas_gemm_strided_batched_ex"});
+        check_loadable(candidate, loader);
+        blas::check_rocblas_kernels(candidate, candidate.file, *device.gpu);
+      });
+}
+
+}  // namespace
+
+extern const Provider kProvider{"rocblas", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
+                                "Install ROCm's rocblas package; PyTorch's ROCm wheels include it",
+                                discover};
+
+}  // namespace rocd::impl::rocblas
