@@ -1,0 +1,1 @@
+target_sources(rocd_providers PRIVATE cblas.cpp mkl_parts.cpp)

@@ -1,0 +1,76 @@
+#include "providers/cblas/mkl_parts.hpp"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <string>
+
+namespace rocd::impl::cblas {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kOpenMp = "libiomp5.so";
+
+std::string setting(const char* name) {
+  return lower_case(environment_variable(name).value_or(""));
+}
+
+std::string interface_part() {
+  const std::string layer = setting("MKL_INTERFACE_LAYER");
+  const auto has = [&](const char* word) { return layer.find(word) != std::string::npos; };
+  return text("{}_{}", has("gnu") ? "gf" : "intel", has("ilp64") ? "ilp64" : "lp64");
+}
+
+std::string threading_part() {
+  std::string layer = setting("MKL_THREADING_LAYER");
+  if (layer == "sequential") return layer;
+  return (layer == "gnu" || layer == "tbb" ? layer : "intel") + "_thread";
+}
+
+bool readable(const fs::path& path) { return access(path.c_str(), R_OK) == 0; }
+
+bool finds_openmp(const fs::path& directory) {
+  if (readable(directory / kOpenMp) || dlsym(RTLD_DEFAULT, "__kmpc_fork_call") != nullptr) {
+    return true;
+  }
+  return std::ranges::any_of(split(environment_variable("LD_LIBRARY_PATH").value_or(""), ':'),
+                             [](const std::string& entry) {
+                               return !entry.empty() && readable(fs::path(entry) / kOpenMp);
+                             });
+}
+
+Reason missing(const std::string& name, const fs::path& directory, const char* fix) {
+  return {"missing_dependency",
+          text("MKL would open {} from {}, and exit as it is not there", name, directory.string()),
+          fix};
+}
+
+}  // namespace
+
+void check_mkl_parts(Candidate& candidate) {
+  if (candidate.rejection) return;
+  // It looks beside the name that it was loaded by, even if that is a link.
+  const fs::path directory = fs::path(candidate.file.path).parent_path();
+  const std::string& soname = candidate.file.elf->soname();
+  const std::size_t dot = soname.find('.');
+  const std::string extension = dot == std::string::npos ? ".so" : soname.substr(dot);
+  const std::string threading = threading_part();
+  // "def" holds the kernels that any CPU can fall back on.
+  for (const std::string& part : {std::string("core"), interface_part(), threading, {"def"}}) {
+    const std::string name = text("libmkl_{}{}", part, extension);
+    if (!readable(directory / name)) {
+      candidate.rejection = missing(name, directory, "Install the whole of MKL in one directory");
+      return;
+    }
+    candidate.companions.push_back(directory / name);
+  }
+  if (threading == "intel_thread" && !finds_openmp(directory)) {
+    candidate.rejection =
+        missing(kOpenMp, directory, "Install Intel OpenMP, or set MKL_THREADING_LAYER=GNU");
+  }
+}
+
+}  // namespace rocd::impl::cblas
