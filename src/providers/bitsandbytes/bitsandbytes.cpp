@@ -1,0 +1,93 @@
+// A bitsandbytes package holds one file for each HIP version. This finds them and judges each.
+#include <algorithm>
+#include <memory>
+
+#include "providers/bitsandbytes/kernels.hpp"
+#include "providers/bitsandbytes/limits.hpp"
+#include "providers/bitsandbytes/release.hpp"
+#include "providers/blas_common/library_file.hpp"
+
+namespace rocd::impl::bitsandbytes {
+namespace {
+
+constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) |
+                                 ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
+constexpr const char* kTypicalExport = "cdequantize_blockwise_fp32_nf4";
+
+class BitsandbytesCandidate final : public Candidate {
+ public:
+  [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
+    return within_limits(problem, version, wave_size, why);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
+    return load_kernels(loader, file, release_of(version), wave_size);
+  }
+
+  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+
+  int wave_size = 0;
+};
+
+/// The CUDA, XPU and CPU builds export the same names. The released HIP builds do not name the HIP
+/// runtime as a dependency, and reach it through hipBLAS.
+void check_backend(Candidate& candidate) {
+  const auto is_hip = [](const std::string& name) {
+    return name.starts_with("libamdhip64") || name.starts_with("libhipblas");
+  };
+  if (std::ranges::any_of(candidate.file.elf->needed(), is_hip)) return;
+  candidate.rejection =
+      Reason{"wrong_backend", "it is not a HIP build: it needs neither the HIP runtime nor hipBLAS",
+             "Use one of the package's libbitsandbytes_rocm*.so files"};
+}
+
+void compare_with_runtime(Candidate& candidate, Loader& loader) {
+  const auto built = built_for_hip(candidate.file);
+  const auto runtime = loader.choose_hip().version;
+  if (!built || !runtime) return;
+  candidate.preference = closeness(*built, *runtime);
+  if (candidate.rejection) return;
+  if (built->major == runtime->major && built->minor == runtime->minor) return;
+  candidate.notes.push_back(
+      {"built_for_other_hip",
+       text("built for {}.{}, and HIP is {}.{}; every symbol that it needs is there", built->major,
+            built->minor, runtime->major, runtime->minor),
+       {}});
+}
+
+void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu) {
+  candidate.wave_size = gpu.wave_size;
+  candidate.operations = kOperations;
+  candidate.types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
+  candidate.features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_NESTED;
+  check_backend(candidate);
+  blas::require_exports(candidate, {kTypicalExport, "cquantize_blockwise_fp32_nf4"});
+  if (candidate.rejection) return;
+
+  candidate.version = identify(candidate.file);
+  check_loadable(candidate, loader);
+  if (!candidate.rejection) {
+    const GpuCode& code = candidate.file.elf->gpu_code();
+    candidate.rejection = missing_gpu_code(code, gpu);
+    candidate.unproven = is_newer_than_known(candidate.version);
+  }
+  compare_with_runtime(candidate, loader);
+}
+
+Candidates discover(Loader& loader, const Device& device) {
+  const Wanted wanted{[](std::string_view name) {
+                        return name.starts_with("libbitsandbytes_rocm") && name.ends_with(".so");
+                      },
+                      [](const ElfFile& elf) { return elf.exports(kTypicalExport); }};
+  return blas::candidates_for<BitsandbytesCandidate>(
+      loader, "bitsandbytes", wanted,
+      [&](BitsandbytesCandidate& candidate) { judge(candidate, loader, *device.gpu); });
+}
+
+}  // namespace
+
+extern const Provider kProvider{
+    "bitsandbytes", ROCD_DEVICE_ROCM, kOperations,
+    "Install bitsandbytes 0.49 or later with pip, in the active Python environment", discover};
+
+}  // namespace rocd::impl::bitsandbytes

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "providers/blas_common/hip_guards.hpp"
+#include "providers/provider.hpp"
+
+namespace rocd::impl::bitsandbytes {
+
+/// Numbers that a kernel takes through a device pointer. Each is uploaded once and never changed,
+/// so any stream or graph may read it, and a warm call copies nothing. Thread-safe.
+class DeviceConstants {
+ public:
+  explicit DeviceConstants(const Hip& hip) : hip_(hip) {}
+
+  const float* find_or_upload(std::span<const float> values, const Launch& launch);
+
+ private:
+  const Hip& hip_;
+  std::mutex mutex_;
+  std::optional<blas::DeviceBuffer> memory_;
+  uint64_t used_bytes_ = 0;
+  std::map<std::string, const float*, std::less<>> by_bytes_;
+};
+
+}  // namespace rocd::impl::bitsandbytes

@@ -1,0 +1,249 @@
+// After a launch, bitsandbytes exits if the thread has a HIP error. So it is entered only with no
+// error pending, a stream that takes work, a grid that is not empty, and kernels that have loaded.
+#include "providers/bitsandbytes/kernels.hpp"
+
+#include <atomic>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "common/codebooks.hpp"
+#include "providers/bitsandbytes/api.hpp"
+#include "providers/bitsandbytes/chunks.hpp"
+#include "providers/bitsandbytes/constants.hpp"
+#include "providers/blas_common/hip_guards.hpp"
+
+namespace rocd::impl::bitsandbytes {
+namespace {
+
+constexpr const char* kVendor = "bitsandbytes";
+constexpr int kWaveSizeAttribute = 87;
+constexpr int kCaptureInvalidated = 2;
+constexpr int64_t kSmallestBlock = 32;
+
+constexpr std::pair<rocd_type, const char*> kTypeNames[] = {
+    {ROCD_TYPE_F32, "fp32"}, {ROCD_TYPE_F16, "fp16"}, {ROCD_TYPE_BF16, "bf16"}};
+constexpr std::pair<rocd_format_4bit, const char*> kFormatNames[] = {{ROCD_FORMAT_NF4, "nf4"},
+                                                                     {ROCD_FORMAT_FP4, "fp4"}};
+
+/// A kernel from each of its two code objects. The exported name is HIP's handle for the kernel.
+constexpr const char* kSampleKernels[] = {
+    "_Z20kDequantizeBlockwiseIfLi512ELi64ELi8ELi2EEvPfPhS0_PT_ii",
+    "_Z14gemm_4bit_simtIfLi1EEvPKT_PKhPKfS4_S6_S6_PS0_S2_iiiii"};
+
+bool is_capturing(const Launch& launch) { return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0; }
+
+struct Operands {
+  void* values;
+  uint8_t* packed;
+  float* absmax;
+};
+
+Operands operands_at(const Problem& problem, int64_t start) {
+  const rocd_convert_4bit_problem& p = problem.as.convert_4bit;
+  return {static_cast<char*>(p.values.data) + start * type_bytes(problem.type),
+          static_cast<uint8_t*>(p.weights.packed.data) + start / 2,
+          static_cast<float*>(p.weights.absmax.data) + start / p.weights.blocksize};
+}
+
+class BitsandbytesKernels final : public Kernels {
+ public:
+  BitsandbytesKernels(const Hip& hip, void* library, const Release& release, int wave_size)
+      : hip_(hip), library_(library), release_(release), wave_size_(wave_size), constants_(hip) {
+    for (const auto& [type, type_name] : kTypeNames) {
+      for (const auto& [format, format_name] : kFormatNames) {
+        const std::string rest = text("quantize_blockwise_{}_{}", type_name, format_name);
+        bind_symbol(library, "c" + rest, quantize_[type][format]);
+        bind_symbol(library, "cde" + rest, dequantize_[type][format]);
+      }
+    }
+    if (release.product == Product::kFused) {
+      bind_symbol(library, "cgemm_4bit_fp32", matmul_);
+    } else {
+      bind_symbol(library, "cgemm_4bit_inference_naive_fp32", matrix_vector_);
+    }
+  }
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
+    if (problem.op != ROCD_OP_DEQUANTIZE_4BIT) return 0;
+    const rocd_packed_4bit& weights = problem.as.convert_4bit.weights;
+    if (overreading_tail(weights.count, weights.blocksize).count == 0) return 0;
+    return kTile / kSmallestBlock * sizeof(float);
+  }
+
+  void prepare(const Problem& problem, const Launch& launch) override {
+    enter(problem, launch);
+    if (problem.op == ROCD_OP_MATMUL_4BIT) constants_for(problem.as.matmul_4bit.weights, launch);
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    enter(problem, launch);
+    if (problem.op == ROCD_OP_QUANTIZE_4BIT) return quantize(problem, launch.stream);
+    if (problem.op == ROCD_OP_DEQUANTIZE_4BIT) return dequantize(problem, launch);
+    multiply(problem.as.matmul_4bit, launch);
+  }
+
+ private:
+  void enter(const Problem& problem, const Launch& launch) {
+    blas::decline_if_error_pending(hip_, kVendor);
+    if (problem.op == ROCD_OP_QUANTIZE_4BIT) check_quantize(problem, launch);
+    check_stream(launch.stream);
+    if (code_loaded_.load(std::memory_order_acquire)) return;
+    if (is_capturing(launch)) {
+      fail(ROCD_NOT_PREPARED,
+           "the stream is capturing, and bitsandbytes has not loaded its kernels; call "
+           "rocd_prepare before the capture");
+    }
+    load_code();
+    code_loaded_.store(true, std::memory_order_release);
+  }
+
+  void check_stream(void* stream) const {
+    int capture = 0;
+    const HipError error = hip_.hipStreamIsCapturing(stream, &capture);
+    if (error == hip::kSuccess && capture != kCaptureInvalidated) return;
+    hip_.hipGetLastError();
+    throw Declined(
+        {"stream_unusable",
+         text("a launch on {} stream would fail ({}), and bitsandbytes would exit",
+              stream == nullptr ? "the null" : "this",
+              error == hip::kSuccess ? "its capture is invalid" : hip_.hipGetErrorName(error)),
+         {}});
+  }
+
+  void check_quantize(const Problem& problem, const Launch& launch) const {
+    if (is_capturing(launch)) {
+      throw Declined({"stream_unusable",
+                      "the stream is capturing, and bitsandbytes quantizes on the null stream",
+                      "Quantize outside the capture"});
+    }
+    check_stream(nullptr);
+    const int64_t blocksize = problem.as.convert_4bit.weights.blocksize;
+    if (!release_.asks_device_0 || blocksize >= 128) return;
+    int first = 0;
+    hip_.check(hip_.hipDeviceGetAttribute(&first, kWaveSizeAttribute, 0), "reading the wave size");
+    if (first == wave_size_) return;
+    throw Declined({"mixed_wave_sizes",
+                    text("bitsandbytes quantizes blocks of {} with device 0's wave size, {}; this "
+                         "device's is {}",
+                         blocksize, first, wave_size_),
+                    "Put this GPU first in HIP_VISIBLE_DEVICES"});
+  }
+
+  /// HIP loads device code at the first launch, which can fail though the arch is there: on a newer
+  /// bundle or code object format, say. Asking about a kernel loads it with a status to look at.
+  void load_code() const {
+    using GetAttributes = HipError(void* attributes, const void* kernel);
+    auto* ask = reinterpret_cast<GetAttributes*>(find_symbol(library_, "hipFuncGetAttributes"));
+    for (const char* name : kSampleKernels) {
+      const void* kernel = find_symbol(library_, name);
+      if (ask == nullptr || kernel == nullptr) continue;
+      std::max_align_t attributes[16];
+      if (const HipError error = ask(attributes, kernel); error != hip::kSuccess) {
+        hip_.hipGetLastError();
+        throw Declined({"code_not_loadable",
+                        text("HIP {} cannot load its kernels: {}", hip_.version().str(),
+                             hip_.hipGetErrorName(error)),
+                        "Install a bitsandbytes built for this HIP version and GPU"});
+      }
+    }
+  }
+
+  /// Later work on `waiting` starts after the work now on `awaited`.
+  void order(void* waiting, void* awaited) const {
+    if (waiting == awaited) return;
+    void* event = nullptr;
+    hip_.check(hip_.hipEventCreateWithFlags(&event, hip::kEventWithoutTiming), "creating an event");
+    const std::unique_ptr<void, HipError (*)(void*)> owner(event, hip_.hipEventDestroy);
+    hip_.check(hip_.hipEventRecord(event, awaited), "recording an event");
+    hip_.check(hip_.hipStreamWaitEvent(waiting, event, 0), "waiting for an event");
+  }
+
+  void quantize(const Problem& problem, void* stream) const {
+    const rocd_packed_4bit& weights = problem.as.convert_4bit.weights;
+    order(nullptr, stream);
+    for (int64_t index = 0; index < chunk_count(weights.count); ++index) {
+      const Chunk chunk = chunk_at(weights.count, index);
+      const Operands at = operands_at(problem, chunk.start);
+      quantize_[problem.type][weights.format](nullptr, at.values, at.absmax, at.packed,
+                                              static_cast<int>(weights.blocksize), chunk.count);
+    }
+    order(stream, nullptr);
+  }
+
+  void dequantize(const Problem& problem, const Launch& launch) const {
+    const rocd_packed_4bit& weights = problem.as.convert_4bit.weights;
+    const auto run = [&](const Operands& at, int count) {
+      dequantize_[problem.type][weights.format](nullptr, at.packed, at.absmax, at.values,
+                                                static_cast<int>(weights.blocksize), count,
+                                                launch.stream);
+    };
+    const Chunk tail = overreading_tail(weights.count, weights.blocksize);
+    for (int64_t index = 0; index < chunk_count(tail.start); ++index) {
+      const Chunk chunk = chunk_at(tail.start, index);
+      run(operands_at(problem, chunk.start), chunk.count);
+    }
+    if (tail.count == 0) return;
+    const Operands at = operands_at(problem, tail.start);
+    const int64_t scales = (tail.count + weights.blocksize - 1) / weights.blocksize;
+    hip_.hipMemcpyAsync(launch.workspace, at.absmax, scales * sizeof(float),
+                        hip::kCopyDeviceToDevice, launch.stream);
+    blas::check_launch(hip_, "copying the last scales");
+    run({at.values, at.packed, static_cast<float*>(launch.workspace)}, tail.count);
+  }
+
+  /// The code values for the matrix-vector product, or the nested offset for the fused one.
+  const float* constants_for(const rocd_packed_4bit& weights, const Launch& launch) {
+    if (matmul_ == nullptr) {
+      return constants_.find_or_upload(
+          weights.format == ROCD_FORMAT_NF4 ? codebooks::kNf4Values : codebooks::kFp4Values,
+          launch);
+    }
+    if (weights.nested_blocksize == 0) return nullptr;
+    return constants_.find_or_upload({&weights.nested_offset, 1}, launch);
+  }
+
+  void multiply(const rocd_matmul_4bit_problem& p, const Launch& launch) {
+    const rocd_packed_4bit& w = p.weights;
+    const float* constants = constants_for(w, launch);
+    const auto* packed = static_cast<const uint8_t*>(w.packed.data);
+    const auto n = static_cast<int>(p.n);
+    const auto k = static_cast<int>(p.k);
+    const auto blocksize = static_cast<int>(w.blocksize);
+    if (matmul_ == nullptr) {
+      matrix_vector_(n, 1, k, p.x.data, packed, static_cast<const float*>(w.absmax.data), constants,
+                     p.out.data, n, k / 2, n, blocksize, launch.stream);
+      return;
+    }
+    const bool nested = w.nested_blocksize != 0;
+    matmul_(p.x.data, packed, static_cast<const float*>((nested ? w.nested_absmax : w.absmax).data),
+            static_cast<const uint8_t*>(nested ? w.absmax.data : nullptr),
+            static_cast<const float*>(w.nested_map.data), constants, p.out.data, p.bias.data,
+            static_cast<int>(p.m), n, k, blocksize, w.format == ROCD_FORMAT_NF4 ? kNf4 : kFp4,
+            launch.stream);
+    // This one does not look for errors itself.
+    blas::check_launch(hip_, kVendor);
+  }
+
+  const Hip& hip_;
+  void* library_;
+  Release release_;
+  int wave_size_;
+  DeviceConstants constants_;
+  std::atomic<bool> code_loaded_ = false;
+  // By type and format.
+  Quantize* quantize_[ROCD_TYPE_BF16 + 1][ROCD_FORMAT_FP4 + 1] = {};
+  Dequantize* dequantize_[ROCD_TYPE_BF16 + 1][ROCD_FORMAT_FP4 + 1] = {};
+  MatrixVector* matrix_vector_ = nullptr;
+  Matmul* matmul_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, const Release& release,
+                                      int wave_size) {
+  const Hip& hip = loader.hip();
+  return std::make_unique<BitsandbytesKernels>(hip, loader.load(file), release, wave_size);
+}
+
+}  // namespace rocd::impl::bitsandbytes
