@@ -1,0 +1,16 @@
+find_package(CLI11 2 REQUIRED)
+
+# Case files apart from the program, so that tests and fuzzers can link them.
+add_library(rocd_cases STATIC
+  attention_case.cpp call.cpp case_fields.cpp compare.cpp files.cpp json.cpp linear_cases.cpp
+  safetensors.cpp)
+target_link_libraries(rocd_cases PUBLIC rocd_support PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(rocm_dispatch_cli
+  check.cpp explain.cpp info.cpp main.cpp output.cpp run.cpp session.cpp)
+target_link_libraries(rocm_dispatch_cli PRIVATE rocd_cases rocm_dispatch CLI11::CLI11)
+set_target_properties(rocm_dispatch_cli PROPERTIES OUTPUT_NAME rocm-dispatch)
+add_dependencies(rocm_dispatch_cli rocd_kernels)
+
+# Parsing a few arguments gains nothing from an optimiser, which would triple the compile time.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

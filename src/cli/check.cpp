@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "cli/session.hpp"
+
+namespace rocd::cli {
+namespace {
+
+std::string library_of(const Json& result) {
+  return join_present(
+      {result["device"].string(), result["provider"].string(), result["path"].string()}, "  ");
+}
+
+/// One table for each library on each device, in which types with the same outcome share a row.
+void print_results(const Json::Array& results) {
+  for (auto result = results.begin(); result != results.end();) {
+    const std::string library = library_of(*result);
+    Table rows;
+    for (; result != results.end() && library_of(*result) == library; ++result) {
+      const Json& entry = *result;
+      add_or_merge(rows, {entry["op"].string(), entry["type"].string(), entry["outcome"].string(),
+                          entry["message"].string()});
+    }
+    print_line(library);
+    print_table(rows, "  ");
+  }
+}
+
+}  // namespace
+
+Exit check(const Options& options) {
+  const Context context = open_context(options);
+  const rocd_device device = select_device(context, options).device;
+  const Json report = Json::parse(
+      context.check_providers(options.device.empty() ? nullptr : &device,
+                              options.provider.empty() ? nullptr : options.provider.c_str()),
+      "the report");
+  const Json::Array& results = report["results"].items();
+  const auto count = [&](std::string_view outcome) {
+    return std::ranges::count_if(
+        results, [&](const Json& result) { return result["outcome"].string() == outcome; });
+  };
+  if (options.json) {
+    print_json(report);
+  } else {
+    print_results(results);
+    print_line(text("{} passed, {} failed, {} declined", count("passed"), count("failed"),
+                    count("declined")));
+  }
+  return count("passed") > 0 && count("failed") == 0 ? Exit::fine : Exit::failed;
+}
+
+}  // namespace rocd::cli

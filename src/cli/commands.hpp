@@ -1,0 +1,24 @@
+// A command is one function, in a file of its name, and one entry in main.cpp.
+#pragma once
+
+#include <string>
+
+#include "cli/failure.hpp"
+
+namespace rocd::cli {
+
+/// As typed; empty if not given.
+struct Options {
+  std::string device;
+  std::string provider;
+  bool json = false;
+  std::string case_path;
+  std::string output_path;
+};
+
+Exit info(const Options& options);
+Exit explain(const Options& options);
+Exit run(const Options& options);
+Exit check(const Options& options);
+
+}  // namespace rocd::cli

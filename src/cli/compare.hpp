@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "cli/call.hpp"
+
+namespace rocd::cli {
+
+struct Comparison {
+  int64_t mismatches = 0;
+  double max_error = 0;  ///< Infinite if a NaN or an infinity is out of place.
+  Shape worst_index;     ///< These three are set if there is a mismatch.
+  double worst_value = 0;
+  double worst_expected = 0;
+};
+
+/// NaN matches NaN, and an infinity only itself.
+Comparison compare(const StoredTensor& actual, const Expectation& expected);
+
+}  // namespace rocd::cli

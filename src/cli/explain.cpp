@@ -1,0 +1,53 @@
+#include "cli/call.hpp"
+#include "cli/commands.hpp"
+#include "cli/files.hpp"
+#include "cli/output.hpp"
+#include "cli/session.hpp"
+
+namespace rocd::cli {
+namespace {
+
+std::string identity(const Json& library) {
+  return join_present(
+      {library["provider"].string(), library["version"].string(), library["path"].string()}, " ");
+}
+
+void print_candidate(const Json& candidate) {
+  const std::string& origin = candidate["origin"].string();
+  print_line(text("  {}  {}{}", candidate["accepted"].flag() ? "accepted" : "rejected",
+                  identity(candidate), origin.empty() ? "" : text(" ({})", origin)));
+  constexpr std::string_view kIndent = "            ";
+  print_reason(candidate["reason"], kIndent);
+  for (const Json& note : candidate["notes"].items()) print_reason(note, kIndent, "note: ");
+}
+
+void print_explanation(const Json& explanation) {
+  const Json& chosen = explanation["chosen"];
+  print_table(
+      {{"call:", explanation["problem"].string()},
+       {"device:", text("{} ({})", explanation["device"].string(), explanation["arch"].string())},
+       {"chosen:", chosen.is_null() ? "nothing can serve this call" : identity(chosen)}},
+      "");
+  if (chosen["provisional"].flag()) print_line("         provisional: not yet loaded and tried");
+  print_line();
+  print_line("candidates:");
+  for (const Json& candidate : explanation["candidates"].items()) print_candidate(candidate);
+}
+
+}  // namespace
+
+Exit explain(const Options& options) {
+  const Context context = open_context(options);
+  const rocd_device device = select_device(context, options).device;
+  const std::string file = read_file(options.case_path);
+  const Call call(file, device);
+
+  char* json = nullptr;
+  rocd::check(rocd_explain(context.get(), call.op, call.args, &json));
+  const std::unique_ptr<char, void (*)(char*)> owner(json, rocd_string_free);
+  const Json explanation = Json::parse(json, "the explanation");
+  options.json ? print_json(explanation) : print_explanation(explanation);
+  return explanation["chosen"].is_null() ? Exit::failed : Exit::fine;
+}
+
+}  // namespace rocd::cli

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace rocd::cli {
+
+/// Regular files only: a device or a pipe might never end.
+std::string read_file(const std::string& path);
+
+/// Readers see the old file or the whole new one. A link is followed, and a device is written to.
+void write_file(const std::string& path, std::string_view contents);
+
+bool same_file(const std::string& first, const std::string& second);
+
+}  // namespace rocd::cli

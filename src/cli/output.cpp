@@ -1,0 +1,66 @@
+#include "cli/output.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace rocd::cli {
+
+void print_line(std::string_view line) { std::puts(printable(line).c_str()); }
+
+void print_json(const Json& document) { std::puts(document.dump(2).c_str()); }
+
+void add_or_merge(Table& rows, const Row& row) {
+  const auto same = std::ranges::find_if(rows, [&](const Row& other) {
+    return other[0] == row[0] && std::equal(row.begin() + 2, row.end(), other.begin() + 2);
+  });
+  if (same == rows.end()) return rows.push_back(row);
+  (*same)[1] += " " + row[1];
+}
+
+void print_table(const Table& rows, std::string_view indent) {
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line(indent);
+    for (std::size_t i = 0; i < row.size(); ++i) line += text("{:{}}  ", row[i], widths[i]);
+    print_line(line.substr(0, line.find_last_not_of(' ') + 1));
+  }
+}
+
+void print_reason(const Json& reason, std::string_view indent, std::string_view label) {
+  if (reason.is_null()) return;
+  print_line(
+      text("{}{}{} [{}]", indent, label, reason["message"].string(), reason["code"].string()));
+  if (!reason["fix"].string().empty())
+    print_line(text("{}fix: {}", indent, reason["fix"].string()));
+}
+
+std::string join_present(std::vector<std::string> pieces, std::string_view separator) {
+  std::erase(pieces, "");
+  return join(pieces, separator);
+}
+
+Exit print_failure(const Failure& failure, bool as_json) {
+  std::vector<std::string> lines = impl::split(failure.what(), '\n');
+  for (std::string& line : lines) line = printable(line);
+  std::fprintf(stderr, "rocm-dispatch: %s\n", join(lines, "\n").c_str());
+  if (as_json) {
+    const std::string code = failure.exit() == Exit::bad_input ? "bad_input" : "failed";
+    const Json status = failure.status() != nullptr ? Json{std::string(failure.status())} : Json{};
+    const Json::Object error{
+        {"code", {code}}, {"status", status}, {"message", {std::string(failure.what())}}};
+    print_json({Json::Object{{"error", {error}}}});
+  }
+  return failure.exit();
+}
+
+void finish_output() {
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw Failure(Exit::failed, "cannot write to standard output");
+  }
+}
+
+}  // namespace rocd::cli

@@ -1,0 +1,37 @@
+// Everything that the commands print passes through here, where control characters are escaped.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/failure.hpp"
+#include "cli/json.hpp"
+
+namespace rocd::cli {
+
+void print_line(std::string_view line = {});
+void print_json(const Json& document);
+
+using Row = std::vector<std::string>;
+using Table = std::vector<Row>;
+
+/// Rows of (operation, type, ...) that differ only in their type become one, which lists the types.
+void add_or_merge(Table& rows, const Row& row);
+
+/// Pads each column to its widest cell.
+void print_table(const Table& rows, std::string_view indent);
+
+/// One of the library's {code, message, fix} objects. Prints nothing for null.
+void print_reason(const Json& reason, std::string_view indent, std::string_view label = {});
+
+/// Joins those that are not empty.
+std::string join_present(std::vector<std::string> pieces, std::string_view separator = ", ");
+
+/// To standard error, and as JSON to standard output if that was asked for.
+Exit print_failure(const Failure& failure, bool as_json);
+
+/// Throws if standard output could not be written.
+void finish_output();
+
+}  // namespace rocd::cli

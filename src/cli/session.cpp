@@ -1,0 +1,41 @@
+#include "cli/session.hpp"
+
+#include <charconv>
+
+namespace rocd::cli {
+namespace {
+
+rocd_device parse_device(const std::string& id) {
+  if (id == "cpu") return cpu;
+  constexpr std::string_view kPrefix = "gpu:";
+  if (id.starts_with(kPrefix)) {
+    int32_t ordinal = -1;
+    const char* last = id.data() + id.size();
+    const char* end = std::from_chars(id.data() + kPrefix.size(), last, ordinal).ptr;
+    if (end == last && ordinal >= 0) return gpu(ordinal);
+  }
+  reject("--device is {}, expected cpu or gpu:N", quote(id));
+}
+
+}  // namespace
+
+Context open_context(const Options& options) {
+  return Context({.provider = options.provider.empty() ? nullptr : options.provider.c_str()});
+}
+
+rocd_device_info select_device(const Context& context, const Options& options) {
+  const std::string wanted = device_id(options.device.empty() ? context.recommended_device()
+                                                              : parse_device(options.device));
+  std::vector<std::string> present;
+  for (const rocd_device_info& info : context.devices()) {
+    if (present.emplace_back(device_id(info.device)) == wanted) return info;
+  }
+  throw Failure(Exit::failed, text("there is no {}; the devices are: {} (see rocm-dispatch info)",
+                                   wanted, join(present)));
+}
+
+std::string device_id(rocd_device device) {
+  return device.type == ROCD_DEVICE_CPU ? "cpu" : text("gpu:{}", device.id);
+}
+
+}  // namespace rocd::cli

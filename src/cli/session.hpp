@@ -1,0 +1,19 @@
+// What the common flags mean to the library.
+#pragma once
+
+#include <rocm_dispatch/rocm_dispatch.hpp>
+
+#include "cli/commands.hpp"
+
+namespace rocd::cli {
+
+/// A context in which --provider takes the place of ROCM_DISPATCH_PROVIDER.
+Context open_context(const Options& options);
+
+/// The device that --device names, which must exist; else the recommended one.
+rocd_device_info select_device(const Context& context, const Options& options);
+
+/// "cpu" or "gpu:0"
+std::string device_id(rocd_device device);
+
+}  // namespace rocd::cli
