@@ -55,7 +55,7 @@ void check_one_hip(const Closure& closure, const Process& process, const FoundFi
   }
   for (const Member* member : closure.leaves_first()) {
     if (member->loaded != nullptr || !member->is_hip()) continue;
-    if (chosen != nullptr && same_file(member->file.path, chosen->path)) continue;
+    if (loaded.empty() && same_file(member->file.path, chosen->path)) continue;
     const std::string second = describe(member->file.path, member->dynamic());
     refuse_second(member->needed_by == nullptr
                       ? text("it is {}", second)

@@ -1,0 +1,181 @@
+// Where files are found, and in what order.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "loader/elf_layout.hpp"
+#include "tree.hpp"
+
+namespace rocd::impl {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+#ifdef __aarch64__
+const std::string kMultiarch = "aarch64-linux-gnu";
+#else
+const std::string kMultiarch = "x86_64-linux-gnu";
+#endif
+
+const Wanted kLeaf{[](std::string_view name) { return name.starts_with("libleaf"); },
+                   [](const ElfFile& elf) { return elf.exports("leaf"); }};
+
+/// Puts a libleaf.so in each directory, and returns their paths.
+Strings leaves_in(const Tree& tree, Strings directories) {
+  for (std::string& path : directories) tree.install("leaf", path += "/libleaf.so");
+  return directories;
+}
+
+/// A copy in every kind of place, in search order.
+Strings fill_every_location(const Tree& tree) {
+  tree.set_variable("AOTRITON_INSTALLED_PREFIX", "aotriton");
+  tree.set_variable("MAGMA_HOME", "magma/");
+  tree.set_variable("VIRTUAL_ENV", "venv");
+  tree.set_variable("CONDA_PREFIX", "conda");
+  tree.set_variable("ROCM_PATH", "rocm_path");
+  tree.set_variable("ROCM_HOME", "rocm_home");
+  tree.set_variable("LD_LIBRARY_PATH", "ld");
+  tree.write("etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\ninclude ld.so.conf\n");
+  tree.write("etc/ld.so.conf.d/a.conf", "# /usr/commented\n/usr/first/ # why\n");
+  tree.write("etc/ld.so.conf.d/b.conf", "/usr/second\r\n");
+  host_loads(tree.install("hip6", "host/libamdhip64.so"));
+  leaves_in(tree, {"usr/commented", "named/lib/deeper", "home/store/.partial/lib", "conda"});
+  const std::string site = "venv/lib/python3.12/site-packages/";
+  // clang-format off
+  return leaves_in(tree, {
+      "named", "named/lib", "named/lib64", "named/lib/" + kMultiarch,
+      "aotriton/lib", "magma/lib", "host",
+      site + "torch/lib", site + "bitsandbytes", site + "_rocm_sdk_core/lib", "venv/lib",
+      "conda/lib", "rocm_path/lib", "rocm_home/lib",
+      "home/store/a-0.11/lib", "home/store/a-0.9/opt/rocm-6.2.0/lib",
+      "opt/rocm/lib", "opt/rocm/core-7.14/lib", "opt/rocm/core-7.9/lib", "opt/rocm/magma/lib",
+      "opt/rocm-10.0/lib", "opt/rocm-6.4.1/lib",
+      "ld", "usr/first", "usr/second",
+      "usr/lib/" + kMultiarch, "usr/lib/" + kMultiarch + "/openblas-pthread", "usr/lib64", "usr/lib"});
+  // clang-format on
+}
+
+Strings output_of(const Tree& tree, const std::string& command) {
+  // NOLINTNEXTLINE(bugprone-command-processor): the test writes the command.
+  FILE* pipe = popen(command.c_str(), "r");
+  std::string output(1 << 16, '\0');
+  output.resize(fread(output.data(), 1, output.size(), pipe));
+  EXPECT_EQ(pclose(pipe), 0);
+  return split(trim(tree.without_root(output)), '\n');
+}
+
+ISOLATED_TEST(Search, FollowsTheDocumentedOrder) {
+  const Strings expected = fill_every_location(tree);
+  const auto found = tree.new_loader({"named"}).find(kLeaf);
+  ASSERT_EQ(tree.paths(found), expected);
+  for (std::size_t i = 1; i < found.size(); ++i) {
+    EXPECT_LT(found[i - 1].location, found[i].location);
+    EXPECT_EQ(found[i].is_override, expected[i].starts_with("named"));
+  }
+  EXPECT_EQ(found[0].origin, "ROCM_DISPATCH_LIB_PATH");
+  EXPECT_EQ(found[5].origin, "MAGMA_HOME");
+}
+
+ISOLATED_TEST(Search, HermeticKeepsOnlyTheOverrideAndTheStore) {
+  Strings expected = fill_every_location(tree);
+  std::erase_if(expected,
+                [](auto& path) { return !path.starts_with("named") && !path.starts_with("home"); });
+  tree.settings.hermetic = true;
+  EXPECT_EQ(tree.paths(tree.new_loader({"named"}).find(kLeaf)), expected);
+}
+
+ISOLATED_TEST(Search, NeverLooksInTheWorkingDirectory) {
+  leaves_in(tree, {"here", "here/lib"});
+  ASSERT_EQ(chdir((tree / "here").c_str()), 0);
+  setenv("LD_LIBRARY_PATH", ":.:lib", 1);
+  for (const char* name : {"MAGMA_HOME", "CONDA_PREFIX"}) setenv(name, ".", 1);
+  Loader& loader = tree.new_loader();
+  EXPECT_TRUE(loader.find(kLeaf).empty());
+  ASSERT_EQ(loader.warnings().size(), 1U);
+  EXPECT_THAT(tree.describe(loader.warnings()[0]), StartsWith("relative_search_path: MAGMA_HOME"));
+}
+
+ISOLATED_TEST(Search, ASysrootHidesTheRealMachine) {
+  const Wanted libc{[](std::string_view name) { return name == "libc.so.6"; }};
+  EXPECT_TRUE(tree.new_loader().find(libc).empty());
+  tree.settings.sysroot = "";
+  EXPECT_FALSE(tree.new_loader().find(libc).empty());
+}
+
+ISOLATED_TEST(Search, ANamedFileIsJudgedByItsContents) {
+  tree.install("leaf", "build/output.bin");
+  tree.install("top", "build/other.bin");
+  tree.write("build/notes.txt", "notes");
+  EXPECT_TRUE(tree.new_loader({"build"}).find(kLeaf).empty());
+  Loader& loader =
+      tree.new_loader({"build/other.bin", "gone", "build/notes.txt", "build/output.bin"});
+  EXPECT_EQ(tree.paths(loader.find(kLeaf)), Strings{"build/output.bin"});
+  Strings warnings;
+  for (const Reason& warning : loader.warnings()) warnings.push_back(tree.describe(warning));
+  EXPECT_THAT(
+      warnings,
+      ElementsAre("missing_search_path: ROCM_DISPATCH_LIB_PATH names gone, which does not exist",
+                  StartsWith("not_elf: ROCM_DISPATCH_LIB_PATH names build/notes.txt, but")));
+}
+
+ISOLATED_TEST(Search, GivesOneEntryForEachRealFileAndOneReasonForEachBadOne) {
+  const std::string library = library_bytes("leaf");
+  tree.write("lib/libleaf.so.1.0", library);
+  tree.link("lib/libleaf.so.1", "libleaf.so.1.0");
+  tree.link("lib/libleaf.so", "libleaf.so.1");
+  tree.link("again", "lib");
+  tree.link("other/libleaf.so", "../lib/libleaf.so");
+  tree.write("lib/libleaf_32.so", std::string(library).replace(EI_CLASS, 1, 1, ELFCLASS32));
+  tree.write("lib/libleaf_cut.so", library.substr(0, library.size() - 1));
+  tree.link("lib/libleaf_dangling.so", "nowhere");
+  tree.write("lib/libleaf_empty.so", "");
+  ASSERT_EQ(mkfifo((tree / "lib/libleaf_fifo.so").c_str(), 0600), 0);
+  tree.write("lib/libleaf_folder/file", "");
+  tree.link("lib/libleaf_loop.so", "libleaf_loop.so");
+  tree.write("lib/libleaf_text.so", "INPUT(-lx)\n");
+  tree.link("circle", "circle");
+
+  Strings verdicts;
+  for (const FoundFile& file : tree.new_loader({"circle", "lib", "again", "other"}).find(kLeaf)) {
+    EXPECT_NE(file.elf != nullptr, file.unreadable.has_value());
+    verdicts.push_back(file_name_of(file.path) + " " + tree.describe(file.unreadable));
+  }
+  EXPECT_THAT(
+      verdicts,
+      ElementsAre("libleaf.so accepted", HasSubstr("_32.so wrong_elf_class: it is a 32-bit"),
+                  HasSubstr("_cut.so truncated_file"),
+                  HasSubstr("_dangling.so broken_link: it is a link to nowhere, which does not"),
+                  HasSubstr("_empty.so not_elf"), HasSubstr("_fifo.so unreadable_file"),
+                  HasSubstr("which leads into a loop"),
+                  HasSubstr("_text.so not_elf: it is not an ELF file: it starts with \"INPUT")));
+}
+
+ISOLATED_TEST(Search, StopsAtTheLimitOfCandidates) {
+  for (int i = 0; i < 260; ++i) tree.write(text("lib/libleaf{}.so", i), "");
+  EXPECT_EQ(tree.new_loader({"lib"}).find(kLeaf).size(), 256U);
+  EXPECT_THAT(tree.warnings, ElementsAre(HasSubstr("more than 256 files")));
+}
+
+ISOLATED_TEST(Search, BuiltInKernelsAreFoundBesideUsEvenWhenHermetic) {
+  const std::string command = "'" + tree.install_lister("app/bin/program") + "'";
+  const Strings files = leaves_in(tree, {"app/lib/rocm_dispatch", "app/bin", "app/lib"});
+  EXPECT_THAT(output_of(tree, command), ElementsAre("app/bin", files[0], files[1], files[2]));
+  setenv("ROCM_DISPATCH_HERMETIC", "1", 1);
+  EXPECT_THAT(output_of(tree, command), ElementsAre("app/bin", files[0]));
+}
+
+ISOLATED_TEST(Search, APythonHostBringsItsEnvironmentUnactivated) {
+  tree.install_lister("base/bin/python3.12");
+  tree.link("venv/bin/python", "../../base/bin/python3.12");
+  const Strings files = leaves_in(tree, {"venv/lib/python3.12/site-packages/torch/lib",
+                                         "base/lib/python3.12/site-packages/torch/lib"});
+  ASSERT_EQ(chdir((tree / "").c_str()), 0);
+  EXPECT_THAT(output_of(tree, "venv/bin/python"), ElementsAre("base/bin", files[0]));
+  EXPECT_THAT(output_of(tree, "base/bin/python3.12"), ElementsAre("base/bin", files[1]));
+  tree.install_lister("base/bin/program");
+  EXPECT_THAT(output_of(tree, "base/bin/program"), ElementsAre("base/bin"));
+}
+
+}  // namespace
+}  // namespace rocd::impl
