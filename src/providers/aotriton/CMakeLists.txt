@@ -1,0 +1,22 @@
+target_sources(rocd_providers PRIVATE call.cpp entry_points.cpp fixup_kernels.cpp install.cpp
+  kernels.cpp limits.cpp provider.cpp releases.cpp)
+
+# The fix-up kernels, for those of the build's GPUs that AOTriton serves.
+get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
+list(FILTER targets INCLUDE REGEX "^gfx(90a|942|950|1[12]..)$")
+set_property(GLOBAL PROPERTY ROCD_AOTRITON_FIXUP_TARGETS ${targets})
+
+set(code_objects "")
+foreach(target IN LISTS targets)
+  set(code_object ${ROCD_KERNEL_DIR}/aotriton-fixups-${target}.co)
+  add_custom_command(OUTPUT ${code_object}
+    COMMAND ${ROCM_DISPATCH_GPU_COMPILER} ${ROCD_GPU_HIP_FLAGS} --offload-arch=${target} -O2 -Wall
+      -Wextra -I${PROJECT_SOURCE_DIR}/src ${CMAKE_CURRENT_SOURCE_DIR}/fixups.hip -o ${code_object}
+    DEPENDS fixups.hip fixups.hpp fixup_threads.hpp
+    COMMENT "Compiling AOTriton's fix-up kernels for ${target}" VERBATIM)
+  list(APPEND code_objects ${code_object})
+endforeach()
+
+add_custom_target(rocd_aotriton_fixups DEPENDS ${code_objects})
+add_dependencies(rocd_kernels rocd_aotriton_fixups)
+install(FILES ${code_objects} DESTINATION ${ROCD_KERNEL_INSTALL_DIR})

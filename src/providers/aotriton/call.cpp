@@ -1,0 +1,77 @@
+#include "providers/aotriton/call.hpp"
+
+#include <algorithm>
+
+namespace rocd::impl::aotriton {
+namespace {
+
+bool is_square(const rocd_attention_problem& args) {
+  if (!args.cu_seqlens_q.data) return args.seq_q == args.seq_k;
+  return args.cu_seqlens_q.data == args.cu_seqlens_k.data &&
+         args.cu_seqlens_q.stride == args.cu_seqlens_k.stride && args.rows_q == args.rows_k;
+}
+
+Mask simplest_mask(const rocd_attention_problem& args) {
+  Mask mask{.square = is_square(args)};
+  const bool packed = args.cu_seqlens_q.data != nullptr;
+  const auto bounded = [&](int64_t window) {
+    const int64_t everything = args.seq_q + args.seq_k;
+    return window == ROCD_WINDOW_OPEN ? everything : std::min(window, everything);
+  };
+  // With a packed problem's bounds for lengths, a side found open is open in every sequence.
+  const bool shifted = args.bottom_right != 0 && !mask.square;
+  const int64_t shift = shifted ? args.seq_k - args.seq_q : 0;
+  mask.left = std::min(bounded(args.window_left) - shift, args.seq_q);
+  mask.right = std::min(bounded(args.window_right) + shift, args.seq_k);
+  mask.keyless_rows = !packed && (mask.right < 0 || args.seq_q - mask.left > args.seq_k);
+
+  const bool open_left = mask.left >= args.seq_q - 1;
+  if (open_left && mask.right >= args.seq_k - 1) {
+    mask.kind = Mask::kNone;
+  } else if (packed && shifted) {
+    mask.kind = open_left && args.window_right == 0 ? Mask::kBottomRight : Mask::kShiftedWindow;
+  } else if (open_left && mask.right == 0) {
+    mask.kind = Mask::kTopLeft;
+  } else if (open_left && !packed && mask.right == args.seq_k - args.seq_q) {
+    mask.kind = Mask::kBottomRight;
+  } else {
+    mask.kind = Mask::kWindow;
+  }
+  return mask;
+}
+
+/// AOTriton ignores the strides of LSE.
+bool lse_is_dense(const rocd_attention_problem& args) {
+  const int64_t* stride = args.lse.stride;
+  return (args.seq_q == 1 || stride[2] == 1) && (args.heads_q == 1 || stride[1] == args.seq_q) &&
+         (args.batch == 1 || stride[0] == args.heads_q * args.seq_q);
+}
+
+}  // namespace
+
+Call::Call(const Problem& problem, const Release& target)
+    : args(problem.as.attention), release(target), type(problem.type), mask(simplest_mask(args)) {}
+
+std::array<Operand, 5> Call::operands() const {
+  const int64_t batch = packed() ? 1 : args.batch;
+  return {{{"q", args.q, {batch, args.heads_q, args.rows_q, args.dim}},
+           {"k", args.k, {batch, args.heads_k, args.rows_k, args.dim}},
+           {"v", args.v, {batch, args.heads_k, args.rows_k, args.dim_v}},
+           {"out", args.out, {batch, args.heads_q, args.rows_q, args.dim_v}},
+           {"bias", args.bias, {batch, args.heads_q, args.rows_q, args.rows_k}}}};
+}
+
+bool Call::needs_fixups() const {
+  if (packed() || bias_can_overflow()) return true;
+  if (!args.lse.data) return false;
+  return biased() || release.lse_base != LogBase::kNatural || !lse_is_dense(args) ||
+         !is_aligned(args.lse.data);
+}
+
+int64_t Call::scratch_lse_count() const {
+  const bool is_read = args.lse.data ? needs_fixups() : bias_can_overflow();
+  if (!is_read && !release.always_writes_lse()) return 0;
+  return args.heads_q * (packed() && release.packs_lse() ? args.rows_q : sequences() * args.seq_q);
+}
+
+}  // namespace rocd::impl::aotriton

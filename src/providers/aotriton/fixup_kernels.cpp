@@ -1,0 +1,104 @@
+#include "providers/aotriton/fixup_kernels.hpp"
+
+#include <fstream>
+#include <iterator>
+#include <list>
+#include <mutex>
+#include <numbers>
+
+#include "providers/aotriton/fixups.hpp"
+#include "support/error.hpp"
+
+namespace rocd::impl::aotriton {
+namespace {
+
+/// HIP may read an image at any later time, and a captured graph may outlive its context.
+const void* keep_file(const std::string& path) {
+  static std::mutex mutex;
+  static auto& kept = *new std::list<std::string>;
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(file), {});
+  if (bytes.empty()) throw Declined({"unreadable", text("cannot read {}", path), {}});
+  const std::scoped_lock lock(mutex);
+  for (const std::string& image : kept) {
+    if (image == bytes) return image.data();
+  }
+  return kept.emplace_back(std::move(bytes)).data();
+}
+
+template <class Args>
+void launch(const Hip& hip, void* function, Args args, std::array<int64_t, 3> threads,
+            void* stream) {
+  std::size_t size = sizeof args;
+  void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), &args,
+                   reinterpret_cast<void*>(hip::kLaunchBufferSize), &size,
+                   reinterpret_cast<void*>(hip::kLaunchEnd)};
+  const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
+  hip.check(hip.hipModuleLaunchKernel(function, blocks, threads[1], threads[2], kFixupThreads, 1, 1,
+                                      0, stream, nullptr, extra),
+            "launching a fix-up kernel for AOTriton");
+}
+
+SelectRows packing_of(const Call& call, const Buffers& buffers) {
+  if (!call.packed()) return {};
+  const rocd_attention_problem& args = call.args;
+  return {.cu_seqlens_q = static_cast<const int*>(args.cu_seqlens_q.data),
+          .cu_seqlens_k = static_cast<const int*>(args.cu_seqlens_k.data),
+          .stride_q = args.cu_seqlens_q.stride,
+          .stride_k = args.cu_seqlens_k.stride,
+          .bounds_q = buffers.bounds_q,
+          .bounds_k = buffers.bounds_k,
+          .starts_q = buffers.starts_q,
+          .sequences = static_cast<int>(args.batch),
+          .total_rows = static_cast<int>(args.rows_q),
+          .window_left = static_cast<int>(call.mask.left),
+          .bottom_right = call.mask.kind == Mask::kBottomRight};
+}
+
+StridedRows rows_of(const rocd_view& view) {
+  return {view.data, {view.stride[0], view.stride[1], view.stride[2]}};
+}
+
+}  // namespace
+
+FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) : hip_(hip) {
+  const void* image = keep_file(code_object_path);
+  try {
+    void* module = nullptr;
+    hip.check(hip.hipModuleLoadData(&module, image), "loading " + code_object_path);
+    hip.check(hip.hipModuleGetFunction(&select_rows_, module, "aotriton_select_rows"),
+              "finding a kernel in " + code_object_path);
+    hip.check(hip.hipModuleGetFunction(&finish_rows_, module, "aotriton_finish_rows"),
+              "finding a kernel in " + code_object_path);
+  } catch (const Error& error) {
+    throw Declined({"load_failed", error.what(), "Reinstall rocm_dispatch"});
+  }
+}
+
+void FixupKernels::select_rows(const Call& call, const Buffers& buffers, void* stream) const {
+  launch(hip_, select_rows_, packing_of(call, buffers), {call.args.batch, 1, 1}, stream);
+}
+
+void FixupKernels::finish_rows(const Call& call, const Buffers& buffers, void* stream) const {
+  const rocd_attention_problem& args = call.args;
+  const bool may_write_out = call.packed() || call.bias_can_overflow();
+  const FinishRows finish{
+      .packing = packing_of(call, buffers),
+      .raw_lse = buffers.lse,
+      .lse = rows_of(args.lse),
+      .out = rows_of(args.out),
+      .v = rows_of(args.v),
+      .bias = call.bias_can_overflow() ? rows_of(args.bias) : StridedRows{},
+      .to_natural_log = call.release.lse_base == LogBase::kTwo ? std::numbers::ln2_v<float> : 1,
+      .lse_is_packed = call.packed() && call.release.packs_lse(),
+      .heads = static_cast<int>(args.heads_q),
+      .heads_per_kv_head = static_cast<int>(args.heads_q / args.heads_k),
+      .seq_q = static_cast<int>(args.seq_q),
+      .seq_k = static_cast<int>(args.seq_k),
+      .element_bytes = static_cast<int>(type_bytes(call.type)),
+      .threads_per_row = may_write_out ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
+  launch(hip_, finish_rows_, finish,
+         {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
+}
+
+}  // namespace rocd::impl::aotriton

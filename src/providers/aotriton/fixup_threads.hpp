@@ -1,0 +1,146 @@
+// What each thread of the fix-up kernels does. Threads never cooperate.
+#pragma once
+
+#include "providers/aotriton/fixups.hpp"
+
+#ifdef __HIP__
+#define ROCD_FIXUP __attribute__((device)) inline
+#else
+#define ROCD_FIXUP inline
+#endif
+
+namespace rocd::impl::aotriton {
+
+/// AOTriton starts each row's maximum at the lowest float, in units of log2. A row that stays there
+/// has this LSE, a little less.
+inline constexpr float kLowestRealLse = -2.35e38F;
+inline constexpr float kInfinity = __builtin_huge_valf();
+
+/// A sequence's rows and keys, of which rows [first, last) see a key.
+struct Sequence {
+  int start_q, rows, start_k, keys;
+  int first, last;
+};
+
+ROCD_FIXUP Sequence packed_sequence(const SelectRows& args, long index) {
+  const int start_q = args.cu_seqlens_q[index * args.stride_q];
+  const int start_k = args.cu_seqlens_k[index * args.stride_k];
+  const int rows = args.cu_seqlens_q[(index + 1) * args.stride_q] - start_q;
+  const int keys = args.cu_seqlens_k[(index + 1) * args.stride_k] - start_k;
+  Sequence sequence = {start_q, rows, start_k, keys, 0, rows};
+  if (keys <= 0) {
+    sequence.last = 0;
+  } else if (args.bottom_right != 0) {
+    sequence.first = rows > keys ? rows - keys : 0;
+  } else if (rows - keys > args.window_left) {
+    sequence.last = keys + args.window_left;
+  }
+  return sequence;
+}
+
+ROCD_FIXUP long slot_of(const SelectRows& args, long sequence) {
+  return 2 * (args.sequences - 1 - sequence);
+}
+
+ROCD_FIXUP void select_rows(const SelectRows& args, long index) {
+  if (index >= args.sequences) return;
+  const Sequence sequence = packed_sequence(args, index);
+  const long slot = slot_of(args, index);
+  args.bounds_q[slot] = args.starts_q[slot] = sequence.start_q + sequence.first;
+  args.bounds_q[slot + 1] = sequence.start_q + sequence.last;
+  args.starts_q[slot + 1] = index == 0 ? args.total_rows : sequence.start_q + sequence.last;
+  args.bounds_k[slot] = sequence.start_k;
+  args.bounds_k[slot + 1] = sequence.start_k + sequence.keys;
+}
+
+ROCD_FIXUP long offset_of(const StridedRows& rows, long sequence, long head, long row) {
+  return sequence * rows.stride[0] + head * rows.stride[1] + row * rows.stride[2];
+}
+
+/// Two-byte elements are taken for bf16. Zero, which alone is stored as f16, has the same bits.
+ROCD_FIXUP float load_element(const StridedRows& rows, int bytes, long at) {
+  if (bytes == 4) return static_cast<const float*>(rows.data)[at];
+  const unsigned bits = static_cast<const unsigned short*>(rows.data)[at];
+  return __builtin_bit_cast(float, bits << 16);
+}
+
+ROCD_FIXUP void store_element(const StridedRows& rows, int bytes, long at, float value) {
+  if (bytes == 4) {
+    static_cast<float*>(rows.data)[at] = value;
+    return;
+  }
+  const auto bits = __builtin_bit_cast(unsigned, value);
+  const unsigned to_nearest_even = 0x7fff + ((bits >> 16) & 1);
+  static_cast<unsigned short*>(rows.data)[at] =
+      static_cast<unsigned short>((bits + to_nearest_even) >> 16);
+}
+
+/// Some columns of one row of `out`, and that row's LSE.
+struct RowPart {
+  float values[kColumnsPerThread] = {};
+  float lse = -kInfinity;
+};
+
+/// A mask made of the lowest finite value overflows to -inf inside AOTriton, yet hides nothing if
+/// it covers a whole row. Scores vanish beside it, so the keys with the highest bias weigh the
+/// same.
+ROCD_FIXUP RowPart mean_over_highest_bias(const FinishRows& args, long sequence, long head,
+                                          long row, long column) {
+  const long bias_row = offset_of(args.bias, sequence, head, row);
+  RowPart part;
+  float count = 0;
+  for (long key = 0; key < args.seq_k; ++key) {
+    const float bias = load_element(args.bias, args.element_bytes, bias_row + key);
+    if (bias == -kInfinity || bias < part.lse) continue;
+    if (bias > part.lse) {
+      part = {.lse = bias};
+      count = 0;
+    }
+    ++count;
+    const long at = offset_of(args.v, sequence, head / args.heads_per_kv_head, key) + column;
+    for (int i = 0; i < kColumnsPerThread; ++i) {
+      part.values[i] += load_element(args.v, args.element_bytes, at + i);
+    }
+  }
+  for (float& value : part.values) value = count > 0 ? value / count : 0;
+  return part;
+}
+
+ROCD_FIXUP long raw_lse_offset(const FinishRows& args, const Sequence& sequence, long index,
+                               long head, long row) {
+  if (args.lse_is_packed != 0) return head * args.packing.total_rows + sequence.start_q + row;
+  const long slot = args.packing.sequences != 0 ? slot_of(args.packing, index) : index;
+  return (slot * args.heads + head) * args.seq_q + row - sequence.first;
+}
+
+ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long index) {
+  const Sequence sequence = args.packing.sequences != 0
+                                ? packed_sequence(args.packing, index)
+                                : Sequence{0, args.seq_q, 0, args.seq_k, 0, args.seq_q};
+  const long row = thread / args.threads_per_row;
+  const long column = thread % args.threads_per_row * kColumnsPerThread;
+  if (row >= sequence.rows) return;
+
+  RowPart part;
+  bool writes_out = row < sequence.first || row >= sequence.last;
+  if (!writes_out && args.raw_lse) {
+    const float lse =
+        args.raw_lse[raw_lse_offset(args, sequence, index, head, row)] * args.to_natural_log;
+    const bool keyless = lse < kLowestRealLse || lse == kInfinity;
+    writes_out = keyless && args.bias.data;
+    if (!keyless) part.lse = lse;
+    if (writes_out) part = mean_over_highest_bias(args, index, head, row, column);
+  }
+
+  if (writes_out) {
+    const long at = offset_of(args.out, index, head, sequence.start_q + row) + column;
+    for (int i = 0; i < kColumnsPerThread; ++i) {
+      store_element(args.out, args.element_bytes, at + i, part.values[i]);
+    }
+  }
+  if (args.lse.data && column == 0) {
+    store_element(args.lse, 4, offset_of(args.lse, index, head, sequence.start_q + row), part.lse);
+  }
+}
+
+}  // namespace rocd::impl::aotriton

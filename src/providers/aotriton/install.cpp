@@ -1,0 +1,133 @@
+#include "providers/aotriton/install.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "providers/aotriton/abi.hpp"
+#include "support/error.hpp"
+
+namespace rocd::impl::aotriton {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Version> stated_version(const ElfFile& elf) {
+  constexpr std::string_view kComment = "AOTriton ";
+  for (const std::string& comment : elf.comments()) {
+    if (comment.starts_with(kComment)) return Version::parse(comment.substr(kComment.size()));
+  }
+  constexpr std::string_view kExtension = ".so.";
+  const std::size_t at = elf.soname().rfind(kExtension);
+  if (at == std::string::npos) return std::nullopt;
+  return Version::parse(elf.soname().substr(at + kExtension.size()));
+}
+
+std::vector<std::string> images_in(const fs::path& family, Images form) {
+  std::vector<std::string> found;
+  std::error_code ignored;
+  const fs::path folder = family / "flash/attn_fwd";
+  const fs::path zip = family / "flash/attn_fwd.zip";
+  if (form != Images::kZip && fs::is_directory(folder, ignored)) found.push_back(folder);
+  if (form != Images::kFolder && fs::is_regular_file(zip, ignored)) found.push_back(zip);
+  return found;
+}
+
+/// "gfx942, gfx110x", or "none at all".
+std::string families_in(const fs::path& root, Images form) {
+  constexpr std::string_view kVendor = "amd-";
+  std::vector<std::string> found;
+  std::error_code error;
+  for (fs::directory_iterator at(root, error), end; !error && at != end; at.increment(error)) {
+    const std::string name = at->path().filename();
+    if (name.starts_with(kVendor) && !images_in(at->path(), form).empty()) {
+      found.push_back(printable(name.substr(kVendor.size())));
+    }
+  }
+  std::sort(found.begin(), found.end());
+  return found.empty() ? "none at all" : join(found);
+}
+
+}  // namespace
+
+std::optional<std::string> find_namespace(const ElfFile& elf) {
+  constexpr std::string_view kNested = "_ZN";
+  for (const std::string& symbol : elf.exports_containing("5flash8attn_fwdE")) {
+    if (!symbol.starts_with(kNested)) continue;
+    std::size_t length = 0;
+    const char* end = symbol.data() + symbol.size();
+    const char* name = std::from_chars(symbol.data() + kNested.size(), end, length).ptr;
+    const std::string_view outermost = std::string_view(name, end).substr(0, length);
+    if (outermost.starts_with("aotriton")) return std::string(outermost);
+  }
+  return std::nullopt;
+}
+
+Install inspect(const ElfFile& elf) {
+  const std::string reinstall = "Install an unmodified release of AOTriton, 0.11.2 or later";
+  const std::optional<std::string> name_space = find_namespace(elf);
+  if (!name_space) {
+    throw Declined({"missing_symbol", "it exports no aotriton::*::flash::attn_fwd", reinstall});
+  }
+  const auto exports = [&](std::string_view symbol) {
+    return elf.exports(abi::mangled(*name_space, symbol));
+  };
+
+  // 0.7 states no version. A 0.8 whose SONAME was rewritten looks the same, and is safe to treat
+  // alike, since 0.7 is only given calls on which the two agree.
+  const std::optional<Version> stated = stated_version(elf);
+  if (!stated && !exports(abi::dense_symbol(Entry::kV2))) {
+    throw Declined({"unknown_version",
+                    "neither its .comment section nor its SONAME gives a version, and its "
+                    "functions are not those of 0.7",
+                    reinstall});
+  }
+  const Version version = stated.value_or(kOldest);
+  if (version < kOldest) {
+    throw Declined(
+        {"version_too_old",
+         text("it is AOTriton {}; the oldest usable is {}", version.str(), kOldest.str()),
+         reinstall});
+  }
+
+  const Release& release = release_of(version);
+  for (const auto symbol : {abi::dense_symbol(release.entry), abi::packed_symbol(release.entry)}) {
+    if (exports(symbol)) continue;
+    throw Declined({"missing_symbol",
+                    text("it says that it is AOTriton {}, but does not export {}", version.str(),
+                         printable(abi::mangled(*name_space, symbol))),
+                    reinstall});
+  }
+  return {*name_space, version, &release};
+}
+
+std::vector<std::string> find_images(const std::string& library, const Install& install,
+                                     const std::string& processor) {
+  const Images form = install.release->images;
+  // AOTriton looks beside the name by which it was loaded, without following links.
+  const fs::path root = fs::path(library).parent_path() / "aotriton.images";
+  const std::string version = install.version.str();
+
+  if (support_for(processor, install.version) == Support::kNone) {
+    const Version first = first_release_for(processor);
+    const std::string has =
+        form == Images::kEmbedded ? "" : text("; it has {}", families_in(root, form));
+    throw Declined(
+        {"no_kernels_for_arch",
+         text("no kernels for {}, which AOTriton {} does not support{}", processor, version, has),
+         first == kFirstUnknown ? "" : text("Install AOTriton {} or later", first.str())});
+  }
+  if (form == Images::kEmbedded) return {};
+
+  const std::string family = image_family(processor, *install.release);
+  std::vector<std::string> images = images_in(root / family, form);
+  if (images.empty()) {
+    throw Declined(
+        {"no_kernels_for_arch",
+         text("no kernels for {}; {} has {}", processor, root.string(), families_in(root, form)),
+         text("Install the {} images of AOTriton {} in {}", family, version, root.string())});
+  }
+  return images;
+}
+
+}  // namespace rocd::impl::aotriton

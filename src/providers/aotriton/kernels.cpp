@@ -1,0 +1,233 @@
+#include "providers/aotriton/kernels.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+
+#include "providers/aotriton/entry_points.hpp"
+#include "providers/aotriton/fixup_kernels.hpp"
+
+namespace rocd::impl::aotriton {
+namespace {
+
+/// AOTriton fills its per-device caches without a lock, and every context shares them. So a call
+/// that may be the first of its kind runs alone.
+std::shared_mutex first_use;
+
+constexpr uint64_t aligned(uint64_t bytes) {
+  return (bytes + ROCD_WORKSPACE_ALIGNMENT - 1) / ROCD_WORKSPACE_ALIGNMENT *
+         ROCD_WORKSPACE_ALIGNMENT;
+}
+
+/// Divides `workspace`, which may be null, among the buffers that the call needs.
+struct Workspace {
+  Workspace(const Call& call, void* workspace) {
+    const auto take = [&]<class T>(T*& buffer, int64_t count) {
+      if (count > 0 && workspace) {
+        buffer = reinterpret_cast<T*>(static_cast<std::byte*>(workspace) + bytes);
+      }
+      bytes += aligned(count * sizeof(T));
+    };
+    const int64_t bounds = call.packed() ? call.sequences() + 1 : 0;
+    take(buffers.counter, call.mask.kind != Mask::kNone && call.release.takes_counter() ? 1 : 0);
+    take(buffers.bounds_q, bounds);
+    take(buffers.bounds_k, bounds);
+    take(buffers.starts_q, bounds);
+    take(buffers.lse, call.scratch_lse_count());
+    if (!call.needs_fixups() && call.args.lse.data) {
+      buffers.lse = static_cast<float*>(call.args.lse.data);
+    }
+  }
+
+  Buffers buffers;
+  uint64_t bytes = 0;
+};
+
+/// Everything by which AOTriton picks a kernel image, which it then loads on first use.
+struct Variant {
+  explicit Variant(const Call& call)
+      : type(call.type),
+        dim(call.args.dim),
+        dim_v(call.args.dim_v),
+        query_bin(std::bit_ceil<uint64_t>(call.args.seq_q)),
+        key_bin(std::bit_ceil<uint64_t>(call.args.seq_k)),
+        masked(call.mask.kind != Mask::kNone),
+        top_left(!call.packed() && call.mask.kind == Mask::kTopLeft),
+        square(!call.packed() && call.mask.square),
+        biased(call.biased()),
+        grouped(call.args.heads_q != call.args.heads_k),
+        triton_only(needs_triton_backend(call)) {}
+
+  auto operator<=>(const Variant&) const = default;
+
+  rocd_type type;
+  int64_t dim, dim_v;
+  uint64_t query_bin, key_bin;
+  bool masked, top_left, square, biased, grouped, triton_only;
+};
+
+/// Zeroed device memory, freed once the stream is done with it.
+class Temporary {
+ public:
+  Temporary(const Hip& hip, uint64_t bytes, void* stream) : hip_(hip), stream_(stream) {
+    hip.check(hip.hipMalloc(&data_, bytes), "allocating memory to prepare AOTriton");
+    // A failure here changes only the values that a rehearsal computes and drops.
+    hip.hipMemsetAsync(data_, 0, bytes, stream);
+  }
+  ~Temporary() {
+    hip_.hipStreamSynchronize(stream_);
+    hip_.hipFree(data_);
+  }
+  Temporary(const Temporary&) = delete;
+  Temporary& operator=(const Temporary&) = delete;
+
+  [[nodiscard]] void* data() const { return data_; }
+
+ private:
+  const Hip& hip_;
+  void* stream_;
+  void* data_ = nullptr;
+};
+
+struct Status {
+  HipError code;
+  const char* meaning;
+};
+
+constexpr Status kStatuses[] = {
+    {6, "it has no kernel for this combination of features"},
+    {13, "it does not accept this layout of its parameters"},
+    {209, "it was not built for this GPU"},
+    {302, "it selected no kernel"},
+    {400, "the kernel's image is missing"},
+    {801, "it was built without this type or head size"},
+};
+
+std::string describe_status(const Hip& hip, HipError code) {
+  const auto* known = std::ranges::find(kStatuses, code, &Status::code);
+  return text("{} ({})", known == std::end(kStatuses) ? hip.hipGetErrorName(code) : known->meaning,
+              code);
+}
+
+class LoadedKernels final : public Kernels {
+ public:
+  LoadedKernels(const Hip& hip, void* library, Install install, std::string processor,
+                const std::optional<std::string>& fixups_path)
+      : hip_(hip),
+        install_(std::move(install)),
+        processor_(std::move(processor)),
+        entry_points_(library, install_) {
+    const std::unique_lock alone(first_use);
+    enter("no_kernels_for_arch", [&] { return entry_points_.check_gpu(); });
+    if (fixups_path) fixups_.emplace(hip, *fixups_path);
+  }
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
+    return Workspace(Call(problem, *install_.release), nullptr).bytes;
+  }
+
+  void prepare(const Problem& problem, const Launch& launch) override {
+    const Variant variant(Call(problem, *install_.release));
+    if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
+    warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    const Call call(problem, *install_.release);
+    const Variant variant(call);
+    const auto work = [&] { run(call, variant.triton_only, launch.workspace, launch.stream); };
+    if (const std::shared_lock shared(first_use); warm_.contains(variant)) return work();
+    warm_up(variant, launch, work);
+  }
+
+ private:
+  template <class Work>
+  void warm_up(const Variant& variant, const Launch& launch, const Work& work) {
+    if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) {
+      fail(ROCD_NOT_PREPARED,
+           "the stream is capturing, and AOTriton has yet to load its kernel for {} queries and "
+           "{} keys at most; call rocd_prepare before the capture",
+           variant.query_bin, variant.key_bin);
+    }
+    const std::unique_lock alone(first_use);
+    work();
+    warm_.insert(variant);
+  }
+
+  /// AOTriton launches one kernel, as its last step, so no failure has touched an output.
+  template <class Function>
+  void enter(const char* code, const Function& function) const {
+    const HipError hosts_error = hip_.hipPeekAtLastError();
+    std::string failure;
+    try {
+      const HipError status = function();
+      if (status == hip::kSuccess) return;
+      failure = describe_status(hip_, status);
+    } catch (const std::exception& error) {
+      failure = text("it threw: {}", printable(error.what()));
+    }
+    if (hip_.hipPeekAtLastError() != hosts_error) hip_.hipGetLastError();
+    const std::string version = install_.version.str();
+    throw Declined({code, text("AOTriton {} failed on {}: {}", version, processor_, failure),
+                    text("Install a complete AOTriton {} for {}", version, processor_)});
+  }
+
+  void run(const Call& call, bool triton_only, void* workspace, void* stream) const {
+    const Buffers buffers = Workspace(call, workspace).buffers;
+    if (buffers.counter) {
+      // Workgroups draw their tiles from it, and skip as many as it starts with.
+      hip_.check(hip_.hipMemsetAsync(buffers.counter, 0, sizeof(int32_t), stream),
+                 "zeroing AOTriton's counter");
+    }
+    if (call.packed()) fixups_->select_rows(call, buffers, stream);
+    enter("vendor_error",
+          [&] { return entry_points_.forward(call, buffers, triton_only, stream); });
+    if (call.needs_fixups()) fixups_->finish_rows(call, buffers, stream);
+  }
+
+  /// Only a launch makes AOTriton load a kernel, so this runs one sequence and one KV head of
+  /// zeros.
+  void rehearse(Problem problem, bool triton_only, void* stream) const {
+    const Mask mask = Call(problem, *install_.release).mask;
+    rocd_attention_problem& args = problem.as.attention;
+    args.batch = 1;
+    args.heads_q = args.heads_q == args.heads_k ? 1 : 2;
+    args.heads_k = 1;
+    args.rows_q = args.seq_q;
+    args.rows_k = args.seq_k;
+    args.lse = {};
+
+    const auto row = static_cast<int64_t>(std::bit_ceil<uint64_t>(args.dim + args.dim_v));
+    const int64_t head = std::max(args.seq_q, args.seq_k) * row;
+    const Temporary zeros(hip_, head * type_bytes(problem.type), stream);
+    const Temporary out(hip_, args.heads_q * args.seq_q * row * type_bytes(problem.type), stream);
+    args.q = args.k = args.v = {zeros.data(), {0, 0, row, 1}};
+    args.out = {out.data(), {0, args.seq_q * row, row, 1}};
+    if (args.bias.data) args.bias = {zeros.data(), {0, 0, 0, 1}};
+    if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.data(), 1};
+
+    Call call(problem, *install_.release);
+    call.mask = mask;
+    const Temporary workspace(hip_, std::max<uint64_t>(Workspace(call, nullptr).bytes, 1), stream);
+    run(call, triton_only, workspace.data(), stream);
+  }
+
+  const Hip& hip_;
+  Install install_;
+  std::string processor_;
+  EntryPoints entry_points_;
+  std::optional<FixupKernels> fixups_;  ///< Without them, no call that needs them is accepted.
+  std::set<Variant> warm_;              ///< Guarded by first_use.
+};
+
+}  // namespace
+
+std::unique_ptr<Kernels> make_kernels(const Hip& hip, void* library, const Install& install,
+                                      const std::string& processor,
+                                      const std::optional<std::string>& fixups_path) {
+  return std::make_unique<LoadedKernels>(hip, library, install, processor, fixups_path);
+}
+
+}  // namespace rocd::impl::aotriton

@@ -1,0 +1,169 @@
+#include "providers/aotriton/limits.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace rocd::impl::aotriton {
+namespace {
+
+constexpr int64_t kMaxGridSide = 65535;
+constexpr int64_t kMaxLength = 1 << 24;
+constexpr int64_t kMaxPackedRows = 1 << 30;
+constexpr int64_t kMaxResultRows = std::numeric_limits<int32_t>::max();
+constexpr int64_t kHeadSizeMultiple = 8;
+
+constexpr Version kNotFixed = {std::numeric_limits<int>::max()};
+
+/// A way in which AOTriton returns wrong numbers, and success.
+struct Fault {
+  Version since, fixed;
+  std::string_view processor;  ///< Empty for all.
+  bool (*strikes)(const Call&);
+  const char* effect;
+};
+
+// clang-format off
+constexpr Fault kFaults[] = {
+    {{0, 7, 0}, {0, 8, 0}, "",
+     [](const Call& call) { return call.args.heads_q != call.args.heads_k; },
+     "pairs query heads with the wrong KV heads when there are fewer of those"},
+    {{0, 7, 0}, {0, 8, 0}, "",
+     [](const Call& call) { return call.mask.kind != Mask::kNone && !call.mask.square; },
+     "shifts its causal mask when there are not as many keys as queries"},
+    {{0, 7, 0}, {0, 8, 2}, "",
+     [](const Call& call) { return call.biased(); },
+     "ignores the batch index when it reads a bias mask"},
+    {{0, 10, 0}, {0, 11, 0}, "",
+     [](const Call& call) { return call.biased(); },
+     "has miscompiled bias kernels, which only its v2 entry point avoids"},
+    {{0, 10, 0}, {0, 11, 0}, "",
+     [](const Call& call) { return call.args.k.stride[2] != call.args.v.stride[2]; },
+     "steps through v with the row stride of k"},
+    {{0, 10, 0}, {0, 11, 2}, "",
+     [](const Call& call) {
+       return call.mask.kind == Mask::kWindow && call.mask.left != call.mask.right;
+     },
+     "uses the left window for both sides"},
+    {{0, 9, 0}, {0, 12, 0}, "gfx950",
+     [](const Call& call) { return call.args.dim <= 16; },
+     "is now and then wrong on gfx950 for head sizes up to 16"},
+    {{0, 10, 0}, kNotFixed, "",
+     [](const Call& call) { return call.mask.keyless_rows; },
+     "leaves rows unwritten when the mask leaves a row without keys"},
+};
+// clang-format on
+
+bool avoids_faults(const Call& call, Version version, std::string_view processor, Why why) {
+  for (const Fault& fault : kFaults) {
+    if (version < fault.since || version >= fault.fixed) continue;
+    if (!fault.processor.empty() && fault.processor != processor) continue;
+    if (!fault.strikes(call)) continue;
+    if (!why.asked()) return false;
+    why.decline("known_fault", "AOTriton {} {}", version.str(), fault.effect);
+    return fault.fixed != kNotFixed && why.fix("Install AOTriton {} or later", fault.fixed.str());
+  }
+  return true;
+}
+
+bool head_sizes_fit(const Call& call, std::string_view processor, Why why) {
+  const Release& release = call.release;
+  const int limit =
+      processor.starts_with("gfx11") ? release.max_head_size_gfx11 : release.max_head_size;
+  for (const int64_t size : {call.args.dim, call.args.dim_v}) {
+    if (size > limit) {
+      return why.decline("head_size", "head size {}, limit {} on {}", size, limit, processor);
+    }
+    if (size % kHeadSizeMultiple != 0) {
+      return why.decline("head_size", "head size {} is not a multiple of {}", size,
+                         kHeadSizeMultiple);
+    }
+  }
+  if (call.args.dim != call.args.dim_v && !release.takes_two_head_sizes()) {
+    why.decline("head_size", "k has head size {} and v has {}, but this release takes only one",
+                call.args.dim, call.args.dim_v);
+    return why.fix("Install AOTriton 0.12.0 or later");
+  }
+  return true;
+}
+
+bool mask_fits(const Call& call, Why why) {
+  const Mask::Kind kind = call.mask.kind;
+  if (kind == Mask::kShiftedWindow) {
+    return why.decline("unsupported_mask",
+                       "a window over packed sequences is aligned bottom-right, but AOTriton's "
+                       "windows are aligned top-left");
+  }
+  if (kind != Mask::kNone && kind != Mask::kTopLeft && !call.release.takes_windows()) {
+    why.decline("unsupported_mask", "the mask is {}, but this release has only top-left causal",
+                kind == Mask::kWindow ? "a window" : "bottom-right causal");
+    return why.fix("Install AOTriton 0.11.2 or later");
+  }
+  return true;
+}
+
+bool bias_fits(const Call& call, Why why) {
+  if (!call.biased()) return true;
+  if (call.mask.kind != Mask::kNone) {
+    why.decline("unsupported_bias", "AOTriton has no kernel for a bias together with a mask");
+    return why.fix("Put the mask into the bias, as -inf");
+  }
+  if (call.packed()) {
+    return why.decline("unsupported_bias", "AOTriton does not index a bias by packed row");
+  }
+  if (call.args.bias_type != call.type) {
+    return why.decline("unsupported_bias", "bias is {}, but AOTriton needs q's type, {}",
+                       type_name(call.args.bias_type), type_name(call.type));
+  }
+  return true;
+}
+
+bool layout_fits(const Operand& operand, int multiple, Why why) {
+  const rocd_view& view = operand.view;
+  if (!view.data) return true;
+  if (!is_aligned(view.data)) {
+    return why.decline("alignment", "{} starts {} bytes past a multiple of 16", operand.name,
+                       reinterpret_cast<uintptr_t>(view.data) % 16);
+  }
+  if (operand.shape[3] > 1 && view.stride[3] != 1) {
+    return why.decline("strides", "{} has innermost stride {}, not 1", operand.name,
+                       view.stride[3]);
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (view.stride[axis] % multiple == 0) continue;
+    return why.decline("strides", "{} has stride {} in dimension {}, not a multiple of {}",
+                       operand.name, view.stride[axis], axis, multiple);
+  }
+  return true;
+}
+
+bool within(const char* what, int64_t count, int64_t limit, Why why) {
+  return count <= limit || why.decline("too_large", "{} {}, limit {}", count, what, limit);
+}
+
+}  // namespace
+
+bool sizes_fit(const rocd_attention_problem& args, Why why) {
+  if (args.seq_k == 0 || args.rows_k == 0 || args.seq_q == 0) {
+    return why.decline("empty_sequence", "{} queries and {} keys, but AOTriton needs one of each",
+                       args.seq_q, std::min(args.seq_k, args.rows_k));
+  }
+  const int64_t slots_each = args.cu_seqlens_q.data ? 2 : 1;
+  return within("sequences", args.batch, kMaxGridSide / slots_each, why) &&
+         within("heads", args.heads_q, kMaxGridSide, why) &&
+         within("rows in a sequence", std::max(args.seq_q, args.seq_k), kMaxLength, why) &&
+         within("packed rows", std::max(args.rows_q, args.rows_k), kMaxPackedRows, why) &&
+         within("query rows over all heads and sequences", args.batch * args.heads_q * args.seq_q,
+                kMaxResultRows / slots_each, why);
+}
+
+bool computes_right(const Call& call, Version version, std::string_view processor, Why why) {
+  if (!mask_fits(call, why) || !avoids_faults(call, version, processor, why) ||
+      !head_sizes_fit(call, processor, why) || !bias_fits(call, why)) {
+    return false;
+  }
+  return std::ranges::all_of(call.operands(), [&](const Operand& operand) {
+    return layout_fits(operand, call.release.stride_multiple, why);
+  });
+}
+
+}  // namespace rocd::impl::aotriton

@@ -1,0 +1,117 @@
+// AOTriton's flash attention, forward.
+#include "providers/provider.hpp"
+
+#include "providers/aotriton/install.hpp"
+#include "providers/aotriton/kernels.hpp"
+#include "providers/aotriton/limits.hpp"
+
+namespace rocd::impl::aotriton {
+namespace {
+
+constexpr const char* kName = "aotriton";
+
+std::string fixups_name(const std::string& processor) {
+  return text("aotriton-fixups-{}.co", processor);
+}
+
+std::optional<std::string> find_fixups(Loader& loader, const std::string& processor) {
+  const std::string name = fixups_name(processor);
+  const Wanted wanted = {[&](std::string_view file_name) { return file_name == name; },
+                         [](const ElfFile&) { return false; }};
+  for (const FoundFile& file : loader.find(wanted)) {
+    if (!file.unreadable) return file.path;
+  }
+  return std::nullopt;
+}
+
+class Library final : public Candidate {
+ public:
+  Library(Loader& loader, const FoundFile& found, const Gpu& gpu,
+          std::optional<std::string> fixups_path)
+      : processor_(gpu.target.processor), fixups_path_(std::move(fixups_path)) {
+    operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD);
+    types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
+    // Its one atomic hands out whole tiles, and so changes no result.
+    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS;
+    if (!adopt_file(*this, kName, found)) return;
+    try {
+      install_ = inspect(*file.elf);
+      version = install_.version;
+      companions = find_images(file.path, install_, processor_);
+    } catch (const Declined& declined) {
+      rejection = declined.reason();
+      return;
+    }
+    // Packed calls rely on details of the kernel that a known-answer test would not vouch for.
+    if (version < kFirstUnknown) features |= ROCD_FEATURE_PACKED;
+    note_doubts();
+    check_loadable(*this, loader);
+  }
+
+  [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
+    if (!sizes_fit(problem.as.attention, why)) return false;
+    const Call call(problem, *install_.release);
+    if (!computes_right(call, version, processor_, why)) return false;
+    if (fixups_path_ || !call.needs_fixups()) return true;
+    if (!why.asked()) return false;
+    why.decline("no_fixup_kernel", "this call's results need converting, and {} is not installed",
+                fixups_name(processor_));
+    return why.fix("Build rocm_dispatch with {} in ROCM_DISPATCH_GPU_TARGETS", processor_);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
+    const Hip& hip = loader.hip();
+    return make_kernels(hip, loader.load(file), install_, processor_, fixups_path_);
+  }
+
+  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+
+ private:
+  void note_doubts() {
+    if (version >= kFirstUnknown) {
+      notes.push_back({"unknown_release",
+                       text("AOTriton {} is newer than any known, so it must first pass a "
+                            "known-answer test",
+                            version.str()),
+                       "Update rocm_dispatch"});
+    } else if (support_for(processor_, version) == Support::kExperimental) {
+      notes.push_back({"experimental_arch",
+                       text("{} is experimental in AOTriton {}, so it must first pass a "
+                            "known-answer test",
+                            processor_, version.str()),
+                       {}});
+    }
+    unproven = !notes.empty();
+  }
+
+  std::string processor_;
+  std::optional<std::string> fixups_path_;
+  Install install_;
+};
+
+Candidates discover(Loader& loader, const Device& device) {
+  const Wanted wanted = {[](std::string_view name) {
+                           return name.starts_with("libaotriton") &&
+                                  name.find(".so") != std::string_view::npos;
+                         },
+                         [](const ElfFile& elf) { return find_namespace(elf).has_value(); }};
+  const std::vector<FoundFile> files = loader.find(wanted);
+  if (files.empty()) return {};
+
+  const std::optional<std::string> fixups_path = find_fixups(loader, device.gpu->target.processor);
+  Candidates candidates;
+  for (const FoundFile& file : files) {
+    candidates.push_back(std::make_unique<Library>(loader, file, *device.gpu, fixups_path));
+  }
+  return candidates;
+}
+
+}  // namespace
+
+extern const Provider kProvider = {
+    kName, ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_ATTENTION_FORWARD),
+    "Install PyTorch for ROCm, or unpack a release of github.com/ROCm/aotriton with the images for "
+    "this GPU and name it in AOTRITON_INSTALLED_PREFIX",
+    discover};
+
+}  // namespace rocd::impl::aotriton

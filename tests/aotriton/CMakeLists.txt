@@ -1,0 +1,74 @@
+add_library(standin_aotriton_engine OBJECT standin/kernel.cpp standin/runtime.cpp)
+target_link_libraries(standin_aotriton_engine PUBLIC rocd_reference standin_hip_headers)
+
+# Every stand-in, with the fix-up kernels that the provider runs around them.
+add_custom_target(standin_aotriton)
+
+# Makes the install prefix ${ROCD_TEST_DIR}/aotriton/NAME, with images for every GPU.
+function(standin_aotriton name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HIP;SUFFIX" "")
+  if(NOT arg_HIP)
+    set(arg_HIP 6)
+  endif()
+  string(REGEX MATCH "^0\\.([0-9]+)\\.([0-9]+)" version ${name})
+  set(minor ${CMAKE_MATCH_1})
+  set(target standin_aotriton_${name})
+  set(folder ${ROCD_TEST_DIR}/aotriton/${name}/lib)
+
+  add_library(${target} SHARED standin/interface.cpp)
+  target_compile_definitions(${target} PRIVATE
+    STANDIN_MINOR=${minor} STANDIN_PATCH=${CMAKE_MATCH_2} STANDIN_NAMESPACE=aotriton${arg_SUFFIX})
+  target_link_libraries(${target} PRIVATE standin_aotriton_engine standin_hip_${arg_HIP})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME aotriton${arg_SUFFIX}_v2
+    LIBRARY_OUTPUT_DIRECTORY ${folder} SKIP_BUILD_RPATH ON)
+  add_dependencies(standin_aotriton ${target})
+  if(minor EQUAL 7)
+    return()
+  endif()
+
+  set_target_properties(${target} PROPERTIES VERSION ${version})
+  set(gfx11 gfx110x gfx115x)
+  if(minor EQUAL 10 OR minor EQUAL 11)
+    set(gfx11 gfx11xx)
+  endif()
+  set(image attn_fwd/standin.aks2)
+  if(minor GREATER_EQUAL 13)
+    set(image attn_fwd.zip)
+  endif()
+  foreach(family gfx90a gfx942 gfx950 ${gfx11} gfx120x)
+    file(CONFIGURE OUTPUT ${folder}/aotriton.images/amd-${family}/flash/${image} CONTENT "stand-in")
+  endforeach()
+endfunction()
+
+# One of each release line, and one on each side of a fix within a line.
+set(releases 0.7.0 0.8.0 0.8.2 0.9.2 0.10.0 0.11.1 0.11.2 0.12.0 0.13.0 0.14.2)
+foreach(release IN LISTS releases)
+  standin_aotriton(${release})
+endforeach()
+standin_aotriton(0.11.2-suffixed SUFFIX _TEprivate)
+standin_aotriton(0.13.0-hip7 HIP 7)
+
+add_library(aotriton_host_fixups MODULE host_fixups.cpp)
+target_include_directories(aotriton_host_fixups PRIVATE ${PROJECT_SOURCE_DIR}/src)
+add_dependencies(standin_aotriton aotriton_host_fixups rocd_aotriton_fixups)
+get_property(fixup_targets GLOBAL PROPERTY ROCD_AOTRITON_FIXUP_TARGETS)
+file(MAKE_DIRECTORY ${ROCD_TEST_DIR}/host_kernels)
+foreach(target IN LISTS fixup_targets)
+  add_custom_command(TARGET aotriton_host_fixups POST_BUILD
+    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:aotriton_host_fixups>
+      ${ROCD_TEST_DIR}/host_kernels/aotriton-fixups-${target}.so VERBATIM)
+endforeach()
+
+if(NOT gfx942 IN_LIST fixup_targets)
+  message(STATUS "No AOTriton tests: they need gfx942 in ROCM_DISPATCH_GPU_TARGETS")
+  return()
+endif()
+
+rocd_standin_machine(aotriton GPUS gfx942)
+rocd_standin_machine(aotriton_hip7 GPUS gfx942 gfx942 HIP 7)
+
+rocd_gtest(aotriton_test SOURCES aotriton_test.cpp trial.cpp
+  USES rocm_dispatch rocd_reference standin_hip_headers ${CMAKE_DL_LIBS} Threads::Threads)
+target_compile_definitions(aotriton_test PRIVATE TEST_DIR="${ROCD_TEST_DIR}")
+add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
+  standin_machine_aotriton_hip7)

@@ -1,0 +1,308 @@
+// The provider through the public interface. A process can hold only one AOTriton, so run one test
+// at a time, as ctest does.
+//
+// With ROCD_TEST_AOTRITON_DIR naming a folder of real installs, laid out like the stand-ins', the
+// EachRelease tests run those on the machine's own GPU.
+#include <dlfcn.h>
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <limits>
+#include <thread>
+
+#include "standin_hip.hpp"
+#include "trial.hpp"
+
+namespace rocd::test {
+namespace {
+
+using reference::Type;
+using testing::HasSubstr;
+
+constexpr rocd_causal kTopLeft = ROCD_CAUSAL_TOP_LEFT;
+constexpr rocd_causal kBottomRight = ROCD_CAUSAL_BOTTOM_RIGHT;
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
+Context make_context(const std::string& release, const std::string& machine) {
+  const char* real = std::getenv("ROCD_TEST_AOTRITON_DIR");
+  const std::string prefix = std::string(real ? real : TEST_DIR "/aotriton") + "/" + release;
+  const std::string sysroot = real ? "" : TEST_DIR "/machines/" + machine;
+  return Context({.flags = ROCD_CONTEXT_IGNORE_ENVIRONMENT,
+                  .lib_path = prefix.c_str(),
+                  .provider = "aotriton",
+                  .sysroot = sysroot.c_str(),
+                  .probe = ROCD_OFF,
+                  .log_level = ROCD_LOG_OFF});
+}
+
+template <class Function>
+Error error_of(Function function) {
+  try {
+    function();
+  } catch (const Error& error) {
+    return error;
+  }
+  return {ROCD_OK, ""};
+}
+
+struct Release {
+  int minor, patch;
+  auto operator<=>(const Release&) const = default;
+};
+
+std::ostream& operator<<(std::ostream& stream, Release release) {
+  return stream << "0." << release.minor << "." << release.patch;
+}
+
+class EachRelease : public testing::TestWithParam<Release> {
+ protected:
+  /// A call is either served and right, or declined with nothing written.
+  bool serves(const Shape& shape) {
+    Trial trial(context, shape);
+    const Error error = error_of([&] { context.run(trial.call); });
+    if (error.status() == ROCD_OK) {
+      EXPECT_TRUE(trial.is_right());
+      return true;
+    }
+    EXPECT_EQ(error.status(), ROCD_UNSUPPORTED) << error.what();
+    EXPECT_THAT(error.what(), testing::Not(HasSubstr("failed on"))) << "it reached AOTriton";
+    EXPECT_TRUE(trial.is_untouched());
+    return false;
+  }
+
+  static bool since(int minor, int patch = 0) { return GetParam() >= Release{minor, patch}; }
+
+  Context context = make_context(testing::PrintToString(GetParam()), "aotriton");
+};
+
+INSTANTIATE_TEST_SUITE_P(Aotriton, EachRelease,
+                         testing::Values(Release{7, 0}, Release{8, 0}, Release{8, 2}, Release{9, 2},
+                                         Release{10, 0}, Release{11, 1}, Release{11, 2},
+                                         Release{12, 0}, Release{13, 0}, Release{14, 2}));
+
+TEST_P(EachRelease, ServesDenseCalls) {
+  EXPECT_TRUE(serves({}));
+  EXPECT_TRUE(serves({.seq_q = 1, .seq_k = 130, .causal = kBottomRight}));
+  EXPECT_TRUE(serves({.seq_q = 150, .seq_k = 150, .causal = kTopLeft}));
+  EXPECT_TRUE(serves({.causal = kTopLeft, .lse = false}));
+  EXPECT_TRUE(serves({.seq_k = 23, .bshd = true}));
+  EXPECT_EQ(serves({.heads_q = 6, .causal = kTopLeft}), since(8));
+  EXPECT_TRUE(serves({.scale = -0.2F}));
+  EXPECT_TRUE(serves({.scale = 0.0F, .causal = kTopLeft}));
+  EXPECT_TRUE(serves({.seq_k = 1}));
+  EXPECT_EQ(serves({.one_key_row = true}), GetParam().minor != 10);
+  EXPECT_FALSE(serves({.seq_k = 0}));
+}
+
+TEST_P(EachRelease, GivesLseAsANaturalLog) {
+  const Trial trial(context, {.seq_k = 8, .zero_q = true});
+  context.run(trial.call);
+  EXPECT_NEAR(trial.first_lse(), std::log(8.0), 1e-6);
+}
+
+TEST_P(EachRelease, GetsEveryMaskRightOrDeclinesIt) {
+  using Side = std::optional<int64_t>;
+  for (const auto& [seq_q, seq_k] : {std::pair{40, 40}, {20, 50}, {50, 20}}) {
+    for (const rocd_causal causal : {rocd_causal{ROCD_CAUSAL_NONE}, kTopLeft, kBottomRight}) {
+      for (const auto& [left, right] :
+           {std::pair<Side, Side>{}, {0, 0}, {5, 5}, {9, 3}, {30, {}}, {{}, 30}}) {
+        SCOPED_TRACE(testing::PrintToString(std::tuple(seq_q, seq_k, causal, left, right)));
+        const bool keyless = causal == kBottomRight ? seq_q > seq_k : left && seq_q - *left > seq_k;
+        const bool served = serves({.batch = 1,
+                                    .seq_q = seq_q,
+                                    .seq_k = seq_k,
+                                    .causal = causal,
+                                    .window_left = left,
+                                    .window_right = right});
+        if (keyless || since(11, 2)) {
+          EXPECT_EQ(served, !keyless);
+        }
+      }
+    }
+  }
+  EXPECT_EQ(serves({.seq_q = 20, .causal = kTopLeft}), since(8));
+  EXPECT_EQ(serves({.seq_q = 20, .causal = kBottomRight}), since(10));
+  EXPECT_EQ(serves({.window_left = 5, .window_right = 5}), since(10));
+}
+
+TEST_P(EachRelease, GivesZerosForRowsThatABiasHides) {
+  const bool sound = since(8, 2) && GetParam().minor != 10;
+  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden}), sound);
+  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden, .lse = false}), sound);
+  EXPECT_FALSE(serves({.seq_k = 48, .causal = kTopLeft, .masking_bias = kHidden}));
+  EXPECT_FALSE(serves({.seq_k = 13, .masking_bias = kHidden}));
+}
+
+TEST_P(EachRelease, TakesTheLowestFiniteBiasForANumber) {
+  const bool sound = since(8, 2) && GetParam().minor != 10;
+  for (const bool lse : {true, false}) {
+    Shape shape = {.type = Type::bf16, .heads_q = 4, .seq_k = 48, .lse = lse};
+    for (const double bias : {-0x1.fep127, kHidden}) {
+      shape.masking_bias = bias;
+      EXPECT_EQ(serves(shape), sound);
+    }
+  }
+}
+
+TEST_P(EachRelease, ServesPackedSequencesWithRowsThatSeeNoKey) {
+  const std::vector<int32_t> cu_q = {0, 5, 5, 24, 174, 177, 190};
+  const std::vector<int32_t> cu_k = {0, 9, 12, 12, 15, 60, 60};
+  for (const bool lse : {true, false}) {
+    SCOPED_TRACE(lse);
+    EXPECT_TRUE(serves({.cu_q = cu_q, .cu_k = cu_k, .bshd = true, .lse = lse}));
+    EXPECT_TRUE(serves({.causal = kBottomRight, .cu_q = cu_q, .lse = lse}));
+  }
+  EXPECT_EQ(serves({.heads_q = 4, .causal = kTopLeft, .cu_q = cu_q, .cu_k = cu_k}), since(8));
+  EXPECT_EQ(serves({.causal = kBottomRight, .cu_q = cu_q, .cu_k = cu_k}), since(10));
+  EXPECT_EQ(serves({.window_left = 7, .window_right = 2, .cu_q = cu_q, .cu_k = cu_k}),
+            since(11, 2));
+  EXPECT_EQ(serves({.causal = kBottomRight, .window_left = 7, .cu_q = cu_q}), since(11, 2));
+  EXPECT_FALSE(serves({.causal = kBottomRight, .window_left = 7, .cu_q = cu_q, .cu_k = cu_k}));
+  EXPECT_FALSE(serves({.masking_bias = kHidden, .cu_q = {0, 7, 32}}));
+}
+
+TEST_P(EachRelease, WritesOnlyTheColumnsOfAPaddedHead) {
+  EXPECT_EQ(serves({.dim = 56, .causal = kBottomRight, .cu_q = {0, 140, 290}, .cu_k = {0, 3, 5}}),
+            since(10));
+  EXPECT_EQ(serves({.dim = 64, .dim_v = 32, .causal = kTopLeft}), since(12));
+}
+
+TEST_P(EachRelease, ServesEachTypeAndHeadSize) {
+  EXPECT_TRUE(serves({.type = Type::bf16, .dim = 16}));
+  EXPECT_TRUE(serves({.type = Type::f32, .dim = 256}));
+  EXPECT_EQ(serves({.seq_q = 3, .dim = 512}), since(8, 2));
+  EXPECT_EQ(serves({.dim = 24}), since(10));
+  EXPECT_FALSE(serves({.dim = 20}));
+  EXPECT_EQ(
+      serves(
+          {.type = Type::f32, .seq_k = 48, .masking_bias = std::numeric_limits<float>::lowest()}),
+      since(8, 2) && GetParam().minor != 10);
+}
+
+/// The stand-in HIP's function, once the library has loaded it.
+#define HIP(name)                      \
+  reinterpret_cast<decltype(&(name))>( \
+      dlsym(dlopen("libamdhip64.so.7", RTLD_NOW | RTLD_NOLOAD), #name))
+
+class Aotriton : public testing::Test {
+ protected:
+  [[nodiscard]] std::string verdict(const Attention& call) const { return context.explain(call); }
+
+  static Tensor planned(const Dims& shape, rocd_dtype dtype = f16) {
+    return {nullptr, dtype, shape, gpu(0)};
+  }
+
+  static Attention planned_call(const Dims& shape) {
+    return {planned(shape), planned(shape), planned(shape), planned(shape)};
+  }
+
+  Context context = make_context("0.13.0-hip7", "aotriton_hip7");
+};
+
+TEST_F(Aotriton, DeclinesLayoutsThatItsKernelsDoNotCheck) {
+  const Attention dense = planned_call({2, 2, 32, 64});
+  EXPECT_THAT(verdict(dense), HasSubstr("\"accepted\": true"));
+
+  Attention call = dense;
+  call.k = Tensor(reinterpret_cast<void*>(0x10008), f16, dense.k.shape(), gpu(0));
+  EXPECT_THAT(verdict(call), HasSubstr("k starts 8 bytes past a multiple of 16"));
+  call = dense;
+  call.v = planned({2, 2, 64, 32}).transposed();
+  EXPECT_THAT(verdict(call), HasSubstr("v has innermost stride 32, not 1"));
+  call = dense;
+  call.out = dense.out.with_strides({8192, 4096, 68, 1});
+  EXPECT_THAT(verdict(call), HasSubstr("out has stride 68 in dimension 2, not a multiple of 8"));
+  call = dense;
+  call.bias = planned({32, 1});
+  EXPECT_THAT(verdict(call), HasSubstr("bias has innermost stride 0, not 1"));
+  call.bias = planned({32, 32}, f32);
+  EXPECT_THAT(verdict(call), HasSubstr("bias is f32, but AOTriton needs q's type, f16"));
+}
+
+TEST_F(Aotriton, DeclinesSizesBeyondItsArithmetic) {
+  EXPECT_THAT(verdict(planned_call({65536, 1, 1, 8})), HasSubstr("65536 sequences, limit 65535"));
+  EXPECT_THAT(verdict(planned_call({1, 65536, 1, 8})), HasSubstr("65536 heads, limit 65535"));
+  EXPECT_THAT(verdict(planned_call({1, 1, 1 << 25, 8})), HasSubstr("rows in a sequence"));
+  EXPECT_THAT(verdict(planned_call({64, 32, 1 << 20, 8})), HasSubstr("2147483648 query rows"));
+}
+
+TEST_F(Aotriton, NeedsNoWorkspaceForAPlainCallAndLittleForACausalOne) {
+  EXPECT_EQ(context.prepare(Trial(context, {}).call).workspace_bytes, 0);
+  EXPECT_EQ(context.prepare(Trial(context, {.causal = kTopLeft}).call).workspace_bytes, 256);
+}
+
+TEST_F(Aotriton, IsCapturedOnlyOncePreparedAndThenReplays) {
+  const Stream stream(context, gpu(0));
+  const CallOptions on_stream = {.stream = stream.get()};
+  // Loads the library and makes enough scratch, so that only the kernel's image is left to load.
+  context.run(Trial(context, {.seq_q = 300, .seq_k = 8, .bshd = true}).call, on_stream);
+
+  for (const Shape& shape :
+       {Shape{.causal = kTopLeft}, Shape{.seq_k = 48, .masking_bias = kHidden},
+        Shape{.causal = kBottomRight, .cu_q = {0, 9, 20}, .cu_k = {0, 4, 20}}}) {
+    const Trial trial(context, shape);
+    void* graph = nullptr;
+    const auto capture = [&] {
+      EXPECT_EQ(HIP(hipStreamBeginCapture)(stream.get(), standin_hip::kCaptureGlobal), 0);
+      const Error error = error_of([&] { context.run(trial.call, on_stream); });
+      EXPECT_EQ(HIP(hipStreamEndCapture)(stream.get(), &graph), 0);
+      return error.status();
+    };
+    EXPECT_EQ(capture(), ROCD_NOT_PREPARED);
+    context.prepare(trial.call, on_stream);
+    EXPECT_TRUE(trial.is_untouched());
+    ASSERT_EQ(capture(), ROCD_OK);
+
+    void* executable = nullptr;
+    ASSERT_EQ(HIP(hipGraphInstantiate)(&executable, graph, nullptr, nullptr, 0), 0);
+    for (int replay = 0; replay < 2; ++replay) {
+      trial.spoil_outputs(stream.get());
+      ASSERT_EQ(HIP(hipGraphLaunch)(executable, stream.get()), 0);
+      EXPECT_TRUE(trial.is_right(stream.get())) << "replay " << replay;
+    }
+  }
+}
+
+TEST_F(Aotriton, FailsWithoutWritingOrLeavingAHipError) {
+  const Trial trial(context, {.causal = kTopLeft});
+  for (const auto& [cue, message] : {std::pair{"missing_image", "image is missing (400)"},
+                                     {"throw", "it threw: FAILURE at hipModuleLoadDataEx"}}) {
+    setenv("STANDIN_AOTRITON", cue, 1);
+    for (const Error& error : {error_of([&] { context.prepare(trial.call); }),
+                               error_of([&] { context.run(trial.call); })}) {
+      EXPECT_EQ(error.status(), ROCD_UNSUPPORTED);
+      EXPECT_THAT(error.what(), HasSubstr(message));
+    }
+    EXPECT_EQ(HIP(hipPeekAtLastError)(), 0);
+    EXPECT_TRUE(trial.is_untouched());
+  }
+  unsetenv("STANDIN_AOTRITON");
+  context.run(trial.call);
+  EXPECT_TRUE(trial.is_right());
+}
+
+TEST_F(Aotriton, LeavesTheHostsPendingErrorAlone) {
+  const Trial trial(context, {.causal = kTopLeft, .cu_q = {0, 9, 20}});
+  HIP(standin_hip_set_last_error)(standin_hip::kNotFound);
+  context.run(trial.call);
+  EXPECT_EQ(HIP(hipGetLastError)(), standin_hip::kNotFound);
+}
+
+TEST_F(Aotriton, MakesFirstCallsOneAtATime) {
+  std::vector<std::jthread> threads;
+  for (int index = 0; index < 4; ++index) {
+    threads.emplace_back([this, device = gpu(index % 2)] {
+      const Stream stream(context, device);
+      const Trial plain(context, {}, device);
+      const Trial causal(context, {.causal = kTopLeft}, device);
+      for (const Trial* trial : {&plain, &plain, &causal}) {
+        context.run(trial->call, {.stream = stream.get()});
+        EXPECT_TRUE(trial->is_right(stream.get()));
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace rocd::test
