@@ -47,20 +47,24 @@ class Head {
   void load_queries(Span rows, Buffer<float> to) const;
   void load_bias(Span rows, Span keys, Buffer<float> to) const;
 
-  // Calls visit(matrix, offset in `keys`, count) for each run of evenly spaced rows of k or v.
+  // Calls visit(stream, offset in `keys`, count) for each run of evenly spaced rows of k or v.
   template <class Visit>
   void for_each_run(const rocd_view& view, Span keys, Visit visit) const {
     if (!p_.block_table.data) {
-      return visit(matrix_of(view, type_, sequence_, head_).at(keys_.begin + keys.begin, 0), 0,
+      const Matrix all = matrix_of(view, type_, sequence_, head_);
+      return visit(Stream::by_rows(all.at(keys_.begin + keys.begin, 0), kKeysAhead), 0,
                    keys.size());
     }
-    const int64_t* stride = p_.block_table.stride;
-    const int32_t* pages = static_cast<const int32_t*>(p_.block_table.data) + sequence_ * stride[0];
+    const int64_t last_page = (keys_.size() - 1) / p_.rows_k;
+    const int64_t pages_ahead = ceil_div(kKeysAhead, p_.rows_k);
     int64_t page = keys.begin / p_.rows_k;
     int64_t row = keys.begin % p_.rows_k;
     for (int64_t done = 0; done < keys.size(); ++page, row = 0) {
       const int64_t count = std::min(p_.rows_k - row, keys.size() - done);
-      visit(matrix_of(view, type_, pages[page * stride[1]], head_).at(row, 0), done, count);
+      const int64_t here = page_number(page);
+      const int64_t later = page_number(std::min(page + pages_ahead, last_page));
+      const int64_t ahead = (later - here) * view.stride[0] * bytes_of(type_);
+      visit(Stream{matrix_of(view, type_, here, head_).at(row, 0), ahead}, done, count);
       done += count;
     }
   }
@@ -69,6 +73,13 @@ class Head {
   void finish(Span rows, const Partial& partial) const;
 
  private:
+  static constexpr int64_t kKeysAhead = 32;
+
+  int64_t page_number(int64_t page) const {
+    const rocd_view& table = p_.block_table;
+    return static_cast<const int32_t*>(
+        table.data)[sequence_ * table.stride[0] + page * table.stride[1]];
+  }
   int64_t query_head(int64_t row) const { return head_ * group_ + row % group_; }
   Matrix row_of(const rocd_view& view, rocd_type type, int64_t row) const;
 

@@ -35,7 +35,7 @@ NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
 void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
   const rocd_attention_problem& p = head.problem();
   clear_block(scores_, rows.size(), keys.size());
-  head.for_each_run(p.k, keys, [&](const Matrix& k, int64_t offset, int64_t count) {
+  head.for_each_run(p.k, keys, [&](const Stream& k, int64_t offset, int64_t count) {
     add_dots(queries_, k, scores_.at(0, offset), rows.size(), count, p.dim, staging_);
   });
   apply_softcap(p.softcap, scores_, rows.size(), keys.size());
@@ -66,7 +66,7 @@ void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial&
     score(head, rows, tile);
     for (int64_t r = 0; r < rows.size(); ++r)
       exponentiate(scores_.row(r), tile.size(), result.from(r), p.dim_v);
-    head.for_each_run(p.v, tile, [&](const Matrix& v, int64_t offset, int64_t count) {
+    head.for_each_run(p.v, tile, [&](const Stream& v, int64_t offset, int64_t count) {
       add_combinations(scores_.at(0, offset), v, result.weighted, rows.size(), p.dim_v, count,
                        staging_);
     });

@@ -69,7 +69,7 @@ void WideKernel::mask(const Head& head, const Panel& panel, Span keys) const {
 
 void WideKernel::score(const Head& head, const Panel& panel, Span keys, Buffer<float> k) const {
   const rocd_attention_problem& p = head.problem();
-  multiply(k.matrix(), panel.queries.matrix(), scores_, keys.size(), panel.rows.size(), p.dim,
+  multiply(k.matrix(), panel.queries, scores_, keys.size(), panel.rows.size(), p.dim,
            Update::kAssign);
   apply_softcap(p.softcap, scores_, keys.size(), panel.rows.size());
   if (p.bias.data) add_bias(head, panel, keys);
@@ -123,11 +123,11 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
   // shared out.
   for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
     const Span tile = keys.within({first, first + kTileKeys});
-    head.for_each_run(p.k, tile, [&](const Matrix& k, int64_t offset, int64_t count) {
-      load_block(k, count, p.dim, k_.at(offset, 0));
+    head.for_each_run(p.k, tile, [&](const Stream& k, int64_t offset, int64_t count) {
+      load_block(k.matrix, count, p.dim, k_.at(offset, 0));
     });
-    head.for_each_run(p.v, tile, [&](const Matrix& v, int64_t offset, int64_t count) {
-      load_block(v, count, p.dim_v, v_.at(offset, 0));
+    head.for_each_run(p.v, tile, [&](const Stream& v, int64_t offset, int64_t count) {
+      load_block(v.matrix, count, p.dim_v, v_.at(offset, 0));
     });
     for (int64_t index = 0; index < panels; ++index) {
       const Panel panel = panel_at(head, rows, index, result);
@@ -136,7 +136,7 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
       const int64_t skipped = seen.begin - tile.begin;
       score(head, panel, seen, k_.at(skipped, 0));
       exponentiate(panel, seen.size(), p.dim_v);
-      multiply(v_.at(skipped, 0).matrix().transposed(), scores_.matrix(), panel.weighted, p.dim_v,
+      multiply(v_.at(skipped, 0).matrix().transposed(), scores_, panel.weighted, p.dim_v,
                panel.rows.size(), seen.size(), Update::kAdd);
     }
   }

@@ -9,9 +9,16 @@ namespace {
 
 constexpr int kDotRows = kRegisters == 32 ? 4 : 3;
 
+// Bytes from the start of each row of w to prefetch at the first vector, and how much further at
+// each next.
+struct Lookahead {
+  int64_t first, step;
+};
+
 // `depth` is read in whole vectors.
 template <class T, int kRows, class Real = RealOf<T>>
-void dot_tiles(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t columns, int64_t depth) {
+void dot_tiles(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t columns, int64_t depth,
+               Lookahead lookahead) {
   const int64_t stride = w.row_stride;
   for (int64_t column = 0; column < columns; column += kDotColumns) {
     const int64_t width = std::min<int64_t>(kDotColumns, columns - column);
@@ -21,12 +28,14 @@ void dot_tiles(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t columns,
       lines[j] = static_cast<const T*>(w.data) + (column + (j < width ? j : 0)) * stride;
     }
     Vector<Real> sums[kRows][kDotColumns] = {};
-    for (int64_t k = 0; k < depth; k += kLanesOf<Real>) {
+    int64_t ahead = lookahead.first;
+    for (int64_t k = 0; k < depth; k += kLanesOf<Real>, ahead += lookahead.step) {
       Vector<Real> factors[kRows];
       ROCD_UNROLL
       for (int r = 0; r < kRows; ++r) factors[r] = load(a.row(r) + k);
       ROCD_UNROLL
       for (int j = 0; j < kDotColumns; ++j) {
+        prefetch(lines[j], ahead);
         const Vector<Real> line = load_real(lines[j] + k);
         ROCD_UNROLL
         for (int r = 0; r < kRows; ++r) sums[r][j] = mul_add(factors[r], line, sums[r][j]);
@@ -48,14 +57,17 @@ constexpr auto kDotTiles = []<int... kI>(std::integer_sequence<int, kI...>) {
   return std::array{&dot_tiles<T, kI + 1>...};
 }(std::make_integer_sequence<int, kDotRows>{});
 
+// Each pass over w takes some rows of a, and a share of the prefetching, so memory is never idle.
 template <class Real>
-void dot_block(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, int64_t columns,
+void dot_block(Buffer<Real> a, const Stream& w, Buffer<Real> c, int64_t rows, int64_t columns,
                int64_t depth) {
-  with_element<Real>(w.type, [&]<class T>(T) {
-    for (int64_t row = 0; row < rows;) {
-      const int64_t left = rows - row;
-      const int64_t height = left <= kDotRows ? left : std::min<int64_t>(kDotRows, (left + 1) / 2);
-      kDotTiles<T>[height - 1](a.at(row, 0), w, c.at(row, 0), columns, depth);
+  with_element<Real>(w.matrix.type, [&]<class T>(T) {
+    const int64_t passes = ceil_div(rows, kDotRows);
+    const int64_t step = ceil_div(kLanesOf<Real> * sizeof(T), passes);
+    for (int64_t pass = 0, row = 0; pass < passes; ++pass) {
+      const int64_t height = ceil_div(rows - row, passes - pass);
+      kDotTiles<T>[height - 1](a.at(row, 0), w.matrix, c.at(row, 0), columns, depth,
+                               {w.ahead + pass * step * ceil_div(depth, kLanesOf<Real>), step});
       row += height;
     }
   });
@@ -64,19 +76,19 @@ void dot_block(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, in
 }  // namespace
 
 template <class Real>
-void add_dots(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, int64_t columns,
+void add_dots(Buffer<Real> a, const Stream& w, Buffer<Real> c, int64_t rows, int64_t columns,
               int64_t depth, Real* staging) {
   const Buffer<Real> staged{staging, std::min(round_up(depth, kLanesOf<Real>), kDotDepth)};
   const int64_t step = round_down(kStagingElements / staged.stride, kDotColumns);
-  const int64_t in_place = w.column_stride == 1 ? round_down(depth, kLanesOf<Real>) : 0;
+  const int64_t in_place = w.matrix.column_stride == 1 ? round_down(depth, kLanesOf<Real>) : 0;
   for (int64_t column = 0; column < columns; column += step) {
     const int64_t width = std::min(step, columns - column);
     for (int64_t k = 0; k < depth;) {
       const int64_t count = std::min(kDotDepth, (k < in_place ? in_place : depth) - k);
-      Matrix block = w.at(column, k);
+      Stream block = w.at(column, k);
       if (k >= in_place) {
-        load_block(block, width, count, staged);
-        block = staged.matrix();
+        load_block(block.matrix, width, count, staged);
+        block = {staged.matrix()};
       }
       dot_block(a.at(0, k), block, c.at(0, column), rows, width, count);
       k += count;
@@ -84,9 +96,9 @@ void add_dots(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, int
   }
 }
 
-template void add_dots(Buffer<float>, const Matrix&, Buffer<float>, int64_t, int64_t, int64_t,
+template void add_dots(Buffer<float>, const Stream&, Buffer<float>, int64_t, int64_t, int64_t,
                        float*);
-template void add_dots(Buffer<double>, const Matrix&, Buffer<double>, int64_t, int64_t, int64_t,
+template void add_dots(Buffer<double>, const Stream&, Buffer<double>, int64_t, int64_t, int64_t,
                        double*);
 
 }  // namespace rocd::impl::cpu

@@ -14,7 +14,7 @@ inline constexpr int64_t kDotDepth = kStagingElements / kDotColumns;
 // which are padded with zeros. w is read once, in place if its rows are contiguous. Up to
 // kDotColumns - 1 further elements of each row of c are rewritten with the values they have.
 template <class Real>
-void add_dots(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, int64_t columns,
+void add_dots(Buffer<Real> a, const Stream& w, Buffer<Real> c, int64_t rows, int64_t columns,
               int64_t depth, Real* staging);
 
 }  // namespace rocd::impl::cpu

@@ -35,6 +35,7 @@ void load_transposing(const Matrix& from, int64_t rows, int64_t columns, Buffer<
       Vector<Real> square[kStep];
       ROCD_UNROLL
       for (int i = 0; i < kStep; ++i) {
+        prefetch(source + r, (kStep + i) * stride * int64_t{sizeof(T)});
         square[i] = i < count ? load_real(source + i * stride + r) : Vector<Real>{};
       }
       transpose(square);

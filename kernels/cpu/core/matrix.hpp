@@ -29,6 +29,18 @@ struct Matrix {
   Matrix transposed() const { return {data, column_stride, row_stride, type}; }
 };
 
+// A matrix that is read once from memory. What lies `ahead` bytes on from each element is needed
+// soon after it, and the kernels prefetch that as they go.
+struct Stream {
+  Matrix matrix;
+  int64_t ahead = 0;
+
+  static Stream by_rows(const Matrix& matrix, int64_t rows_ahead) {
+    return {matrix, rows_ahead * matrix.row_stride * bytes_of(matrix.type)};
+  }
+  Stream at(int64_t row, int64_t column) const { return {matrix.at(row, column), ahead}; }
+};
+
 // The last two dimensions of `view`, at the given indices of the first two.
 inline Matrix matrix_of(const rocd_view& view, rocd_type type, int64_t outer = 0,
                         int64_t inner = 0) {

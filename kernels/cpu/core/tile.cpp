@@ -8,17 +8,22 @@ namespace rocd::impl::cpu {
 namespace {
 
 struct Shape {
-  int64_t a_row, a_step, b_step, c_row, depth;
+  int64_t a_row, a_step, b_step, c_row, depth, ahead;
   Update update;
 };
 
 // Summing from zero and adding to c afterwards keeps the rounding error of a long sum small.
-template <class T, int kRows, int kVectors, class Real = RealOf<T>>
+template <class T, bool kStreams, int kRows, int kVectors, class Real = RealOf<T>>
 void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
   constexpr int kStep = kLanesOf<Real>;
-  const auto [a_row, a_step, b_step, c_row, depth, update] = shape;
+  const auto [a_row, a_step, b_step, c_row, depth, ahead, update] = shape;
   Vector<Real> sums[kRows][kVectors] = {};
   for (int64_t left = depth; left > 0; --left, a += a_step, b += b_step) {
+    if constexpr (kStreams) {
+      ROCD_UNROLL
+      for (int byte = 0; byte < kVectors * kStep * int{sizeof(T)}; byte += kCacheLine)
+        prefetch(b, ahead + byte);
+    }
     Vector<Real> row[kVectors];
     ROCD_UNROLL
     for (int v = 0; v < kVectors; ++v) row[v] = load_real(b + v * kStep);
@@ -39,12 +44,12 @@ void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
   }
 }
 
-template <class T>
+template <class T, bool kStreams>
 constexpr auto kTiles = []<int... kI>(std::integer_sequence<int, kI...>) {
-  return std::array{&multiply_tile<T, kI / kTileVectors + 1, kI % kTileVectors + 1>...};
+  return std::array{&multiply_tile<T, kStreams, kI / kTileVectors + 1, kI % kTileVectors + 1>...};
 }(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
 
-template <class T, class Real>
+template <bool kStreams, class T, class Real>
 void multiply_tiles(const Real* a, const T* b, Real* c, int64_t rows, int64_t columns,
                     const Shape& shape) {
   for (int64_t column = 0; column < columns; column += kPanelWidth<Real>) {
@@ -55,8 +60,8 @@ void multiply_tiles(const Real* a, const T* b, Real* c, int64_t rows, int64_t co
       const int64_t left = rows - row;
       const int64_t height =
           left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
-      kTiles<T>[(height - 1) * kTileVectors + vectors - 1](a + row * shape.a_row, b + column,
-                                                           c + row * shape.c_row + column, shape);
+      kTiles<T, kStreams>[(height - 1) * kTileVectors + vectors - 1](
+          a + row * shape.a_row, b + column, c + row * shape.c_row + column, shape);
       row += height;
     }
   }
@@ -65,41 +70,39 @@ void multiply_tiles(const Real* a, const T* b, Real* c, int64_t rows, int64_t co
 }  // namespace
 
 template <class Real>
-void multiply(const Matrix& a, const Matrix& b, Buffer<Real> c, int64_t rows, int64_t columns,
+void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int64_t columns,
               int64_t depth, Update update) {
-  const Shape shape{a.row_stride, a.column_stride, b.row_stride, c.stride, depth, update};
-  with_element<Real>(b.type, [&]<class T>(T) {
-    multiply_tiles(static_cast<const Real*>(a.data), static_cast<const T*>(b.data), c.data, rows,
-                   columns, shape);
-  });
+  multiply_tiles<false>(static_cast<const Real*>(a.data), b.data, c.data, rows, columns,
+                        {a.row_stride, a.column_stride, b.stride, c.stride, depth, 0, update});
 }
 
 template <class Real>
-void add_combinations(Buffer<Real> a, const Matrix& b, Buffer<Real> c, int64_t rows,
+void add_combinations(Buffer<Real> a, const Stream& b, Buffer<Real> c, int64_t rows,
                       int64_t columns, int64_t depth, Real* staging) {
-  // Few enough rows of b for the hardware to prefetch each as a stream.
-  constexpr int64_t kSweep = 16;
-  const Buffer<Real> staged{staging, kStagingElements / kSweep};
-  const int64_t in_place = b.column_stride == 1 ? round_down(columns, kLanesOf<Real>) : 0;
-  for (int64_t k = 0; k < depth; k += kSweep) {
-    const int64_t count = std::min(kSweep, depth - k);
-    const Matrix factors = a.at(0, k).matrix();
-    multiply(factors, b.at(k, 0), c, rows, in_place, count, Update::kAdd);
+  const Buffer<Real> staged{staging, kStagingElements / kSweepRows};
+  const int64_t in_place = b.matrix.column_stride == 1 ? round_down(columns, kLanesOf<Real>) : 0;
+  for (int64_t k = 0; k < depth; k += kSweepRows) {
+    const int64_t count = std::min(kSweepRows, depth - k);
+    const Matrix sweep = b.matrix.at(k, 0);
+    with_element<Real>(sweep.type, [&]<class T>(T) {
+      multiply_tiles<true>(a.data + k, static_cast<const T*>(sweep.data), c.data, rows, in_place,
+                           {a.stride, 1, sweep.row_stride, c.stride, count, b.ahead, Update::kAdd});
+    });
     for (int64_t column = in_place; column < columns; column += staged.stride) {
       const int64_t width = std::min(staged.stride, columns - column);
-      load_block(b.at(k, column), count, width, staged);
-      multiply(factors, staged.matrix(), c.at(0, column), rows, width, count, Update::kAdd);
+      load_block(sweep.at(0, column), count, width, staged);
+      multiply(a.at(0, k).matrix(), staged, c.at(0, column), rows, width, count, Update::kAdd);
     }
   }
 }
 
-template void multiply(const Matrix&, const Matrix&, Buffer<float>, int64_t, int64_t, int64_t,
+template void multiply(const Matrix&, Buffer<float>, Buffer<float>, int64_t, int64_t, int64_t,
                        Update);
-template void multiply(const Matrix&, const Matrix&, Buffer<double>, int64_t, int64_t, int64_t,
+template void multiply(const Matrix&, Buffer<double>, Buffer<double>, int64_t, int64_t, int64_t,
                        Update);
-template void add_combinations(Buffer<float>, const Matrix&, Buffer<float>, int64_t, int64_t,
+template void add_combinations(Buffer<float>, const Stream&, Buffer<float>, int64_t, int64_t,
                                int64_t, float*);
-template void add_combinations(Buffer<double>, const Matrix&, Buffer<double>, int64_t, int64_t,
+template void add_combinations(Buffer<double>, const Stream&, Buffer<double>, int64_t, int64_t,
                                int64_t, double*);
 
 }  // namespace rocd::impl::cpu

@@ -14,19 +14,22 @@ inline constexpr int kPanelWidth = kTileVectors * kLanesOf<Real>;
 
 enum class Update { kAssign, kAdd };
 
-// c (rows, columns) = or += a (rows, depth) @ b (depth, columns). a is of type Real. b's rows are
-// contiguous, and are read, as c's are written, in whole vectors.
+// c (rows, columns) = or += a (rows, depth) @ b (depth, columns). a is of type Real. Rows of b and
+// c are used in whole vectors.
 template <class Real>
-void multiply(const Matrix& a, const Matrix& b, Buffer<Real> c, int64_t rows, int64_t columns,
+void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int64_t columns,
               int64_t depth, Update update);
 
 // Elements of scratch for `add_combinations` and `add_dots`.
 inline constexpr int64_t kStagingElements = 4096;
 
+// Rows of b that add_combinations reads side by side.
+inline constexpr int64_t kSweepRows = 16;
+
 // c += a @ b for a few rows of a and any b, which is read once, in place if its rows are
 // contiguous.
 template <class Real>
-void add_combinations(Buffer<Real> a, const Matrix& b, Buffer<Real> c, int64_t rows,
+void add_combinations(Buffer<Real> a, const Stream& b, Buffer<Real> c, int64_t rows,
                       int64_t columns, int64_t depth, Real* staging);
 
 }  // namespace rocd::impl::cpu

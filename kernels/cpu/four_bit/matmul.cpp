@@ -9,7 +9,9 @@
 namespace rocd::impl::cpu {
 namespace {
 
-constexpr int kFusedRows = 4;
+// Rows of x in one pass, and in all. Each pass decodes W again.
+constexpr int kPassRows = kRegisters / 4;
+constexpr int kFusedRows = 2 * kPassRows;
 // Rows of W that share each part of x while it is in the first-level cache.
 constexpr int64_t kLines = 16;
 constexpr int64_t kCachedValues = 4096;
@@ -55,7 +57,7 @@ ROCD_INLINE void add_chunk(const Codebook& book, const uint8_t* bytes, const flo
 // `scales` are those of the rows `lines` of W.
 template <int kRows>
 void add_lines(const Fused& f, Span lines, const float* scales, Buffer<float> out) {
-  constexpr int64_t kDepth = kCachedValues / std::bit_floor<unsigned>(kRows);
+  constexpr int64_t kDepth = kCachedValues / std::bit_ceil<unsigned>(kRows);
   const Codebook book(f.weights.codebook());
   const int shift = f.weights.block_shift();
   const Ints first_values = lane_numbers() * kChunkVectors;
@@ -74,7 +76,7 @@ void add_lines(const Fused& f, Span lines, const float* scales, Buffer<float> ou
       Floats sums[kRows] = {};
       int64_t i = begin;
       for (; i + kChunkValues <= end; i += kChunkValues) {
-        __builtin_prefetch(bytes + (i >> 1) + kLines * (k / 2), 0, 2);
+        prefetch(bytes + (i >> 1), kLines * (k / 2));
         add_chunk(book, bytes + (i >> 1), f.x + i * kRows, scales_at(i), sums);
       }
       if (i < end) {
@@ -90,7 +92,9 @@ void add_lines(const Fused& f, Span lines, const float* scales, Buffer<float> ou
   }
 }
 
-constexpr std::array kAddLines{&add_lines<1>, &add_lines<2>, &add_lines<3>, &add_lines<kFusedRows>};
+constexpr auto kAddLines = []<int... kI>(std::integer_sequence<int, kI...>) {
+  return std::array{&add_lines<kI + 1>...};
+}(std::make_integer_sequence<int, kPassRows>{});
 
 struct Scratch {
   Buffer<float> sums;
@@ -99,9 +103,20 @@ struct Scratch {
 };
 
 void multiply_fused(const Product& p, const uint8_t* bytes, Team& team) {
-  const Fused fused{*p.weights, bytes, p.k,
-                    team.shared().take<float>(p.m * round_up(p.k, kChunkValues))};
-  team.run(1, 1, [&](int64_t) { arrange_x(p.operand(p.a, 0), p.m, p.k, fused.x); });
+  const int64_t padded_k = round_up(p.k, kChunkValues);
+  float* const x = team.shared().take<float>(p.m * padded_k);
+  const auto for_each_pass = [&](auto visit) {
+    const int64_t height = even_part(p.m, kPassRows, 1);
+    for (int64_t row = 0; row < p.m; row += height) {
+      visit(Fused{*p.weights, bytes, p.k, x + row * padded_k},
+            Span{row, std::min(row + height, p.m)});
+    }
+  };
+  team.run(1, 1, [&](int64_t) {
+    for_each_pass([&](const Fused& pass, Span rows) {
+      arrange_x(p.operand(p.a, 0).at(rows.begin, 0), rows.size(), p.k, pass.x);
+    });
+  });
 
   const int64_t blocks = p.k >> p.weights->block_shift();
   const int64_t workers = team.workers_for(static_cast<double>(p.m * p.n * p.k) / kLanes);
@@ -116,7 +131,9 @@ void multiply_fused(const Product& p, const uint8_t* bytes, Team& team) {
     for (int64_t j = 0; j < columns.size(); j += kLines) {
       const Span lines = columns.part(j / kLines, kLines);
       p.weights->decode_scales({lines.begin * blocks, lines.end * blocks}, s.scales);
-      kAddLines[p.m - 1](fused, lines, s.scales, s.sums.at(0, j));
+      for_each_pass([&](const Fused& pass, Span rows) {
+        kAddLines[rows.size() - 1](pass, lines, s.scales, s.sums.at(rows.begin, j));
+      });
     }
     finish(p, 0, {0, p.m}, columns, s.sums, s.spare);
   });

@@ -59,10 +59,12 @@ void Weights::decode(Span values, float* __restrict to) const {
   const auto* bytes = static_cast<const uint8_t*>(packed_.packed.data) + whole.begin / 2;
   decode_each({values.begin, whole.begin}, to);
   to += whole.begin - values.begin;
-  for (int64_t i = whole.begin; i < whole.end; i += kLeastBlocksize) {
-    book.decode_32(bytes, scale(i >> block_shift_), to);
-    bytes += kLeastBlocksize / 2;
-    to += kLeastBlocksize;
+  for (int64_t i = whole.begin; i < whole.end;) {
+    const int64_t block = i >> block_shift_;
+    const int64_t end = std::min(whole.end, (block + 1) << block_shift_);
+    const float factor = scale(block);
+    for (; i < end; i += kLeastBlocksize, bytes += kLeastBlocksize / 2, to += kLeastBlocksize)
+      book.decode_32(bytes, factor, to);
   }
   decode_each({whole.end, values.end}, to);
 }
@@ -71,6 +73,11 @@ void Weights::decode_block(int64_t row_length, Span rows, Span columns, Buffer<f
   if (columns.empty()) return;
   for (int64_t r = 0; r < rows.size(); ++r) {
     const int64_t first = (rows.begin + r) * row_length;
+    const int64_t later = first + rows.size() * row_length + columns.begin;
+    for (int64_t i = 0; i < columns.size(); i += 2 * kCacheLine)
+      prefetch(packed_.packed.data, (later + i) / 2);
+    prefetch(packed_.absmax.data,
+             (later >> block_shift_) * (packed_.nested_blocksize == 0 ? 4 : 1));
     store(Floats{}, to.row(r) + round_down(columns.size() - 1, kLanes));
     decode({first + columns.begin, first + columns.end}, to.row(r));
   }

@@ -1,5 +1,6 @@
 // The cache-blocked product. An item is a block of the output, summed over all of k in the
 // workspace, so workers share nothing and a 16-bit result is rounded once.
+#include "cpu/core/prefetcher.hpp"
 #include "cpu/core/tile.hpp"
 #include "cpu/gemm/product.hpp"
 
@@ -94,13 +95,28 @@ class Worker {
   void multiply_strip(int64_t batch, Span strip, Span columns, Span depth,
                       Buffer<Real> sums) const {
     const Update update = depth.begin == 0 ? Update::kAssign : Update::kAdd;
+    const bool is_last = depth.end == p_.k;
+    const int64_t tiles = ceil_div(strip.size(), kTileRows) * ceil_div(columns.size(), kPanel);
+    Prefetcher next_a(p_.operand(p_.a, batch).at(strip.end, depth.begin),
+                      std::min(kStripRows, p_.m - strip.end), depth.size(), tiles);
+    const Matrix out = p_.operand(p_.out, batch).at(strip.begin, columns.begin);
     for (int64_t row = 0; row < strip.size(); row += kTileRows) {
       const Span rows = strip.part(row / kTileRows, kTileRows);
       for (int64_t j = 0; j < columns.size(); j += kPanel) {
-        multiply(a_.at(row, 0).matrix(), packed_b(j).matrix(), sums.at(row, j), rows.size(),
+        next_a.step();
+        prefetch_tile(sums.at(row, j).matrix(), rows.size());
+        if (is_last) prefetch_tile(out.at(row, j), rows.size());
+        multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), rows.size(),
                  std::min(kPanel, columns.size() - j), depth.size(), update);
       }
-      if (depth.end == p_.k) finish(p_, batch, rows, columns, sums.at(row, 0), spare_);
+      if (is_last) finish(p_, batch, rows, columns, sums.at(row, 0), spare_);
+    }
+  }
+
+  static ROCD_INLINE void prefetch_tile(const Matrix& tile, int64_t rows) {
+    for (int64_t r = 0; r < rows; ++r) {
+      ROCD_UNROLL
+      for (int j = 0; j < kPanel; j += kCacheLine / sizeof(Real)) prefetch(tile.at(r, j).data);
     }
   }
 

@@ -1,4 +1,5 @@
 // Products with few rows. They are bound by reading b, which is therefore read once and not packed.
+
 #include "cpu/core/dots.hpp"
 #include "cpu/gemm/product.hpp"
 
@@ -23,7 +24,7 @@ void add_dots_with_weights(const Product& p, const Scratch<float>& s, Span colum
     for (int64_t k = 0; k < depth.size(); k += kDotDepth) {
       const Span part = depth.part(k / kDotDepth, kDotDepth);
       p.weights->decode_block(p.k, lines, part, decoded);
-      add_dots(s.a.at(0, k), decoded.matrix(), s.sums.at(0, j), p.m, lines.size(),
+      add_dots(s.a.at(0, k), {decoded.matrix()}, s.sums.at(0, j), p.m, lines.size(),
                round_up(part.size(), kLanes), s.staging);
     }
   }
@@ -37,9 +38,15 @@ void add_part(const Product& p, const Scratch<Real>& s, int64_t batch, Span colu
   }
   const Matrix b = p.operand(p.b, batch).at(depth.begin, columns.begin);
   if (p.n == 1 || (b.row_stride == 1 && b.column_stride != 1 && p.k >= kLanesOf<Real>)) {
-    add_dots(s.a, b.transposed(), s.sums, p.m, columns.size(), depth.size(), s.staging);
+    const int64_t rows_ahead = std::max<int64_t>(kDotColumns, 2 * kDotDepth / depth.size());
+    add_dots(s.a, Stream::by_rows(b.transposed(), rows_ahead), s.sums, p.m, columns.size(),
+             depth.size(), s.staging);
   } else {
-    add_combinations(s.a, b, s.sums, p.m, columns.size(), depth.size(), s.staging);
+    // A sweep along long rows takes so long that the next rows would be evicted before their turn.
+    const bool long_rows = columns.size() * bytes_of(b.type) > 32 * kCacheLine;
+    add_combinations(
+        s.a, long_rows ? Stream{b, int64_t{4} * kCacheLine} : Stream::by_rows(b, kSweepRows),
+        s.sums, p.m, columns.size(), depth.size(), s.staging);
   }
 }
 

@@ -22,7 +22,8 @@ using NarrowTag = hn::Rebind<T, Tag<float>>;
 
 template <class V>
 ROCD_INLINE auto wrap(V v) {
-  return std::bit_cast<hn::Vec<Tag<std::remove_cvref_t<decltype(v[0])>>>>(v);
+  using Lane = std::remove_cvref_t<decltype(v[0])>;
+  return std::bit_cast<hn::Vec<hn::FixedTag<Lane, kLanesIn<V>>>>(v);
 }
 
 template <class V>
@@ -58,8 +59,9 @@ ROCD_INLINE void store_f16(Floats v, uint16_t* to) {
 }
 
 // Looks up within each group of 16 bytes.
-ROCD_INLINE Bytes lookup_bytes(Bytes table, Bytes index) {
-  return std::bit_cast<Bytes>(hn::TableLookupBytes(wrap(table), wrap(index)));
+template <class V>
+ROCD_INLINE V lookup_bytes(V table, V index) {
+  return std::bit_cast<V>(hn::TableLookupBytes(wrap(table), wrap(index)));
 }
 
 // table[index % kLanes]. Highway does not promise to ignore an index's high bits.

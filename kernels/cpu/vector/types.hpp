@@ -74,6 +74,11 @@ ROCD_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};  // Unlike adding zero, this keeps -0 and costs nothing.
 }
 
+// The address need not be valid, so it is not formed as a pointer.
+ROCD_INLINE void prefetch(const void* base, int64_t bytes = 0) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+}
+
 ROCD_INLINE Ints lane_numbers() {
   return generate<Ints>([](int i) { return i; });
 }

@@ -58,10 +58,16 @@ ROCD_INLINE float max_of_lanes(Floats v) {
   return fold<1>(v, [](Floats a, Floats b) { return max(a, b); })[0];
 }
 
+// Lane i, of the first four, combines all lanes of v[i].
+template <class Combine>
+ROCD_INLINE Floats fold_four(const Floats (&v)[4], Combine combine) {
+  const auto merge = [&](Floats a, Floats b) { return combine(zip<0>(a, b), zip<1>(a, b)); };
+  return fold<4>(merge(merge(v[0], v[2]), merge(v[1], v[3])), combine);
+}
+
 // to[i] += the sum of the lanes of v[i].
 ROCD_INLINE void add_four_sums(const Floats (&v)[4], float* to) {
-  const auto merge = [](Floats a, Floats b) { return zip<0>(a, b) + zip<1>(a, b); };
-  const Floats sums = fold_sum<4>(merge(merge(v[0], v[2]), merge(v[1], v[3])));
+  const Floats sums = fold_four(v, [](Floats a, Floats b) { return a + b; });
   Vector<float, 16> four;
   std::memcpy(&four, to, sizeof four);
   four += Vector<float, 16>{sums[0], sums[1], sums[2], sums[3]};
@@ -112,6 +118,15 @@ ROCD_INLINE void transpose(V (&rows)[kCount]) {
   ROCD_UNROLL
   for (int first = 0; first < kCount; first += kGroupLanes<V>) transpose_groups(rows + first);
   exchange_blocks<kGroupLanes<V>>(rows);
+}
+
+// b, if a is NaN.
+ROCD_INLINE Floats max_number(Floats a, Floats b) {
+#ifdef __x86_64__
+  return max(a, b);
+#else
+  return a > b ? a : b;
+#endif
 }
 
 ROCD_INLINE Floats abs(Floats v) {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "cpu/core/matrix.hpp"
+
+namespace rocd::impl::cpu {
+
+// Fetches a block into the cache in equal steps, so that the fetches hide behind the arithmetic
+// done between the steps.
+class Prefetcher {
+ public:
+  Prefetcher(const Matrix& block, int64_t rows, int64_t columns, int64_t steps)
+      : data_(block.data) {
+    const bool by_column = block.column_stride != 1;
+    const Matrix lines = by_column ? block.transposed() : block;
+    if (lines.column_stride != 1) return;
+    stride_ = lines.row_stride * bytes_of(block.type);
+    length_ = (by_column ? rows : columns) * bytes_of(block.type);
+    left_ = by_column ? columns : rows;
+    per_step_ = ceil_div(left_, steps);
+  }
+
+  void step() {
+    for (int64_t count = std::min(per_step_, left_); count > 0;
+         --count, --left_, offset_ += stride_) {
+      for (int64_t byte = 0; byte < length_; byte += kCacheLine) prefetch(data_, offset_ + byte);
+    }
+  }
+
+ private:
+  const void* data_;
+  int64_t offset_ = 0, stride_ = 0, length_ = 0;  // In bytes.
+  int64_t left_ = 0, per_step_ = 0;
+};
+
+}  // namespace rocd::impl::cpu
