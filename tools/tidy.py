@@ -1,0 +1,49 @@
+"""Runs clang-tidy once on each source file, however many targets compile it."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def write_database(build: Path) -> tuple[Path, list[Path]]:
+    """Keeps each file's last command: for the CPU kernels, that of the widest instruction set."""
+    commands = json.loads((build / "compile_commands.json").read_text())
+    by_file = {Path(command["file"]).resolve(): command for command in commands}
+    folder = build / "tidy"
+    folder.mkdir(exist_ok=True)
+    (folder / "compile_commands.json").write_text(json.dumps(list(by_file.values())))
+    return folder, [file for file in by_file if ROOT in file.parents and build not in file.parents]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clang-tidy", required=True)
+    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("files", type=Path, nargs="*", help="default: all")
+    options = parser.parse_args()
+    database, files = write_database(options.build.resolve())
+
+    def passes(file: Path) -> bool:
+        # The commands are GCC's, and carry flags that clang does not know.
+        lenient = ["-Wno-unknown-warning-option", "-Wno-ignored-optimization-argument"]
+        command = [options.clang_tidy, "-p", str(database), "--quiet", str(file)]
+        command += [f"--extra-arg={flag}" for flag in lenient]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout + result.stderr, flush=True)
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(passes, options.files or files))
+    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
