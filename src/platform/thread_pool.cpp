@@ -35,6 +35,8 @@ bool spin_until(Condition condition) {
       asm volatile("yield");
 #endif
     }
+    // On a busy machine, the thread that is awaited may need this very CPU.
+    std::this_thread::yield();
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }

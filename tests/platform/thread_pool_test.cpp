@@ -72,6 +72,13 @@ bool holds_in_a_child(Check check) {
   return waitpid(child, &status, 0) == child && status == 0;
 }
 
+void set_default_stack_size(std::size_t bytes) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, bytes);
+  pthread_setattr_default_np(&attributes);
+}
+
 TEST(ThreadPool, RunsEachTaskOnce) {
   for (const int32_t count : {0, 1, 2, 3, 17, 2}) EXPECT_TRUE(each_runs_once(count)) << count;
   parallel_for(-1, [](int32_t /*index*/) { ADD_FAILURE(); });
@@ -154,6 +161,8 @@ TEST(ThreadPool, AChildGetsWorkersOfItsOwnWhileTheParentIsBusy) {
   started.wait();
   for (int round = 0; round < 10; ++round) {
     EXPECT_TRUE(holds_in_a_child([] {
+      // TSan mistakes a thread on a reused stack for the parent's.
+      set_default_stack_size(64 << 20);
       all_at_once(3, [] {});
       return each_runs_once(3);
     }));
@@ -164,10 +173,7 @@ TEST(ThreadPool, AChildGetsWorkersOfItsOwnWhileTheParentIsBusy) {
 
 TEST(ThreadPool, RunsSeriallyIfNoThreadCanBeCreated) {
   EXPECT_TRUE(holds_in_a_child([] {
-    pthread_attr_t impossible;
-    pthread_attr_init(&impossible);
-    pthread_attr_setstacksize(&impossible, std::size_t{1} << 60);
-    pthread_setattr_default_np(&impossible);
+    set_default_stack_size(std::size_t{1} << 60);
     const auto caller = std::this_thread::get_id();
     int by_caller = 0;
     for (int round = 0; round < 2000; ++round) {

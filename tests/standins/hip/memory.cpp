@@ -1,5 +1,4 @@
 // Device memory: one arena that is PROT_NONE except while work runs.
-#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -7,6 +6,13 @@
 
 #include "platform/sysfs.hpp"
 #include "runtime.hpp"
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) (void)0
+#endif
 
 namespace standin_hip {
 namespace {
