@@ -26,7 +26,8 @@ void check_unchanged(const FoundFile& file, const Process& process) {
   if (file_status(file.path) != layout.status) {
     refuse("file_changed", "it has changed since it was found", "Create a new context");
   }
-  const LoadedObject* loaded = process.loaded_from(layout.status.inode);
+  const LoadedObject* loaded = process.bound_to(file.path);
+  if (loaded == nullptr) loaded = process.loaded_from(layout.status.inode);
   const auto same = [](const Elf64_Phdr& a, const Elf64_Phdr& b) {
     return std::memcmp(&a, &b, sizeof a) == 0;
   };

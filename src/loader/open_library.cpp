@@ -18,6 +18,11 @@ bool has_own_copy(const std::string& path) {
   return is_language_runtime(name) && read_process()->bound_to(name) != nullptr;
 }
 
+bool is_loaded(const std::string& path) {
+  const auto status = file_status(path);
+  return status && read_process()->loaded_from(status->inode) != nullptr;
+}
+
 /// Some libraries, such as MKL's, use symbols of siblings that they do not name, and so cannot be
 /// bound alone. Bound lazily, they find those once the library that needs them all is loaded.
 void* open_dependency(const std::string& path) {
@@ -35,21 +40,31 @@ void* load_exactly(const std::vector<std::string>& paths) {
   const auto lock = lock_loading();
   std::vector<void*> opened;
   opened.reserve(paths.size());
-  std::vector<std::string> errors;
+  std::vector<std::pair<std::string, std::string>> deferred;  // Path and error.
   for (const std::string& path : std::span(paths).first(paths.size() - 1)) {
     if (has_own_copy(path)) continue;
-    // One that cannot be loaded alone may yet load with the last, through that one's run path.
+    // One that cannot be loaded alone may yet come with the last, through that one's run path.
     if (void* handle = open_dependency(path)) {
       opened.push_back(handle);
     } else {
-      errors.push_back(linker_error());
+      deferred.emplace_back(path, linker_error());
     }
   }
-  if (void* handle = dlopen(paths.back().c_str(), RTLD_NOW | RTLD_LOCAL)) return handle;
-  errors.push_back(linker_error());
+  void* library = dlopen(paths.back().c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::string error;
+  if (library == nullptr) {
+    error = deferred.empty() ? linker_error() : deferred.front().second;
+  } else {
+    opened.push_back(library);
+    // The dynamic linker may have put some other file, which nobody has checked, in its place.
+    for (const auto& [path, reason] : deferred) {
+      if (error.empty() && !is_loaded(path)) error = reason;
+    }
+  }
+  if (error.empty()) return library;
   // Left loaded, these would capture the next candidate's dependencies by SONAME.
   for (; !opened.empty(); opened.pop_back()) dlclose(opened.back());
-  reject("load_failed", "the dynamic linker refused it: {}", errors.front());
+  reject("load_failed", "the dynamic linker refused it: {}", error);
 }
 
 void* open_loaded(const LoadedObject& object) {

@@ -47,6 +47,7 @@ tiny_library(leaf_execstack libleaf.so.1 leaf 3 LINK LINKER:-z,execstack)
 tiny_library(leaf_unversioned libleaf.so leaf 4)
 tiny_library(leaf_unique libleaf.so.1 leaf 5 WITH UNIQUE=_ZN4leaf5cacheE)
 tiny_library(leaf_unique_std libleaf.so.1 leaf 6 WITH UNIQUE=_ZZNSt8__detail4lutEvE5table)
+tiny_library(leaf_refused libleaf.so.1 leaf 0 WITH TOO_MUCH_TLS)
 tiny_library(leaf_blocking libblocking.so leaf 7 WITH BLOCKING_SOCKET=100)
 tiny_library(middle libmiddle.so.1 middle 10 CALLS leaf NEEDS leaf)
 tiny_library(middle_runpath libmiddle.so.1 middle 10 CALLS leaf NEEDS leaf

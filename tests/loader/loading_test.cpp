@@ -54,6 +54,14 @@ ISOLATED_TEST(Loading, APlanCanBeReplayedWithoutALoader) {
   EXPECT_EQ(tree.loaded().size(), 3U);
 }
 
+ISOLATED_TEST(Loading, TheLinkerMayNotSwapAFileThatItRefusedForAnother) {
+  tree.install("leaf", "lib/libleaf.so.1");
+  const Strings paths = {tree.install("leaf_refused", "planned/libleaf.so.1"),
+                         tree.install("middle_runpath", "lib/libmiddle.so.1")};
+  EXPECT_THAT([&] { load_exactly(paths); }, ThrowsMessage<Declined>(HasSubstr(paths[0])));
+  EXPECT_EQ(tree.loaded(), Strings{});
+}
+
 ISOLATED_TEST(Loading, NamesTheChainToAMissingDependency) {
   tree.install("top", "lib/libtop.so");
   tree.install("middle", "lib/libmiddle.so.1");
@@ -233,7 +241,8 @@ ISOLATED_TEST(SecondCopy, IsRefusedIfItsDependencyWouldBindToTheFirst) {
 
 ISOLATED_TEST(SecondCopy, AFileReplacedSinceItWasLoadedIsNotMistakenForIt) {
   const std::string path = tree.install("leaf", "libleaf.so");
-  host_loads(path);
+  tree.load("libleaf.so");
+  EXPECT_EQ(tree.verdict("libleaf.so"), "accepted");
   ASSERT_EQ(rename(tree.install("leaf_hollow", "upgrade").c_str(), path.c_str()), 0);
   EXPECT_THAT(tree.verdict("libleaf.so"), StartsWith("file_changed: it has been replaced"));
 }
