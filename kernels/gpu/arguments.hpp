@@ -1,0 +1,83 @@
+// The one argument of each kernel, as the provider fills it in. Strides are in elements.
+#pragma once
+
+#include <rocm_dispatch/provider.h>
+
+namespace rocd::gpu {
+
+/// Leads every argument struct. HIP bounds a grid, so a larger one is launched in parts.
+struct GridOrigin {
+  uint32_t x, y, z;
+  uint32_t reserved;
+};
+
+/// Attention counts rows and keys in 32 bits. Lengths stay below this, and it is an open window.
+inline constexpr int32_t kLengthLimit = 1 << 30;
+
+/// What a softmax over some of the keys has gathered: the largest logit, and the sum of
+/// exp(logit - largest).
+struct SoftmaxState {
+  float largest, sum;
+};
+
+/// A row is a (query, head) pair, and the heads that share a KV head are adjacent rows, so one pass
+/// over K and V serves them all. The grid is (row tile and slice and split, KV head, sequence).
+struct AttentionArguments {
+  GridOrigin origin;
+  int32_t group;  ///< Query heads per KV head.
+  uint32_t row_tiles;
+  uint32_t slices;  ///< Of V's columns, for a head that is wider than the kernel's.
+  uint32_t splits;  ///< Of the keys.
+  int32_t window_left, window_right;
+  rocd_type type;
+  uint32_t reserved;
+  /// When split: (sequence, head, query, split), and for `partial_out` (..., column), not yet
+  /// divided by the sum.
+  SoftmaxState* partial_states;
+  float* partial_out;
+  rocd_attention_problem problem;
+};
+
+/// Which way 16-byte loads can run through an operand.
+enum class Layout : int32_t { kAlongDepth, kAlongRows, kScattered };
+
+/// (batch 0, batch 1, row, depth). The rows of `a` are m, and those of `b` are n.
+struct GemmOperand {
+  rocd_view view;
+  Layout layout;
+  uint32_t reserved;
+};
+
+struct Weights4Bit {
+  rocd_packed_4bit packed;
+  uint32_t block_shift, nested_shift;  ///< The block sizes' base-2 logarithms.
+};
+
+/// For GEMM and for 4-bit matmul, whose bias is `c`. The grid is (tile and split, batch 1, batch
+/// 0).
+struct GemmArguments {
+  GridOrigin origin;
+  int64_t m, n, k;
+  int64_t split_depth;  ///< The share of k that one workgroup sums.
+  uint32_t tiles_m, tiles_n;
+  uint32_t splits;
+  uint32_t inner_batch;
+  rocd_type type;
+  uint32_t reserved;
+  double alpha, beta;
+  void* partial;  ///< When split: (batch, split, m, n), in the type of the sums.
+  rocd_view c, out;
+  GemmOperand a, b;
+  Weights4Bit weights;  ///< Stands for `b` in 4-bit matmul, which still reads `b.layout`.
+};
+
+struct ConvertArguments {
+  GridOrigin origin;
+  Weights4Bit weights;
+  int64_t shape[4];
+  rocd_view values;
+  rocd_type type;
+  int32_t dense;  ///< Both the values and the packed bytes are contiguous.
+};
+
+}  // namespace rocd::gpu

@@ -1,0 +1,345 @@
+// Flash attention, forward. For each tile of keys a wave computes
+//
+//     scores(key, row) = K Q^T        values(column, row) += V^T softmax(scores)
+//
+// K and V take turns in one LDS buffer. While either is multiplied, the other is on its way from
+// memory into registers.
+#pragma once
+
+#include "gpu/softmax.hpp"
+
+namespace rocd::gpu {
+
+/// Up to `columns` columns of Q, K or V. Rows are found through a table of offsets.
+template <class T>
+struct HeadColumns {
+  const T* data;
+  int64_t stride;
+  int columns;
+
+  ROCD_INLINE HeadColumns(const rocd_view& view, int64_t size, int first)
+      : data(static_cast<const T*>(view.data) + first * view.stride[3]),
+        stride(view.stride[3]),
+        columns(static_cast<int>(size) - first) {}
+
+  [[nodiscard]] ROCD_INLINE bool in_packs() const {
+    return stride == 1 && columns % kPackSize<T> == 0;
+  }
+  [[nodiscard]] ROCD_INLINE T read(int64_t row_offset, int column) const {
+    return column < columns ? data[row_offset + column * stride] : T{};
+  }
+
+  /// The packs at `column` of the rows `offsets[0]`, `offsets[step]` and so on.
+  template <int kPacks>
+  ROCD_INLINE void fetch(Pack (&packs)[kPacks], const int64_t* offsets, int step,
+                         int column) const {
+#pragma unroll
+    for (Pack& pack : packs) pack = Pack{};
+    if (!in_packs() || column >= columns) return;
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) packs[i] = load<Pack>(data + column + offsets[i * step]);
+  }
+};
+
+template <class T, AttentionShape kShape>
+class Attention {
+  using Core = CoreFor<T>;
+  using Fragment = typename Core::Fragment;
+
+  static constexpr int kHead = kShape.head;
+  static constexpr int kKeys = kShape.keys;
+  static constexpr int kRows = kShape.rows();
+  static constexpr int kWide = kShape.wave_rows / Core::kColumns;
+  static constexpr int kScoreHigh = kKeys / kFragmentRows;
+  static constexpr int kValueHigh = kHead / kFragmentRows;
+  // Queries that are bound for registers pass through the keys' buffer.
+  static constexpr int kQueryTileRows = kShape.queries_in_lds ? kRows : kKeys;
+  static constexpr int kTableRows = max(kRows, kQueryTileRows);
+
+  using KeyTile = Tile<T, kKeys, kHead>;
+  using ValueTile = Tile<T, kHead, kKeys>;
+  using QueryTile = Tile<T, kQueryTileRows, kHead>;
+  using WeightTile = Tile<T, kRows, kKeys>;
+  using Softmax = OnlineSoftmax<T, kScoreHigh, kWide>;
+  using Scores = typename Softmax::Scores;
+
+  struct Nothing {};
+  struct KeyOffsets {
+    int64_t k[kKeys], v[kKeys];
+  };
+
+ public:
+  using Arguments = AttentionArguments;
+  static constexpr int kThreads = kShape.waves * kWave;
+  static_assert(kThreads >= kTableRows && kThreads >= kKeys);
+
+  struct Shared {
+    union {
+      KeyTile keys;
+      ValueTile values;
+      Outlet<T, kValueHigh> outlets[kShape.waves];
+    };
+    Choose<kShape.queries_in_lds, QueryTile, Nothing> queries;
+    Choose<Core::kMatrix, Nothing, WeightTile> weights;
+    KeyOffsets key_offsets[2];
+    int64_t row_offsets[kTableRows];  ///< In Q, and at the end in the output.
+    union {
+      RowMask masks[kTableRows];
+      struct {
+        SoftmaxState states[kRows];
+        float factors[kRows];
+      } end;
+    };
+  };
+
+  static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
+    const AttentionBlock block(arguments, block_index(arguments.origin), kShape);
+    if (block.rows <= 0) return;
+    Attention attention(arguments, block, shared);
+    if (block.keys.begin < block.keys.end) attention.attend();
+    attention.finish();
+  }
+
+ private:
+  using KeyCopy = AlongDepth<KeyTile, kThreads>;
+  using ValueCopy = AlongRows<ValueTile, kThreads>;
+
+  ROCD_INLINE Attention(const Arguments& arguments, const AttentionBlock& block, Shared& shared)
+      : arguments_(arguments),
+        problem_(arguments.problem),
+        block_(block),
+        shared_(shared),
+        wave_row_(static_cast<int>(wave_index()) * kShape.wave_rows),
+        finder_(problem_, block),
+        softmax_(problem_) {
+    // An initialiser would become a rolled loop, which keeps the whole object out of registers.
+#pragma unroll
+    for (int i = 0; i < kValueHigh * kWide; ++i) values_[i / kWide][i % kWide] = Fragment{};
+  }
+
+  ROCD_INLINE void attend() {
+    const KeyRange keys = block_.keys;
+    const int last_row = min(wave_row_ + kShape.wave_rows, block_.rows) - 1;
+    const KeyRange seen_by_any = block_.visible(arguments_, wave_row_, last_row);
+    KeyRange seen_by_all = block_.visible(arguments_, last_row, wave_row_);
+    seen_by_all.end = softmax_.plain() ? min(seen_by_all.end, keys.end) : 0;
+
+    describe_rows();
+    if (thread_index() < kKeys) finder_.seek(keys.begin + static_cast<int>(thread_index()));
+    publish_offsets(shared_.key_offsets[0], keys.begin);
+    barrier();
+    fetch_keys(shared_.key_offsets[0], 0);
+    if constexpr (!kShape.any_head) load_queries(0);
+
+    for (int first = keys.begin, turn = 0; first < keys.end; first += kKeys, turn ^= 1) {
+      const bool wanted =
+          wave_row_ < block_.rows && first < seen_by_any.end && first + kKeys > seen_by_any.begin;
+      Scores scores = {};
+      score(scores, shared_.key_offsets[turn], wanted, first == keys.begin);
+      barrier();
+      store_values(shared_.key_offsets[turn]);
+      publish_offsets(shared_.key_offsets[turn ^ 1], first + kKeys);
+      barrier();
+      if (first + kKeys < keys.end) fetch_keys(shared_.key_offsets[turn ^ 1], 0);
+      if (!wanted) continue;
+      if (first < seen_by_all.begin || first + kKeys > seen_by_all.end) {
+        softmax_.adjust(scores, shared_.masks + wave_row_, first, keys.end - 1);
+      }
+      softmax_.update(scores, values_);
+      weigh_values(scores);
+    }
+  }
+
+  /// Rows past the last stand for it, and are never written.
+  ROCD_INLINE void describe_rows() {
+    if (thread_index() >= kTableRows) return;
+    const Sequence& sequence = block_.sequence;
+    const Row row = block_.row(arguments_, min<int>(thread_index(), block_.rows - 1));
+    const KeyRange seen = sequence.visible(arguments_, row.query, row.query);
+    shared_.row_offsets[thread_index()] = row.offset(problem_.q, sequence);
+    shared_.masks[thread_index()] = {
+        seen.begin, static_cast<uint32_t>(max(0, min(seen.end, block_.keys.end) - seen.begin)),
+        row.offset(problem_.bias, sequence) + sequence.first_key * problem_.bias.stride[3]};
+  }
+
+  /// For the tile at `first`, which the finder has sought. It then seeks the next.
+  ROCD_INLINE void publish_offsets(KeyOffsets& offsets, int first) {
+    if (thread_index() >= kKeys) return;
+    offsets.k[thread_index()] = finder_.offset(problem_.k);
+    offsets.v[Core::depth_of_row(thread_index())] = finder_.offset(problem_.v);
+    finder_.seek(first + kKeys + static_cast<int>(thread_index()));
+  }
+
+  [[nodiscard]] ROCD_INLINE HeadColumns<T> value_columns() const {
+    return {problem_.v, problem_.dim_v, static_cast<int>(block_.slice) * kHead};
+  }
+
+  ROCD_INLINE void fetch_keys(const KeyOffsets& offsets, int column) {
+    HeadColumns<T>(problem_.k, problem_.dim, column)
+        .fetch(staged_, offsets.k + KeyCopy::row(0), KeyCopy::kRowStep, KeyCopy::depth());
+  }
+
+  ROCD_INLINE void store_keys(const KeyOffsets& offsets, int column) {
+    const HeadColumns<T> keys(problem_.k, problem_.dim, column);
+    if (keys.in_packs()) return KeyCopy::store(shared_.keys, staged_);
+    gather<kThreads>(shared_.keys, [&](int key, int at) { return keys.read(offsets.k[key], at); });
+  }
+
+  ROCD_INLINE void store_values(const KeyOffsets& offsets) {
+    const HeadColumns<T> values = value_columns();
+    if (values.in_packs()) return ValueCopy::store(shared_.values, staged_);
+    gather<kThreads>(shared_.values,
+                     [&](int at, int key) { return values.read(offsets.v[key], at); });
+  }
+
+  ROCD_INLINE void copy_queries(QueryTile& tile, const int64_t* offsets, int column) {
+    using Copy = AlongDepth<QueryTile, kThreads>;
+    const HeadColumns<T> queries(problem_.q, problem_.dim, column);
+    if (!queries.in_packs()) {
+      return gather<kThreads>(tile,
+                              [&](int row, int at) { return queries.read(offsets[row], at); });
+    }
+    constexpr int kInFlight = min(Copy::kPacks, kShape.any_head ? 2 : 4);
+    for (int first = 0; first < Copy::kPacks; first += kInFlight) {
+      Pack packs[kInFlight];
+      queries.fetch(packs, offsets + Copy::row(first), Copy::kRowStep, Copy::depth());
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) Copy::place(tile, first + i) = packs[i];
+    }
+  }
+
+  /// A barrier must follow.
+  ROCD_INLINE void load_queries(int column) {
+    if constexpr (kShape.queries_in_lds) {
+      if constexpr (kShape.any_head) barrier();
+      copy_queries(shared_.queries, shared_.row_offsets, column);
+    } else {
+      for (int first = 0; first < block_.rows; first += kKeys) {
+        barrier();
+        copy_queries(shared_.keys, shared_.row_offsets + first, column);
+        barrier();
+        if (wave_row_ / kKeys * kKeys != first) continue;
+#pragma unroll
+        for (int i = 0; i < kWide * kQuerySteps; ++i) {
+          queries_[i] = Core::right(shared_.keys, wave_row_ % kKeys, i % kWide, i / kWide);
+        }
+      }
+    }
+  }
+
+  /// Expects the tile's first columns of K in flight, and leaves its V in flight.
+  ROCD_INLINE void score(Scores& scores, const KeyOffsets& offsets, bool wanted, bool first_tile) {
+    const int columns = kShape.any_head ? static_cast<int>(problem_.dim) : kHead;
+    int column = 0;
+    do {
+      if (kShape.any_head && (first_tile || columns > kHead)) load_queries(column);
+      barrier();
+      store_keys(offsets, column);
+      barrier();
+      column += kHead;
+      if (column < columns) {
+        fetch_keys(offsets, column);
+      } else {
+        value_columns().fetch(staged_, offsets.v + ValueCopy::depth(0), 1, ValueCopy::row());
+      }
+      if (!wanted) continue;
+      Core::multiply(scores, shared_.keys, 0, [&](int j, int step) {
+        if constexpr (kShape.queries_in_lds) {
+          return Core::right(shared_.queries, wave_row_, j, step);
+        } else {
+          return queries_[step * kWide + j];
+        }
+      });
+    } while (column < columns);
+  }
+
+  ROCD_INLINE void weigh_values(const Scores& weights) {
+    if constexpr (Core::kMatrix) {
+      Core::multiply(values_, shared_.values, 0, [&](int j, int step) {
+        float own[kPackSize<T>];
+#pragma unroll
+        for (int i = 0; i < kPackSize<T>; ++i) {
+          own[i] = weights[step * Core::kFragmentsPerStep + i / Core::kRun][j][i % Core::kRun];
+        }
+        return Core::as_right(own);
+      });
+    } else {
+      const uint32_t origin =
+          WeightTile::locate(wave_row_ + Core::column(), Core::row(0) * sizeof(T));
+#pragma unroll
+      for (int i = 0; i < kScoreHigh * kWide; ++i) {
+        Vector<T, Core::kRun> run;
+#pragma unroll
+        for (int r = 0; r < Core::kRun; ++r) run[r] = narrow<T>(weights[i / kWide][i % kWide][r]);
+        shared_.weights.template at<decltype(run)>(origin, i % kWide * Core::kColumns,
+                                                   i / kWide * kFragmentRows * sizeof(T)) = run;
+      }
+      wave_barrier();
+      Core::multiply(values_, shared_.values, 0, [&](int j, int step) {
+        return Core::right(shared_.weights, wave_row_, j, step);
+      });
+    }
+  }
+
+  ROCD_INLINE void finish() {
+    barrier();
+    softmax_.publish(shared_.end.states + wave_row_);
+    barrier();
+    if (static_cast<int>(thread_index()) < block_.rows) finish_row(thread_index());
+    barrier();
+    if (wave_row_ >= block_.rows) return;
+    const int first_column = static_cast<int>(block_.slice) * kHead;
+    shared_.outlets[wave_index()].drain(values_, [&](int row, int column, const float* sums) {
+      if (wave_row_ + row < block_.rows) write(wave_row_ + row, first_column + column, sums);
+    });
+  }
+
+  ROCD_INLINE void finish_row(int index) {
+    const Row row = block_.row(arguments_, index);
+    const SoftmaxState state = shared_.end.states[index];
+    if (arguments_.splits > 1) {
+      const int64_t partial = row.partial_index(arguments_, block_.sequence) + block_.split;
+      if (block_.slice == 0) arguments_.partial_states[partial] = state;
+      shared_.row_offsets[index] = partial * problem_.dim_v;
+    } else {
+      shared_.end.factors[index] =
+          finish_softmax(problem_, block_.sequence, row, state, block_.slice == 0);
+      shared_.row_offsets[index] = row.offset(problem_.out, block_.sequence);
+    }
+  }
+
+  ROCD_INLINE void write(int row, int column, const float* sums) const {
+    constexpr int kWidth = Outlet<T, kValueHigh>::kWidth;
+    const int count = min(kWidth, static_cast<int>(problem_.dim_v) - column);
+    const int64_t offset = shared_.row_offsets[row];
+    if (arguments_.splits > 1) {
+      for (int i = 0; i < count; ++i) arguments_.partial_out[offset + column + i] = sums[i];
+      return;
+    }
+    const float factor = shared_.end.factors[row];
+    const int64_t stride = problem_.out.stride[3];
+    T* const out = static_cast<T*>(problem_.out.data) + offset;
+    if (count == kWidth && stride == 1) {
+      float scaled[kWidth];
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) scaled[i] = sums[i] * factor;
+      return store_narrowed<kWidth>(out + column, scaled);
+    }
+    for (int i = 0; i < count; ++i) out[(column + i) * stride] = narrow<T>(sums[i] * factor);
+  }
+
+  static constexpr int kQuerySteps = KeyTile::kDepthBytes / Core::kStepBytes;
+
+  const Arguments& arguments_;
+  const rocd_attention_problem& problem_;
+  const AttentionBlock& block_;
+  Shared& shared_;
+  const int wave_row_;
+  KeyFinder finder_;
+  Softmax softmax_;
+  Pack staged_[KeyCopy::kPacks];
+  typename Core::Operand queries_[kShape.queries_in_lds ? 1 : kWide * kQuerySteps];
+  Fragment values_[kValueHigh][kWide];
+};
+
+}  // namespace rocd::gpu

@@ -1,0 +1,238 @@
+// One wave's product of two tiles, on MFMA, WMMA or vector instructions:
+//
+//     sums(row, column) += left(row, depth) * right(column, depth)
+//
+// Sums come in fragments of 16 rows. A lane owns one column of each, and kRun of its rows.
+#pragma once
+
+#include "gpu/tile.hpp"
+
+namespace rocd::gpu {
+
+inline constexpr int kFragmentRows = 16;
+
+template <class T>
+struct FragmentLayout {
+  static constexpr bool kMatrix = kTarget.has_matrix_cores(kTypeOf<T>);
+  static constexpr int kColumns = kTarget.fragment_columns(kTypeOf<T>);
+  static constexpr int kGroups = kWave / kColumns;
+  static constexpr int kRun = kFragmentRows / kGroups;
+  // These two deal the rows out to the groups of lanes in turn; the rest give each group a run.
+  static constexpr bool kInterleaved =
+      kMatrix && (kTarget.family == Family::kRdna3 || kSame<T, double>);
+
+  using Fragment = Vector<Sum<T>, kRun>;
+
+  static ROCD_INLINE uint32_t column() { return lane_index() % kColumns; }
+  static ROCD_INLINE uint32_t group() { return lane_index() / kColumns; }
+  static ROCD_INLINE uint32_t row(int i) {
+    return kInterleaved ? i * kGroups + group() : group() * kRun + i;
+  }
+};
+
+template <class T>
+struct MatrixCore : FragmentLayout<T> {
+  using Layout = FragmentLayout<T>;
+  using Fragment = typename Layout::Fragment;
+
+  static constexpr bool kWholeDepth = kTarget.family == Family::kRdna3;
+  static constexpr int kStepBytes = kTarget.is_cdna() ? 64 : 32;
+  /// The fragments of sums that `as_right` turns into one step's operand.
+  static constexpr int kFragmentsPerStep = kStepBytes / sizeof(T) / kFragmentRows;
+
+  /// A lane's part of one step. The order within the depth is free as long as both sides agree, so
+  /// every lane reads whole packs.
+  struct Operand {
+    Pack packs[kWholeDepth ? 2 : 1];
+  };
+
+  /// Fragment `index` of the rows from `first_row`.
+  template <class Tile>
+  static ROCD_INLINE Operand right(Tile& tile, uint32_t first_row, int index, int step) {
+    const uint32_t origin =
+        Tile::locate(first_row + Layout::column(), kWholeDepth ? 0 : Layout::group() * 16);
+    Operand operand;
+#pragma unroll
+    for (int i = 0; i < (kWholeDepth ? 2 : 1); ++i) {
+      operand.packs[i] =
+          tile.template at<Pack>(origin, index * kFragmentRows, step * kStepBytes + i * 16);
+    }
+    return operand;
+  }
+
+  /// Makes sums the right operand of the next product, whose depth is their rows, without LDS.
+  static ROCD_INLINE Operand as_right(const float (&values)[kPackSize<T>]) {
+    const Pack own = narrow_operands<T>(values);
+    if constexpr (kWholeDepth) {
+      Pack other;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) other[i] = read_other_half(own[i]);
+      return Layout::group() == 0 ? Operand{own, other} : Operand{other, own};
+    } else {
+      return {own};
+    }
+  }
+
+  /// Where `as_right` puts a row within the depth. The left operand must follow suit.
+  static constexpr uint32_t depth_of_row(uint32_t row) {
+    if (kWholeDepth) return row / 16 * 16 + row % 2 * 8 + row % 16 / 2;
+    if (kFragmentsPerStep == 2)
+      return row / 32 * 32 + row % 16 / 4 * 8 + row / 16 % 2 * 4 + row % 4;
+    return row;
+  }
+
+  /// `right_of(index, step)` gives an Operand.
+  template <int kHigh, int kWide, class Tile, class Right>
+  static ROCD_INLINE void multiply(Fragment (&sums)[kHigh][kWide], Tile& left, uint32_t first_row,
+                                   Right right_of) {
+#pragma unroll
+    for (int step = 0; step < Tile::kDepthBytes / kStepBytes; ++step) {
+      Operand columns[kWide];
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) columns[j] = right_of(j, step);
+#pragma unroll
+      for (int i = 0; i < kHigh; ++i) {
+        const Operand rows = right(left, first_row, i, step);
+#pragma unroll
+        for (int j = 0; j < kWide; ++j) sums[i][j] = multiply_step(rows, columns[j], sums[i][j]);
+      }
+    }
+  }
+
+ private:
+  static constexpr int mfma_width() {
+    if (sizeof(T) > 2) return 1;
+    if (kTarget.family == Family::kCdna4) return 8;
+    return kTarget.family == Family::kCdna1 && kSame<T, bf16> ? 2 : 4;
+  }
+
+  static ROCD_INLINE Fragment multiply_step(const Operand& a, const Operand& b, Fragment sums) {
+    if constexpr (kTarget.is_cdna()) {
+      constexpr int kWidth = mfma_width();
+      struct Parts {
+        Vector<T, kWidth> part[kPackSize<T> / kWidth];
+      };
+      const auto a_parts = bit_cast<Parts>(a);
+      const auto b_parts = bit_cast<Parts>(b);
+#pragma unroll
+      for (int i = 0; i < kPackSize<T> / kWidth; ++i) {
+        sums = mfma<T, kWidth>(a_parts.part[i], b_parts.part[i], sums);
+      }
+      return sums;
+    } else {
+      constexpr int kWidth = sizeof(Operand) / sizeof(T);
+      return wmma<T, kWidth>(bit_cast<Vector<T, kWidth>>(a), bit_cast<Vector<T, kWidth>>(b), sums);
+    }
+  }
+};
+
+/// Each lane computes its own sums from LDS. The loop over the depth stays rolled, so both operands
+/// must be tiles.
+template <class T>
+struct VectorCore : FragmentLayout<T> {
+  using Layout = FragmentLayout<T>;
+  using Fragment = typename Layout::Fragment;
+  using Operand = Vector<uint32_t, 2>;
+
+  static constexpr int kStepBytes = sizeof(Operand);
+
+  template <class Tile>
+  static ROCD_INLINE Operand right(Tile& tile, uint32_t first_row, int index, int step) {
+    return tile.template at<Operand>(Tile::locate(first_row + Layout::column(), 0),
+                                     index * Layout::kColumns, step * kStepBytes);
+  }
+
+  static constexpr uint32_t depth_of_row(uint32_t row) { return row; }
+
+  template <int kHigh, int kWide, class Tile, class Right>
+  static ROCD_INLINE void multiply(Fragment (&sums)[kHigh][kWide], Tile& left, uint32_t first_row,
+                                   Right right_of) {
+    const uint32_t origin = Tile::locate(first_row + Layout::row(0), 0);
+    for (int step = 0; step < Tile::kDepthBytes / kStepBytes; ++step) {
+      Factor columns[kWide];
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) columns[j] = unpack(right_of(j, step));
+#pragma unroll
+      for (int i = 0; i < kHigh; ++i) {
+#pragma unroll
+        for (int r = 0; r < Layout::kRun; ++r) {
+          const Factor row =
+              unpack(left.template at<Operand>(origin, i * kFragmentRows + r, step * kStepBytes));
+#pragma unroll
+          for (int j = 0; j < kWide; ++j) sums[i][j][r] = dot(row, columns[j], sums[i][j][r]);
+        }
+      }
+    }
+  }
+
+ private:
+  // f16 stays in pairs, for the packed dot product.
+  static constexpr int kTerms = kSame<T, f16> ? 2 : kStepBytes / sizeof(T);
+  struct Factor {
+    Choose<kSame<T, f16>, Vector<f16, 2>, Sum<T>> terms[kTerms];
+  };
+
+  static ROCD_INLINE Factor unpack(Operand operand) {
+    if constexpr (kSame<T, bf16>) {
+      return {bit_cast<float>(operand[0] << 16), bit_cast<float>(operand[0] & 0xffff0000),
+              bit_cast<float>(operand[1] << 16), bit_cast<float>(operand[1] & 0xffff0000)};
+    } else {
+      return bit_cast<Factor>(operand);
+    }
+  }
+
+  static ROCD_INLINE Sum<T> dot(const Factor& a, const Factor& b, Sum<T> sum) {
+#pragma unroll
+    for (int i = 0; i < kTerms; ++i) {
+      if constexpr (kSame<T, f16>) {
+        sum = dot2(a.terms[i], b.terms[i], sum);
+      } else {
+        sum = fma(a.terms[i], b.terms[i], sum);
+      }
+    }
+    return sum;
+  }
+};
+
+template <class T>
+using CoreFor = Choose<FragmentLayout<T>::kMatrix, MatrixCore<T>, VectorCore<T>>;
+
+/// A wave's way out for its sums. They pass through LDS, so that adjacent lanes get adjacent rows
+/// whatever the core's layout, and so that the code that writes them exists once.
+template <class T, int kHigh>
+struct Outlet {
+  using Layout = FragmentLayout<T>;
+  static constexpr int kFragments = min(kHigh, 2);
+  static constexpr int kRows = kFragments * kFragmentRows;
+  static constexpr int kWidth = 4;
+
+  /// Calls `write(column, row, values)` with kWidth successive rows at a time.
+  template <int kWide, class Write>
+  ROCD_INLINE void drain(const typename Layout::Fragment (&sums)[kHigh][kWide], Write write) {
+    constexpr int kBands = kHigh / kFragments;
+    for (int pass = 0; pass < kWide * kBands; ++pass) {
+#pragma unroll
+      for (int candidate = 0; candidate < kWide * kBands; ++candidate) {
+        if (pass != candidate) continue;
+#pragma unroll
+        for (int i = 0; i < kFragments; ++i) {
+#pragma unroll
+          for (int r = 0; r < Layout::kRun; ++r) {
+            strip[Layout::column()][i * kFragmentRows + Layout::row(r)] =
+                sums[candidate % kBands * kFragments + i][candidate / kBands][r];
+          }
+        }
+      }
+      wave_barrier();
+      for (uint32_t i = lane_index() * kWidth; i < Layout::kColumns * kRows; i += kWave * kWidth) {
+        write(static_cast<int>(pass / kBands * Layout::kColumns + i / kRows),
+              static_cast<int>(pass % kBands * kRows + i % kRows), &strip[i / kRows][i % kRows]);
+      }
+      wave_barrier();
+    }
+  }
+
+  alignas(16) Sum<T> strip[Layout::kColumns][kRows + kWidth];
+};
+
+}  // namespace rocd::gpu

@@ -1,0 +1,45 @@
+// One entry point for each variant.
+#include "gpu/attention.hpp"
+#include "gpu/convert_4bit.hpp"
+#include "gpu/matmul_4bit.hpp"
+
+namespace rocd::gpu {
+
+template <class Implementation>
+struct Is {
+  using type = Implementation;
+};
+
+template <Kernel kKernel, rocd_type kType>
+constexpr auto implementation() {
+  using T = Element<kType>;
+  if constexpr (kKernel == Kernel::kAttentionCombine) {
+    return Is<AttentionCombine>{};
+  } else if constexpr (kKernel == Kernel::kGemm || kKernel == Kernel::kGemmSkinny) {
+    return Is<Gemm<T, gemm_shape(kKernel), DenseReader>>{};
+  } else if constexpr (kKernel == Kernel::kGemmReduce) {
+    return Is<GemmReduce>{};
+  } else if constexpr (kKernel == Kernel::kQuantize) {
+    return Is<Quantize>{};
+  } else if constexpr (kKernel == Kernel::kDequantize) {
+    return Is<Dequantize>{};
+  } else if constexpr (kKernel == Kernel::kMatvec4Bit) {
+    return Is<Matvec4Bit<T>>{};
+  } else if constexpr (kKernel == Kernel::kMatmul4Bit || kKernel == Kernel::kMatmul4BitSkinny) {
+    return Is<Gemm<T, gemm_shape(kKernel), QuantizedReader>>{};
+  } else {
+    return Is<Attention<T, attention_shape(kKernel, kType, kTarget)>>{};
+  }
+}
+
+#define ROCD_GPU_DEFINE(name, kernel, element_type)                                   \
+  using name##_type = decltype(implementation<Kernel::kernel, element_type>())::type; \
+  ROCD_GPU_ENTRY(name, name##_type)
+ROCD_GPU_VARIANTS(ROCD_GPU_DEFINE)
+
+#ifdef __HIP__
+extern "C" __attribute__((constant, used))
+const Interface rocd_gpu_interface = {kInterfaceVersion, kTarget};
+#endif
+
+}  // namespace rocd::gpu

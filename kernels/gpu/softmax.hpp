@@ -1,0 +1,162 @@
+// The online softmax of one wave. Scores are held transposed, keys down and queries across, so a
+// lane owns whole queries: their statistics need next to no exchange between lanes.
+#pragma once
+
+#include "gpu/attention_rows.hpp"
+#include "gpu/cores.hpp"
+
+namespace rocd::gpu {
+
+/// What a row needs in order to mask its scores and add its bias.
+struct RowMask {
+  int first_key;
+  uint32_t key_count;
+  int64_t bias_offset;
+};
+
+/// Good to a few ulp near zero too, where the exponential form cancels.
+ROCD_INLINE float tanh(float x) {
+  const float square = x * x;
+  float series = fma(square, 62.0f / 2835.0f, -17.0f / 315.0f);
+  series = fma(square, fma(square, series, 2.0f / 15.0f), -1.0f / 3.0f);
+  const float far = fma(approximate_reciprocal(exp2(x * (2.0f * kLog2E)) + 1.0f), -2.0f, 1.0f);
+  return square < 0.09f ? fma(x * square, series, x) : far;
+}
+
+template <class T, int kHigh, int kWide>
+class OnlineSoftmax {
+  using Core = CoreFor<T>;
+  using Fragment = typename Core::Fragment;
+
+ public:
+  using Scores = Fragment[kHigh][kWide];
+
+  ROCD_INLINE explicit OnlineSoftmax(const rocd_attention_problem& problem)
+      : problem_(problem),
+        plain_(problem.scale > 0.0f && problem.softcap == 0.0f && !problem.bias.data),
+        unit_(plain_ ? problem.scale : 1.0f) {
+#pragma unroll
+    for (SoftmaxState& state : states_) state = {-kInfinity, 0.0f};
+  }
+
+  /// Whether scores need nothing but a positive scale, which `update` folds into its exponent.
+  [[nodiscard]] ROCD_INLINE bool plain() const { return plain_; }
+
+  /// Applies softcap, bias and mask. Most tiles skip this, so it stays small: the loop handles the
+  /// first row of fragments and then rotates them, as registers cannot be indexed.
+  ROCD_INLINE void adjust(Scores& scores, const RowMask* masks, int first_key, int last_key) const {
+    for (int pass = 0; pass < kHigh; ++pass, first_key += kFragmentRows) {
+      Fragment band[kWide];
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) band[j] = scores[0][j];
+      if (!plain_) to_logits(band, masks, first_key, last_key);
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) {
+        const RowMask& mask = masks[j * Core::kColumns + Core::column()];
+#pragma unroll
+        for (int r = 0; r < Core::kRun; ++r) {
+          const bool seen = first_key + Core::row(r) - mask.first_key < mask.key_count;
+          band[j][r] = seen ? band[j][r] : -kInfinity;
+        }
+#pragma unroll
+        for (int i = 1; i < kHigh; ++i) scores[i - 1][j] = scores[i][j];
+        scores[kHigh - 1][j] = band[j];
+      }
+    }
+  }
+
+  /// Turns scores into weights, and rescales the weighted values so far to match.
+  template <int kValueHigh>
+  ROCD_INLINE void update(Scores& scores, Fragment (&values)[kValueHigh][kWide]) {
+    const float to_exponent = unit_ * kLog2E;
+    float rescale[kWide];
+    bool changed = false;
+#pragma unroll
+    for (int j = 0; j < kWide; ++j) {
+      SoftmaxState& state = states_[j];
+      float top = state.largest;
+#pragma unroll
+      for (int i = 0; i < kHigh * Core::kRun; ++i) {
+        top = largest(top, scores[i / Core::kRun][j][i % Core::kRun]);
+      }
+      top = largest_of_lanes<Core::kColumns>(top);
+      const float base = softmax_base(top);
+      changed |= top != state.largest;
+      rescale[j] = exp2((state.largest - base) * to_exponent);
+      Fragment sum = {};
+#pragma unroll
+      for (int i = 0; i < kHigh; ++i) {
+        const Fragment exponents = (scores[i][j] - base) * to_exponent;
+#pragma unroll
+        for (int r = 0; r < Core::kRun; ++r) scores[i][j][r] = exp2(exponents[r]);
+        sum = i == 0 ? scores[i][j] : sum + scores[i][j];
+      }
+      state = {top, fma(state.sum, rescale[j], sum[0])};
+#pragma unroll
+      for (int r = 1; r < Core::kRun; ++r) state.sum += sum[r];
+    }
+    // After the first few tiles, the largest logit seldom moves.
+    if (!any_lane(changed)) return;
+#pragma unroll
+    for (int i = 0; i < kValueHigh; ++i) {
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) values[i][j] *= rescale[j];
+    }
+  }
+
+  /// Writes the state of each of the wave's rows.
+  ROCD_INLINE void publish(SoftmaxState* states) const {
+#pragma unroll
+    for (int j = 0; j < kWide; ++j) {
+      const float sum = sum_of_lanes<Core::kColumns>(states_[j].sum);
+      if (Core::group() == 0) {
+        states[j * Core::kColumns + Core::column()] = {states_[j].largest * unit_, sum};
+      }
+    }
+  }
+
+ private:
+  ROCD_INLINE void to_logits(Fragment (&band)[kWide], const RowMask* masks, int first_key,
+                             int last_key) const {
+#pragma unroll
+    for (Fragment& fragment : band) fragment *= problem_.scale;
+    if (problem_.softcap != 0.0f) {
+      const float inverse = approximate_reciprocal(problem_.softcap);
+#pragma unroll
+      for (Fragment& fragment : band) {
+#pragma unroll
+        for (int r = 0; r < Core::kRun; ++r) {
+          fragment[r] = problem_.softcap * tanh(fragment[r] * inverse);
+        }
+      }
+    }
+    if (!problem_.bias.data) return;
+    if (kSame<T, float> || problem_.bias_type == ROCD_TYPE_F32) {
+      add_bias<float>(band, masks, first_key, last_key);
+    } else {
+      add_bias<T>(band, masks, first_key, last_key);
+    }
+  }
+
+  template <class Bias>
+  ROCD_INLINE void add_bias(Fragment (&band)[kWide], const RowMask* masks, int first_key,
+                            int last_key) const {
+#pragma unroll
+    for (int r = 0; r < Core::kRun; ++r) {
+      const uint32_t key = min<uint32_t>(first_key + Core::row(r), last_key);
+      const Bias* column =
+          static_cast<const Bias*>(problem_.bias.data) + key * problem_.bias.stride[3];
+#pragma unroll
+      for (int j = 0; j < kWide; ++j) {
+        band[j][r] += widen(column[masks[j * Core::kColumns + Core::column()].bias_offset]);
+      }
+    }
+  }
+
+  const rocd_attention_problem& problem_;
+  bool plain_;
+  float unit_;                  ///< A logit is a score times this.
+  SoftmaxState states_[kWide];  ///< In scores. The sums cover this lane's keys only.
+};
+
+}  // namespace rocd::gpu

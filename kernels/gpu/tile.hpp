@@ -1,0 +1,122 @@
+// Tiles in LDS, and their way there from memory through registers.
+#pragma once
+
+#include "gpu/wave.hpp"
+
+namespace rocd::gpu {
+
+/// kRows x kDepth elements, contiguous along the depth, which is the index that a product sums
+/// over.
+///
+/// It is cut into panels 64 bytes deep. The four packs of a panel's row are shuffled by the row's
+/// number, so that 8 rows read at one depth, or 8 rows written 8 apart, spread over the banks. That
+/// costs no memory, which leaves room for a second workgroup where padding would not.
+template <class T, int kRowCount, int kDepthCount>
+struct Tile {
+  using Element = T;
+  static constexpr int kRows = kRowCount;
+  static constexpr int kDepth = kDepthCount;
+  static constexpr int kDepthBytes = kDepth * sizeof(T);
+  static constexpr int kPanels = kDepthBytes / 64;
+  // The gap puts one row's panels on different banks.
+  static constexpr int kPanelBytes = kRows * 64 + (kPanels > 1 ? 64 : 0);
+  static_assert(kDepthBytes % 64 == 0);
+
+  static constexpr uint32_t locate(uint32_t row, uint32_t byte) {
+    const uint32_t shuffle = (row >> 1 ^ row >> 3) % 4;
+    return byte / 64 * kPanelBytes + row * 64 + (byte % 64 ^ shuffle * 16);
+  }
+
+  /// What lies `row` and `byte` beyond a located origin, with whose own row and byte they must
+  /// share no bit. Constant steps then become the instruction's offset.
+  template <class Value>
+  ROCD_INLINE Value& at(uint32_t origin, uint32_t row = 0, uint32_t byte = 0) {
+    const uint32_t step = locate(row, byte);
+    return *reinterpret_cast<Value*>(bytes + (origin ^ step % 64) + step / 64 * 64);
+  }
+
+  alignas(16) char bytes[kPanels * kPanelBytes];
+};
+
+/// One thread's share of a tile, held in registers while its loads are in flight.
+template <class Tile, int kThreads>
+inline constexpr int kPacksPerThread = Tile::kRows * Tile::kDepthBytes / sizeof(Pack) / kThreads;
+
+/// For memory that is contiguous along the depth. A thread's packs lie in different rows.
+template <class Tile, int kThreads>
+struct AlongDepth {
+  static constexpr int kPacks = kPacksPerThread<Tile, kThreads>;
+  static constexpr int kPacksPerRow = Tile::kDepthBytes / sizeof(Pack);
+  static constexpr int kRowStep = kThreads / kPacksPerRow;
+
+  static ROCD_INLINE int row(int pack) { return thread_index() / kPacksPerRow + pack * kRowStep; }
+  static ROCD_INLINE int depth() {
+    return thread_index() % kPacksPerRow * kPackSize<typename Tile::Element>;
+  }
+
+  static ROCD_INLINE Pack& place(Tile& tile, int pack) {
+    const uint32_t origin = Tile::locate(row(0), depth() * sizeof(typename Tile::Element));
+    return tile.template at<Pack>(origin, pack * kRowStep);
+  }
+
+  static ROCD_INLINE void store(Tile& tile, const Pack (&packs)[kPacks]) {
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) place(tile, i) = packs[i];
+  }
+};
+
+/// For memory that is contiguous along the rows. A thread's packs hold the same rows at successive
+/// depths, and it transposes them in registers.
+template <class Tile, int kThreads>
+struct AlongRows {
+  using T = typename Tile::Element;
+  static constexpr int kPacks = kPacksPerThread<Tile, kThreads>;
+  static constexpr int kDepthGroups = Tile::kDepth / kPacks;
+  // Adjacent lanes cover one cache line, and no more, since their rows share banks.
+  static constexpr int kAdjacent = min(8, Tile::kRows / kPackSize<T>);
+
+  static ROCD_INLINE int row() {
+    const uint32_t line = thread_index() / (kAdjacent * kDepthGroups);
+    return (line * kAdjacent + thread_index() % kAdjacent) * kPackSize<T>;
+  }
+  static ROCD_INLINE int depth(int pack) {
+    return thread_index() / kAdjacent % kDepthGroups * kPacks + pack;
+  }
+
+  static ROCD_INLINE void store(Tile& tile, const Pack (&packs)[kPacks]) {
+    using Bits = Choose<sizeof(T) == 2, uint16_t, Choose<sizeof(T) == 4, uint32_t, uint64_t>>;
+    constexpr int kRun = min(kPacks, kPackSize<T>);
+    const uint32_t origin = Tile::locate(row(), depth(0) * sizeof(T));
+#pragma unroll
+    for (int first = 0; first < kPacks; first += kRun) {
+#pragma unroll
+      for (int r = 0; r < kPackSize<T>; ++r) {
+        Vector<Bits, kRun> run;
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) {
+          run[i] = bit_cast<Vector<Bits, kPackSize<T>>>(packs[first + i])[r];
+        }
+        tile.template at<Vector<Bits, kRun>>(origin, r, first * sizeof(T)) = run;
+      }
+    }
+  }
+};
+
+/// Fills a tile from `read(row, depth)`, an element at a time: for any strides, and for tails.
+template <int kThreads, class Tile, class Read>
+ROCD_INLINE void gather(Tile& tile, Read read) {
+  using T = typename Tile::Element;
+  constexpr int kInFlight = 2;
+  for (uint32_t first = 0; first < Tile::kRows * Tile::kDepth; first += kInFlight * kThreads) {
+    T values[kInFlight];
+    const uint32_t index = first + thread_index() * kInFlight;
+    const int row = static_cast<int>(index / Tile::kDepth);
+    const int depth = static_cast<int>(index % Tile::kDepth);
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) values[i] = read(row, depth + i);
+    tile.template at<Vector<T, kInFlight>>(Tile::locate(row, depth * sizeof(T))) =
+        load<Vector<T, kInFlight>>(values);
+  }
+}
+
+}  // namespace rocd::gpu

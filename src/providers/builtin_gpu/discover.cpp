@@ -1,0 +1,122 @@
+// The provider builtin-gpu: finds the code object of kernels/gpu that fits a device.
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "loader/files.hpp"
+#include "providers/builtin_gpu/kernels.hpp"
+
+namespace rocd::impl::builtin_gpu {
+namespace {
+
+constexpr char kName[] = "builtin-gpu";
+constexpr std::string_view kPrefix = "rocm_dispatch_gpu_";
+constexpr std::string_view kSuffix = ".hsaco";
+
+constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_GEMM) |
+                                 ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) |
+                                 ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
+
+std::string how_to_build(const Gpu& gpu) {
+  return text(
+      "Build rocm_dispatch with clang and lld 19 or later installed, and with {} in "
+      "ROCM_DISPATCH_GPU_TARGETS; keep its rocm_dispatch folder beside librocm_dispatch.so",
+      gpu.target.processor);
+}
+
+class CodeObject final : public Candidate {
+ public:
+  explicit CodeObject(const Device& device) : device_(device) {
+    provider = kName;
+    builtin = true;
+    version = {ROCD_VERSION_MAJOR, ROCD_VERSION_MINOR, ROCD_VERSION_PATCH};
+    operations = kOperations;
+    for (const rocd_type type : kTypes) types |= ROCD_BIT(type);
+    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
+               ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
+               ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_NESTED;
+  }
+
+  void inspect(const FoundFile& found) {
+    if (!adopt_file(*this, kName, found)) return;
+    rejection = missing_gpu_code(found.elf->gpu_code(), *device_.gpu);
+    if (!rejection) rejection = read_interface();
+  }
+
+  [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
+    return within_limits(problem, why);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
+    return load_kernels(loader, file, device_.id.id,
+                        {interface_.target, device_.gpu->compute_units});
+  }
+
+  // bitsandbytes' quantizer cannot take a stream.
+  [[nodiscard]] int rank(rocd_op op, rocd_type) const override {
+    return op == ROCD_OP_QUANTIZE_4BIT ? ROCD_RANK_VENDOR + 1 : ROCD_RANK_BUILTIN;
+  }
+
+ private:
+  std::optional<Reason> read_interface() {
+    const std::string bytes = file.elf->exported_bytes(gpu::kInterfaceSymbol).value_or("");
+    std::memcpy(&interface_, bytes.data(), std::min(bytes.size(), sizeof interface_));
+    const int32_t wave = interface_.target.wave;
+    if (interface_.version == gpu::kInterfaceVersion && (wave == 32 || wave == 64)) return {};
+    return Reason{"kernel_interface",
+                  text("its kernels have {}; this library needs version {}",
+                       bytes.empty() ? "no interface version"
+                                     : text("interface version {}", interface_.version),
+                       gpu::kInterfaceVersion),
+                  how_to_build(*device_.gpu)};
+  }
+
+  const Device& device_;
+  gpu::Interface interface_{};
+};
+
+/// A file that is named for another GPU, and is not found to fit this one, is no news to its user.
+bool is_for_another_gpu(const CodeObject& candidate, const std::string& name, const Gpu& gpu) {
+  return candidate.rejection && name.starts_with(kPrefix) &&
+         name.find(gpu.target.processor) == std::string::npos;
+}
+
+Candidates discover(Loader& loader, const Device& device) {
+  const Gpu& gpu = *device.gpu;
+  const Wanted wanted = {
+      [](std::string_view name) { return name.starts_with(kPrefix) && name.ends_with(kSuffix); },
+      [](const ElfFile& elf) { return elf.exports(gpu::kInterfaceSymbol); }};
+  Candidates candidates;
+  std::vector<std::string> others;
+  for (const FoundFile& file : loader.find(wanted)) {
+    auto candidate = std::make_unique<CodeObject>(device);
+    candidate->inspect(file);
+    const std::string name = file_name_of(file.path);
+    if (is_for_another_gpu(*candidate, name, gpu)) {
+      others.push_back(name.substr(kPrefix.size(), name.rfind('.') - kPrefix.size()));
+    } else {
+      candidates.push_back(std::move(candidate));
+    }
+  }
+  if (candidates.empty()) {
+    candidates.push_back(std::make_unique<CodeObject>(device));
+    candidates.back()->rejection =
+        Reason{"no_kernels_for_arch",
+               text("no {}{}{} was found; there are built-in kernels for {}", kPrefix,
+                    gpu.target.processor, kSuffix, others.empty() ? "no GPU at all" : join(others)),
+               how_to_build(gpu)};
+  }
+  return candidates;
+}
+
+}  // namespace
+
+extern const Provider kProvider{.name = kName,
+                                .device_type = ROCD_DEVICE_ROCM,
+                                .operations = kOperations,
+                                .how_to_get = "Build rocm_dispatch with clang and lld installed",
+                                .discover = discover};
+
+}  // namespace rocd::impl::builtin_gpu

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "providers/builtin_gpu/plan.hpp"
+#include "providers/provider.hpp"
+
+namespace rocd::impl::builtin_gpu {
+
+/// Loads the code object onto the current device, which is `device`. Throws Declined.
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, int device,
+                                      const Hardware& hardware);
+
+}  // namespace rocd::impl::builtin_gpu

@@ -1,0 +1,285 @@
+#include "providers/builtin_gpu/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "support/error.hpp"
+
+namespace rocd::impl::builtin_gpu {
+namespace {
+
+using gpu::Kernel;
+
+// A split must have enough work to pay for its trip through the workspace.
+constexpr int64_t kLeastSplitKeys = 128;
+constexpr int64_t kLeastSplitTiles = 8;
+constexpr int64_t kMostGemmSplits = 64;
+// Up to here, a few skinny tiles waste less than one square one.
+constexpr int64_t kMostSkinnyRows = 48;
+
+constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+const gpu::Variant* find_variant(Kernel kernel, rocd_type type) {
+  for (const gpu::Variant& variant : gpu::kVariants) {
+    if (variant.kernel == kernel && (variant.type == type || variant.type == gpu::kAnyType)) {
+      return &variant;
+    }
+  }
+  return nullptr;
+}
+
+/// How many ways to split each workgroup's sum so that the device has `waves_per_unit` waves on
+/// every compute unit. It never falls as `most` grows, so neither does the workspace.
+int64_t count_splits(const Step& step, const Hardware& hardware, int waves_per_unit, int64_t most) {
+  int64_t room = int64_t{std::max(1, hardware.compute_units)} * waves_per_unit * 64 / step.threads;
+  for (const int64_t extent : step.grid) room /= extent;
+  return std::max<int64_t>(1, std::min(room, most));
+}
+
+// ---- Attention ----
+
+Kernel choose_attention(const rocd_attention_problem& problem, rocd_type type, gpu::Target target) {
+  const int64_t head = std::max(problem.dim, problem.dim_v);
+  if (head > 128 && find_variant(Kernel::kAttention256, type)) return Kernel::kAttention256;
+  const Kernel decode = head <= 64 ? Kernel::kDecode64 : Kernel::kDecode128;
+  const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
+  if (find_variant(decode, type) && rows <= 2 * gpu::attention_shape(decode, type, target).rows()) {
+    return decode;
+  }
+  return head <= 64 ? Kernel::kAttention64 : Kernel::kAttention128;
+}
+
+int32_t bounded_window(int64_t window) {
+  return static_cast<int32_t>(window < 0 ? gpu::kLengthLimit
+                                         : std::min<int64_t>(window, gpu::kLengthLimit));
+}
+
+Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const Hardware& hardware,
+                    void* workspace) {
+  const Kernel kernel = choose_attention(problem, type, hardware.target);
+  const gpu::AttentionShape shape = gpu::attention_shape(kernel, type, hardware.target);
+  const int64_t group = problem.heads_q / problem.heads_k;
+  const int64_t row_tiles = divide_up(std::max<int64_t>(1, problem.seq_q) * group, shape.rows());
+  const int64_t slices = divide_up(problem.dim_v, shape.head);
+  gpu::AttentionArguments arguments = {.group = static_cast<int32_t>(group),
+                                       .row_tiles = static_cast<uint32_t>(row_tiles),
+                                       .slices = static_cast<uint32_t>(slices),
+                                       .window_left = bounded_window(problem.window_left),
+                                       .window_right = bounded_window(problem.window_right),
+                                       .type = type,
+                                       .problem = problem};
+  Plan plan;
+  plan.main = {find_variant(kernel, type),
+               {row_tiles * slices, problem.heads_k, problem.batch},
+               shape.waves * hardware.target.wave};
+
+  const int64_t keys_seen =
+      std::min(problem.seq_k, problem.seq_q + arguments.window_left + arguments.window_right);
+  const int64_t splits = count_splits(
+      plan.main, hardware, 4, std::min<int64_t>(gpu::kCombineThreads, keys_seen / kLeastSplitKeys));
+  arguments.splits = splits;
+  if (splits > 1) {
+    plan.main.grid[0] *= splits;
+    plan.merge = {find_variant(Kernel::kAttentionCombine, type),
+                  {problem.seq_q, problem.heads_q, problem.batch},
+                  gpu::kCombineThreads};
+    const int64_t partials = problem.batch * problem.heads_q * problem.seq_q * splits;
+    plan.workspace_bytes = partials * (sizeof(gpu::SoftmaxState) + problem.dim_v * sizeof(float));
+    if (workspace) {
+      arguments.partial_states = static_cast<gpu::SoftmaxState*>(workspace);
+      arguments.partial_out = reinterpret_cast<float*>(arguments.partial_states + partials);
+    }
+  }
+  plan.arguments = arguments;
+  return plan;
+}
+
+// ---- GEMM and 4-bit products ----
+
+rocd_view transposed(rocd_view view) {
+  std::swap(view.stride[2], view.stride[3]);
+  return view;
+}
+
+gpu::Layout layout_of(const rocd_view& view, int64_t rows, int tile_rows, rocd_type type) {
+  if (view.stride[3] == 1) return gpu::Layout::kAlongDepth;
+  // Only a tile's worth of rows lets the last tile move back and stay whole.
+  const bool whole_packs = rows >= tile_rows || rows * type_bytes(type) % 16 == 0;
+  return view.stride[2] == 1 && whole_packs ? gpu::Layout::kAlongRows : gpu::Layout::kScattered;
+}
+
+Kernel choose_tile(Kernel square, Kernel skinny, const gpu::GemmArguments& arguments) {
+  return arguments.m <= kMostSkinnyRows && find_variant(skinny, arguments.type) ? skinny : square;
+}
+
+Plan plan_tiles(Kernel kernel, gpu::GemmArguments arguments, int64_t outer_batch,
+                const Hardware& hardware, void* workspace) {
+  const gpu::GemmShape shape = gpu::gemm_shape(kernel);
+  const rocd_type type = arguments.type;
+  arguments.a.layout = layout_of(arguments.a.view, arguments.m, shape.m, type);
+  arguments.tiles_m = divide_up(arguments.m, shape.m);
+  arguments.tiles_n = divide_up(arguments.n, shape.n);
+  Plan plan;
+  plan.main = {find_variant(kernel, type),
+               {int64_t{arguments.tiles_m} * arguments.tiles_n, arguments.inner_batch, outer_batch},
+               shape.threads};
+
+  // Memory bounds the skinny tile, so it needs more loads in flight than the square one.
+  const int64_t tile_depth = shape.depth_bytes / type_bytes(type);
+  const int64_t tiles = divide_up(arguments.k, tile_depth);
+  const int64_t splits = count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4,
+                                      std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
+  arguments.splits = splits;
+  arguments.split_depth = divide_up(tiles, splits) * tile_depth;
+  if (splits > 1) {
+    const int64_t outputs = arguments.m * arguments.n;
+    plan.main.grid[0] *= splits;
+    plan.merge = {find_variant(Kernel::kGemmReduce, type),
+                  {divide_up(outputs, gpu::kPlainThreads), arguments.inner_batch, outer_batch},
+                  gpu::kPlainThreads};
+    plan.workspace_bytes = outer_batch * arguments.inner_batch * splits * outputs *
+                           std::max<int64_t>(type_bytes(type), sizeof(float));
+    arguments.partial = workspace;
+  }
+  plan.arguments = arguments;
+  return plan;
+}
+
+/// The skinny tile is short along m, and outputs are written along n.
+bool better_transposed(const rocd_gemm_problem& problem) {
+  if (std::min(problem.m, problem.n) <= kMostSkinnyRows) return problem.n < problem.m;
+  return problem.out.stride[2] < problem.out.stride[3];
+}
+
+Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware& hardware,
+               void* workspace) {
+  gpu::GemmArguments arguments = {.m = problem.m,
+                                  .n = problem.n,
+                                  .k = problem.k,
+                                  .inner_batch = static_cast<uint32_t>(problem.batch[1]),
+                                  .type = type,
+                                  .alpha = problem.k == 0 ? 0.0 : problem.alpha,
+                                  .beta = problem.beta,
+                                  .c = problem.c,
+                                  .out = problem.out,
+                                  .a = {problem.a},
+                                  .b = {transposed(problem.b)}};
+  if (better_transposed(problem)) {
+    std::swap(arguments.m, arguments.n);
+    std::swap(arguments.a, arguments.b);
+    arguments.c = transposed(problem.c);
+    arguments.out = transposed(problem.out);
+  }
+  const Kernel kernel = choose_tile(Kernel::kGemm, Kernel::kGemmSkinny, arguments);
+  arguments.b.layout = layout_of(arguments.b.view, arguments.n, gpu::gemm_shape(kernel).n, type);
+  return plan_tiles(kernel, arguments, problem.batch[0], hardware, workspace);
+}
+
+gpu::Weights4Bit with_shifts(const rocd_packed_4bit& packed) {
+  const auto shift = [](uint64_t size) { return static_cast<uint32_t>(std::countr_zero(size)); };
+  return {packed, shift(packed.blocksize), shift(packed.nested_blocksize)};
+}
+
+Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
+                      const Hardware& hardware, void* workspace) {
+  const bool in_runs = problem.k % gpu::kCodeRun == 0 && problem.weights.packed.stride == 1;
+  const gpu::GemmArguments arguments = {
+      .m = problem.m,
+      .n = problem.n,
+      .k = problem.k,
+      .inner_batch = 1,
+      .type = type,
+      .alpha = 1.0,
+      .beta = 1.0,
+      .c = {problem.bias.data, {0, 0, 0, problem.bias.stride}},
+      .out = problem.out,
+      .a = {problem.x},
+      .b = {.layout = in_runs ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
+      .weights = with_shifts(problem.weights)};
+  if (problem.m == 1 && in_runs && problem.x.stride[3] == 1) {
+    const int rows = gpu::kPlainThreads / hardware.target.wave * gpu::kMatvecRows;
+    return {.main = {find_variant(Kernel::kMatvec4Bit, type),
+                     {divide_up(problem.n, rows), 1, 1},
+                     gpu::kPlainThreads},
+            .arguments = arguments};
+  }
+  const Kernel kernel = choose_tile(Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, arguments);
+  return plan_tiles(kernel, arguments, 1, hardware, workspace);
+}
+
+Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_type type) {
+  const int64_t count = problem.weights.count;
+  gpu::ConvertArguments arguments = {.weights = with_shifts(problem.weights),
+                                     .values = problem.values,
+                                     .type = type,
+                                     .dense = problem.shape[3] == count &&
+                                              problem.values.stride[3] == 1 &&
+                                              problem.weights.packed.stride == 1};
+  std::ranges::copy(problem.shape, arguments.shape);
+  return {.main = {find_variant(kernel, type),
+                   {divide_up(count, gpu::kConvertValues), 1, 1},
+                   gpu::kPlainThreads},
+          .arguments = arguments};
+}
+
+bool below_limit(const char* what, double count, Why why) {
+  return count < gpu::kLengthLimit ||
+         why.decline("too_large", "{} {:.0f}, limit {}", what, count, gpu::kLengthLimit - 1) ||
+         why.fix("Divide the work among several calls");
+}
+
+bool tiles_below_limit(int64_t m, int64_t n, Why why) {
+  const gpu::GemmShape smallest = gpu::gemm_shape(Kernel::kGemmSkinny);
+  return below_limit("output tiles",
+                     static_cast<double>(divide_up(std::min(m, n), smallest.m)) *
+                         static_cast<double>(divide_up(std::max(m, n), smallest.n)),
+                     why);
+}
+
+}  // namespace
+
+bool within_limits(const Problem& problem, Why why) {
+  const auto fits = [why](const char* what, int64_t count) {
+    return below_limit(what, static_cast<double>(count), why);
+  };
+  switch (problem.op) {
+    case ROCD_OP_ATTENTION_FORWARD: {
+      const rocd_attention_problem& attention = problem.as.attention;
+      return fits("sequences", attention.batch) && fits("heads", attention.heads_q) &&
+             fits("queries", attention.seq_q) &&
+             fits("queries times heads per KV head",
+                  attention.seq_q * (attention.heads_q / attention.heads_k)) &&
+             fits("keys", std::max(attention.seq_k, attention.rows_k));
+    }
+    case ROCD_OP_GEMM: {
+      const rocd_gemm_problem& gemm = problem.as.gemm;
+      return fits("batch size", std::max(gemm.batch[0], gemm.batch[1])) &&
+             tiles_below_limit(gemm.m, gemm.n, why);
+    }
+    case ROCD_OP_MATMUL_4BIT:
+      return tiles_below_limit(problem.as.matmul_4bit.m, problem.as.matmul_4bit.n, why);
+    default:
+      return fits("groups of 4096 values",
+                  problem.as.convert_4bit.weights.count / gpu::kConvertValues);
+  }
+}
+
+Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace) {
+  switch (problem.op) {
+    case ROCD_OP_ATTENTION_FORWARD:
+      return plan_attention(problem.as.attention, problem.type, hardware, workspace);
+    case ROCD_OP_GEMM:
+      return plan_gemm(problem.as.gemm, problem.type, hardware, workspace);
+    case ROCD_OP_MATMUL_4BIT:
+      return plan_matmul_4bit(problem.as.matmul_4bit, problem.type, hardware, workspace);
+    case ROCD_OP_QUANTIZE_4BIT:
+      return plan_convert(Kernel::kQuantize, problem.as.convert_4bit, problem.type);
+    case ROCD_OP_DEQUANTIZE_4BIT:
+      return plan_convert(Kernel::kDequantize, problem.as.convert_4bit, problem.type);
+    default:
+      fail(ROCD_INTERNAL_ERROR, "builtin-gpu has no kernel for {}", op_name(problem.op));
+  }
+}
+
+}  // namespace rocd::impl::builtin_gpu

@@ -1,0 +1,39 @@
+// Which of the built-in kernels serve a problem, on what grid and with what arguments. Pure.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <variant>
+
+#include "gpu/variants.hpp"
+#include "ops/problem.hpp"
+#include "support/reason.hpp"
+
+namespace rocd::impl::builtin_gpu {
+
+struct Hardware {
+  gpu::Target target;  ///< As the code object was built.
+  int compute_units;
+};
+
+struct Step {
+  const gpu::Variant* variant = nullptr;
+  std::array<int64_t, 3> grid{};  ///< In workgroups; may exceed what one launch can take.
+  int threads = 0;
+};
+
+struct Plan {
+  Step main;
+  Step merge;  ///< Has a variant only if `main` splits its sums over workgroups.
+  uint64_t workspace_bytes = 0;
+  std::variant<gpu::AttentionArguments, gpu::GemmArguments, gpu::ConvertArguments> arguments;
+};
+
+/// Whether the kernels' 32-bit counts can hold the problem.
+bool within_limits(const Problem& problem, Why why);
+
+/// `workspace` may be null, to learn its size.
+Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace);
+
+}  // namespace rocd::impl::builtin_gpu

@@ -1,0 +1,2 @@
+// The GPU kernels, over the model of the hardware.
+#include "gpu/kernels.hip"
