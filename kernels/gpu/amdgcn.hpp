@@ -95,10 +95,20 @@ ROCD_INLINE float approximate_reciprocal(float value) { return __builtin_amdgcn_
 /// Passes over a NaN.
 ROCD_INLINE float largest(float a, float b) { return __builtin_fmaxf(a, b); }
 
-/// Hides how a value was made, so that its rounding cannot be merged into the next operation's.
-ROCD_INLINE float rounded(float value) {
-  asm("" : "+v"(value));
+/// Makes the compiler produce a value exactly here and forget how. What leads to it can be neither
+/// delayed nor fused with what follows, and what follows cannot be hoisted out of a loop.
+template <class T>
+ROCD_INLINE T pinned(T value) {
+  asm volatile("" : "+v"(value));
   return value;
+}
+
+/// No instruction is scheduled across this, which bounds how many loads are hoisted at once.
+ROCD_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+
+/// The low (0) or high (1) halves of two words, with that of `first` in the low half.
+ROCD_INLINE uint32_t join_halves(uint32_t first, uint32_t second, int half) {
+  return __builtin_amdgcn_perm(second, first, half == 0 ? 0x05040100 : 0x07060302);
 }
 
 ROCD_INLINE float from_f16(f16 value) { return value; }

@@ -125,10 +125,11 @@ class Attention {
     seen_by_all.end = softmax_.plain() ? min(seen_by_all.end, keys.end) : 0;
 
     describe_rows();
-    if (thread_index() < kKeys) finder_.seek(keys.begin + static_cast<int>(thread_index()));
-    publish_offsets(shared_.key_offsets[0], keys.begin);
+    seek_tile(keys.begin);
+    publish_offsets(shared_.key_offsets[0]);
     barrier();
     fetch_keys(shared_.key_offsets[0], 0);
+    seek_tile(keys.begin + kKeys);
     if constexpr (!kShape.any_head) load_queries(0);
 
     for (int first = keys.begin, turn = 0; first < keys.end; first += kKeys, turn ^= 1) {
@@ -138,9 +139,10 @@ class Attention {
       score(scores, shared_.key_offsets[turn], wanted, first == keys.begin);
       barrier();
       store_values(shared_.key_offsets[turn]);
-      publish_offsets(shared_.key_offsets[turn ^ 1], first + kKeys);
+      publish_offsets(shared_.key_offsets[turn ^ 1]);
       barrier();
       if (first + kKeys < keys.end) fetch_keys(shared_.key_offsets[turn ^ 1], 0);
+      seek_tile(first + 2 * kKeys);
       if (!wanted) continue;
       if (first < seen_by_all.begin || first + kKeys > seen_by_all.end) {
         softmax_.adjust(scores, shared_.masks + wave_row_, first, keys.end - 1);
@@ -162,12 +164,16 @@ class Attention {
         row.offset(problem_.bias, sequence) + sequence.first_key * problem_.bias.stride[3]};
   }
 
-  /// For the tile at `first`, which the finder has sought. It then seeks the next.
-  ROCD_INLINE void publish_offsets(KeyOffsets& offsets, int first) {
+  ROCD_INLINE void seek_tile(int first) {
+    if (thread_index() < kKeys) finder_.seek(first + static_cast<int>(thread_index_here()));
+  }
+
+  /// Of the tile that was sought last.
+  ROCD_INLINE void publish_offsets(KeyOffsets& offsets) {
     if (thread_index() >= kKeys) return;
-    offsets.k[thread_index()] = finder_.offset(problem_.k);
-    offsets.v[Core::depth_of_row(thread_index())] = finder_.offset(problem_.v);
-    finder_.seek(first + kKeys + static_cast<int>(thread_index()));
+    const uint32_t key = thread_index_here();
+    offsets.k[key] = finder_.offset(problem_.k);
+    offsets.v[Core::depth_of_row(key)] = finder_.offset(problem_.v);
   }
 
   [[nodiscard]] ROCD_INLINE HeadColumns<T> value_columns() const {

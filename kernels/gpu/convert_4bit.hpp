@@ -124,7 +124,8 @@ class Quantize {
   }
 };
 
-/// Adjacent lanes decode adjacent words, so that a wave's stores are contiguous.
+/// Adjacent lanes decode adjacent words, so that a wave's stores are contiguous. Products are pinned
+/// because a multiplication fused with the conversion to f16 would round once, not twice.
 class Dequantize {
  public:
   using Arguments = ConvertArguments;
@@ -142,7 +143,7 @@ class Dequantize {
       const int64_t own = first + i + thread_index();
       const int64_t index = min(own, packed.count - 1);
       const float scale = BlockScale(arguments.weights, index).value(arguments.weights);
-      const float value = rounded(book.value_at(packed, index) * scale);
+      const float value = pinned(book.value_at(packed, index) * scale);
       if (index != own) continue;
       const int64_t at = strided_offset(arguments, index);
       with_type(arguments.type, arguments.values.data,
@@ -168,7 +169,7 @@ class Dequantize {
       const float scale = scales[w].value(arguments.weights);
       float values[kCodesPerWord];
 #pragma unroll
-      for (int i = 0; i < kCodesPerWord; ++i) values[i] = rounded(book.value(words[w], i) * scale);
+      for (int i = 0; i < kCodesPerWord; ++i) values[i] = pinned(book.value(words[w], i) * scale);
       with_type(arguments.type, arguments.values.data, [&](auto* data) {
         store_narrowed<kCodesPerWord>(data + first + w * kStep, values);
       });

@@ -18,15 +18,15 @@ struct FragmentLayout {
   static constexpr int kGroups = kWave / kColumns;
   static constexpr int kRun = kFragmentRows / kGroups;
   // These two deal the rows out to the groups of lanes in turn; the rest give each group a run.
-  static constexpr bool kInterleaved =
-      kMatrix && (kTarget.family == Family::kRdna3 || kSame<T, double>);
+  static constexpr bool kInterleaved = kMatrix && (kTarget.family == Family::kRdna3 || kSame<T, double>);
+  static constexpr int kRowStep = kInterleaved ? kGroups : 1;
 
   using Fragment = Vector<Sum<T>, kRun>;
 
   static ROCD_INLINE uint32_t column() { return lane_index() % kColumns; }
   static ROCD_INLINE uint32_t group() { return lane_index() / kColumns; }
   static ROCD_INLINE uint32_t row(int i) {
-    return kInterleaved ? i * kGroups + group() : group() * kRun + i;
+    return group() * (kInterleaved ? 1 : kRun) + i * kRowStep;
   }
 };
 
@@ -95,6 +95,8 @@ struct MatrixCore : FragmentLayout<T> {
         const Operand rows = right(left, first_row, i, step);
 #pragma unroll
         for (int j = 0; j < kWide; ++j) sums[i][j] = multiply_step(rows, columns[j], sums[i][j]);
+        // RDNA's operands are large, and other waves hide their loads.
+        if (!kTarget.is_cdna() && (step * kHigh + i + 1) % (kWholeDepth ? 2 : 4) == 0) keep_order();
       }
     }
   }
@@ -161,6 +163,8 @@ struct VectorCore : FragmentLayout<T> {
 #pragma unroll
           for (int j = 0; j < kWide; ++j) sums[i][j][r] = dot(row, columns[j], sums[i][j][r]);
         }
+        // Waves of 32 hold twice the sums per lane, and have no room to load far ahead.
+        if (kWave == 32 && i % 2 == 1) keep_order();
       }
     }
   }

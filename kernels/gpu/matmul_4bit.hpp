@@ -136,7 +136,9 @@ struct Matvec4Bit {
       for (int r = 0; r < kMatvecRows; ++r) {
         const float value = book.value(words[r][i / kCodesPerWord], i % kCodesPerWord);
         products[r] = fma(value, x[i], products[r]);
+        if (i % 4 == 3) products[r] = pinned(products[r]);
       }
+      if (i % 4 == 3) keep_order();
     }
 #pragma unroll
     for (int r = 0; r < kMatvecRows; ++r) products[r] *= scales[r].value(weights);

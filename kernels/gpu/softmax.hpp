@@ -45,6 +45,8 @@ class OnlineSoftmax {
   /// Applies softcap, bias and mask. Most tiles skip this, so it stays small: the loop handles the
   /// first row of fragments and then rotates them, as registers cannot be indexed.
   ROCD_INLINE void adjust(Scores& scores, const RowMask* masks, int first_key, int last_key) const {
+    masks += pinned(Core::column());
+    first_key += static_cast<int>(pinned(Core::row(0)));
     for (int pass = 0; pass < kHigh; ++pass, first_key += kFragmentRows) {
       Fragment band[kWide];
 #pragma unroll
@@ -52,10 +54,11 @@ class OnlineSoftmax {
       if (!plain_) to_logits(band, masks, first_key, last_key);
 #pragma unroll
       for (int j = 0; j < kWide; ++j) {
-        const RowMask& mask = masks[j * Core::kColumns + Core::column()];
+        const RowMask& mask = masks[j * Core::kColumns];
 #pragma unroll
         for (int r = 0; r < Core::kRun; ++r) {
-          const bool seen = first_key + Core::row(r) - mask.first_key < mask.key_count;
+          const uint32_t key = first_key + r * Core::kRowStep;
+ const bool seen = key - mask.first_key < mask.key_count;
           band[j][r] = seen ? band[j][r] : -kInfinity;
         }
 #pragma unroll
@@ -68,40 +71,30 @@ class OnlineSoftmax {
   /// Turns scores into weights, and rescales the weighted values so far to match.
   template <int kValueHigh>
   ROCD_INLINE void update(Scores& scores, Fragment (&values)[kValueHigh][kWide]) {
-    const float to_exponent = unit_ * kLog2E;
-    float rescale[kWide];
+    float tops[kWide];
     bool changed = false;
 #pragma unroll
     for (int j = 0; j < kWide; ++j) {
-      SoftmaxState& state = states_[j];
-      float top = state.largest;
+      float top = states_[j].largest;
 #pragma unroll
       for (int i = 0; i < kHigh * Core::kRun; ++i) {
         top = largest(top, scores[i / Core::kRun][j][i % Core::kRun]);
       }
-      top = largest_of_lanes<Core::kColumns>(top);
-      const float base = softmax_base(top);
-      changed |= top != state.largest;
-      rescale[j] = exp2((state.largest - base) * to_exponent);
-      Fragment sum = {};
-#pragma unroll
-      for (int i = 0; i < kHigh; ++i) {
-        const Fragment exponents = (scores[i][j] - base) * to_exponent;
-#pragma unroll
-        for (int r = 0; r < Core::kRun; ++r) scores[i][j][r] = exp2(exponents[r]);
-        sum = i == 0 ? scores[i][j] : sum + scores[i][j];
-      }
-      state = {top, fma(state.sum, rescale[j], sum[0])};
-#pragma unroll
-      for (int r = 1; r < Core::kRun; ++r) state.sum += sum[r];
+      tops[j] = largest_of_lanes<Core::kColumns>(top);
+      changed |= tops[j] != states_[j].largest;
     }
     // After the first few tiles, the largest logit seldom moves.
-    if (!any_lane(changed)) return;
+    if (any_lane(changed)) {
 #pragma unroll
-    for (int i = 0; i < kValueHigh; ++i) {
+      for (int j = 0; j < kWide; ++j) {
+        const float rescale = exp2((states_[j].largest - softmax_base(tops[j])) * to_exponent());
+        states_[j] = {tops[j], states_[j].sum * rescale};
 #pragma unroll
-      for (int j = 0; j < kWide; ++j) values[i][j] *= rescale[j];
+        for (int i = 0; i < kValueHigh; ++i) values[i][j] *= rescale;
+      }
     }
+#pragma unroll
+    for (int j = 0; j < kWide; ++j) exponentiate(scores, j);
   }
 
   /// Writes the state of each of the wave's rows.
@@ -116,6 +109,27 @@ class OnlineSoftmax {
   }
 
  private:
+  [[nodiscard]] ROCD_INLINE float to_exponent() const { return unit_ * kLog2E; }
+
+  ROCD_INLINE void exponentiate(Scores& scores, int j) {
+    using Pair = Vector<float, 2>;  // CDNA has packed additions and multiplications.
+    const float base = softmax_base(states_[j].largest);
+    Pair sums = {states_[j].sum, 0.0f};
+#pragma unroll
+    for (int i = 0; i < kHigh; ++i) {
+      const Fragment exponents = (scores[i][j] - base) * to_exponent();
+#pragma unroll
+      for (int r = 0; r < Core::kRun; r += 2) {
+        const Pair weights = {exp2(exponents[r]), exp2(exponents[r + 1])};
+        scores[i][j][r] = weights[0];
+        scores[i][j][r + 1] = weights[1];
+        sums += weights;
+      }
+    }
+    // Left free, the additions sink below the next product and keep every weight in a register.
+    states_[j].sum = pinned(sums[0] + sums[1]);
+  }
+
   ROCD_INLINE void to_logits(Fragment (&band)[kWide], const RowMask* masks, int first_key,
                              int last_key) const {
 #pragma unroll
@@ -143,13 +157,14 @@ class OnlineSoftmax {
                             int last_key) const {
 #pragma unroll
     for (int r = 0; r < Core::kRun; ++r) {
-      const uint32_t key = min<uint32_t>(first_key + Core::row(r), last_key);
+      const uint32_t key = min(first_key + r * Core::kRowStep, last_key);
       const Bias* column =
           static_cast<const Bias*>(problem_.bias.data) + key * problem_.bias.stride[3];
 #pragma unroll
       for (int j = 0; j < kWide; ++j) {
-        band[j][r] += widen(column[masks[j * Core::kColumns + Core::column()].bias_offset]);
+        band[j][r] += widen(column[masks[j * Core::kColumns].bias_offset]);
       }
+      if ((r + 1) * kWide % 8 == 0) keep_order();  // Each load needs two registers of address.
     }
   }
 

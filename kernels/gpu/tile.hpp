@@ -84,20 +84,37 @@ struct AlongRows {
   }
 
   static ROCD_INLINE void store(Tile& tile, const Pack (&packs)[kPacks]) {
-    using Bits = Choose<sizeof(T) == 2, uint16_t, Choose<sizeof(T) == 4, uint32_t, uint64_t>>;
     constexpr int kRun = min(kPacks, kPackSize<T>);
     const uint32_t origin = Tile::locate(row(), depth(0) * sizeof(T));
 #pragma unroll
     for (int first = 0; first < kPacks; first += kRun) {
 #pragma unroll
       for (int r = 0; r < kPackSize<T>; ++r) {
-        Vector<Bits, kRun> run;
-#pragma unroll
-        for (int i = 0; i < kRun; ++i) {
-          run[i] = bit_cast<Vector<Bits, kPackSize<T>>>(packs[first + i])[r];
-        }
-        tile.template at<Vector<Bits, kRun>>(origin, r, first * sizeof(T)) = run;
+        auto run = across<kRun>(packs + first, r);
+        tile.template at<decltype(run)>(origin, r, first * sizeof(T)) = run;
       }
+    }
+  }
+
+ private:
+  /// Element `r` of each of kRun packs.
+  template <int kRun>
+  static ROCD_INLINE auto across(const Pack* packs, int r) {
+    if constexpr (kRun * sizeof(T) == 2) {
+      return static_cast<uint16_t>(packs[0][r / 2] >> r % 2 * 16);
+    } else {
+      constexpr int kWords = kRun * sizeof(T) / 4;
+      Vector<uint32_t, kWords> words;
+#pragma unroll
+      for (int i = 0; i < kWords; ++i) {
+        if constexpr (sizeof(T) == 2) {
+          words[i] = join_halves(packs[2 * i][r / 2], packs[2 * i + 1][r / 2], r % 2);
+        } else {
+          constexpr int kEach = sizeof(T) / 4;
+          words[i] = packs[i / kEach][r * kEach + i % kEach];
+        }
+      }
+      return words;
     }
   }
 };
@@ -109,7 +126,7 @@ ROCD_INLINE void gather(Tile& tile, Read read) {
   constexpr int kInFlight = 2;
   for (uint32_t first = 0; first < Tile::kRows * Tile::kDepth; first += kInFlight * kThreads) {
     T values[kInFlight];
-    const uint32_t index = first + thread_index() * kInFlight;
+    const uint32_t index = first + thread_index_here() * kInFlight;
     const int row = static_cast<int>(index / Tile::kDepth);
     const int depth = static_cast<int>(index % Tile::kDepth);
 #pragma unroll

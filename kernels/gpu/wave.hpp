@@ -32,6 +32,9 @@ ROCD_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b
 ROCD_INLINE uint32_t lane_index() { return thread_index() % kWave; }
 ROCD_INLINE uint32_t wave_index() { return uniform(static_cast<int>(thread_index() / kWave)); }
 
+/// For rare paths inside a main loop, whose addresses would otherwise hold registers throughout.
+ROCD_INLINE uint32_t thread_index_here() { return pinned(thread_index()) % 256; }
+
 ROCD_INLINE Index3 block_index(const GridOrigin& origin) {
   const Index3 block = launched_block();
   return {origin.x + block.x, origin.y + block.y, origin.z + block.z};
@@ -90,7 +93,7 @@ ROCD_INLINE Pack narrow_operands(const float (&values)[kPackSize<T>]) {
     for (int i = 0; i < 4; ++i) {
       const uint32_t low = bit_cast<uint32_t>(values[2 * i]) + 0x8000;
       const uint32_t high = bit_cast<uint32_t>(values[2 * i + 1]) + 0x8000;
-      pack[i] = low >> 16 | (high & 0xffff0000);
+      pack[i] = join_halves(low, high, 1);
     }
     return pack;
   } else {

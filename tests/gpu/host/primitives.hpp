@@ -74,7 +74,12 @@ inline float exp2(float value) { return std::exp2(value); }
 inline float log2(float value) { return std::log2(value); }
 inline float approximate_reciprocal(float value) { return 1.0f / value; }
 inline float largest(float a, float b) { return b > a || std::isnan(a) ? b : a; }
-inline float rounded(float value) { return value; }
+inline auto pinned(auto value) { return value; }
+inline void keep_order() {}
+
+inline uint32_t join_halves(uint32_t first, uint32_t second, int half) {
+  return (first >> 16 * half & 0xffff) | second >> 16 * half << 16;
+}
 
 // The compiler's own conversion is a slow library call.
 inline float from_f16(f16 value) {
