@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -14,14 +15,13 @@ std::string library_of(const Json& result) {
 
 /// One table for each library on each device, in which types with the same outcome share a row.
 void print_results(const Json::Array& results) {
-  for (auto result = results.begin(); result != results.end();) {
-    const std::string library = library_of(*result);
-    Table rows;
-    for (; result != results.end() && library_of(*result) == library; ++result) {
-      const Json& entry = *result;
-      add_or_merge(rows, {entry["op"].string(), entry["type"].string(), entry["outcome"].string(),
-                          entry["message"].string()});
-    }
+  std::map<std::string, Table> libraries;
+  for (const Json& result : results) {
+    add_or_merge(libraries[library_of(result)],
+                 {result["op"].string(), result["type"].string(), result["outcome"].string(),
+                  result["message"].string()});
+  }
+  for (const auto& [library, rows] : libraries) {
     print_line(library);
     print_table(rows, "  ");
   }

@@ -133,7 +133,10 @@ TEST(matmul_4bit, RandomCalls) { verify_draws(draw_matmul); }
 
 TEST(matmul_4bit, EveryBlockSize) {
   for (const int64_t blocksize : kBlocksizes) {
-    verify(Matmul4bitSpec{.weights = {Format::nf4, blocksize}, .n = 3, .k = 2 * blocksize});
+    for (const Type type : {Type::f32, Type::f16}) {
+      verify(Matmul4bitSpec{
+          .type = type, .weights = {Format::nf4, blocksize}, .n = 4, .k = 2 * blocksize});
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #include "operations/gemm_trial.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "support/text.hpp"
