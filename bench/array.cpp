@@ -1,0 +1,95 @@
+#include "array.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+namespace rocd::bench {
+namespace {
+
+std::mt19937_64& generator() {
+  static std::mt19937_64 instance(
+      1);  // NOLINT(bugprone-random-generator-seed): runs must be comparable.
+  return instance;
+}
+
+int64_t product(const Dims& shape) {
+  int64_t size = 1;
+  for (int32_t d = 0; d < shape.size(); ++d) size *= shape[d];
+  return size;
+}
+
+int exponent_bias(const Type& type) {
+  return (1 << (type.dtype.bits - type.mantissa_bits - 2)) - 1;
+}
+
+void fill(const Type& type, char* memory, uint64_t bytes) {
+  // The exponent is the bias, which is all ones, with its two low bits left random.
+  uint64_t random_bits = ~uint64_t{0};
+  uint64_t set_bits = 0;
+  for (int shift = 0; type.mantissa_bits > 0 && shift < 64; shift += type.dtype.bits) {
+    random_bits &= ~(uint64_t{1} << (shift + type.dtype.bits - 2));
+    set_bits |= static_cast<uint64_t>(exponent_bias(type) & ~3) << (shift + type.mantissa_bits);
+  }
+  for (uint64_t at = 0; at < bytes; at += sizeof(uint64_t)) {
+    const uint64_t word = (generator()() & random_bits) | set_bits;
+    std::memcpy(memory + at, &word, std::min<uint64_t>(sizeof word, bytes - at));
+  }
+}
+
+}  // namespace
+
+Array::Array(const Target& target, Type type, const Dims& shape)
+    : type_(type),
+      shape_(shape),
+      size_(product(shape)),
+      host_(target.context, cpu, size_ * type.bytes()) {
+  fill(type, host<char>(), host_.bytes());
+  if (!target.is_cpu()) device_.emplace(target.context, target.device, host_.bytes());
+  upload();
+}
+
+Tensor Array::part(int64_t first, const Dims& shape) const {
+  const Buffer& memory = device_ ? *device_ : host_;
+  return {static_cast<char*>(memory.data()) + first * type_.bytes(), type_.dtype, shape,
+          memory.device()};
+}
+
+double Array::operator[](int64_t index) const {
+  uint64_t bits = 0;
+  std::memcpy(&bits, host<char>() + index * type_.bytes(), type_.bytes());
+  const int bias = exponent_bias(type_);
+  const int exponent = static_cast<int>(bits >> type_.mantissa_bits) & (2 * bias + 1);
+  if (exponent == 2 * bias + 1) return NAN;
+  const uint64_t unit = uint64_t{1} << type_.mantissa_bits;
+  const auto significand = static_cast<double>(bits % unit + (exponent > 0 ? unit : 0));
+  const double magnitude =
+      std::ldexp(significand, std::max(exponent, 1) - bias - type_.mantissa_bits);
+  return bits >> (type_.dtype.bits - 1) ? -magnitude : magnitude;
+}
+
+void Array::upload() const {
+  if (device_) device_->upload(host_.data());
+}
+
+void Array::download() const {
+  if (device_) device_->download(host_.data());
+}
+
+void Expected::compare(const Array& result, int64_t index) const {
+  // The result and each term may be rounded to the type, and each partial sum to at least f32.
+  const int bits = result.type().mantissa_bits;
+  const double relative =
+      std::ldexp(2, -bits) + std::ldexp(128, -std::max(bits, kF32.mantissa_bits));
+  if (std::abs(result[index] - sum_) <= relative * (std::abs(sum_) + std::sqrt(squares_))) return;
+  throw std::runtime_error("wrong result: element " + std::to_string(index) + " is " +
+                           std::to_string(result[index]) + ", expected " + std::to_string(sum_));
+}
+
+std::vector<int64_t> spots(int64_t count) {
+  std::vector<int64_t> chosen{0, count - 1};
+  while (chosen.size() < 8) chosen.push_back(static_cast<int64_t>(generator()() % count));
+  return chosen;
+}
+
+}  // namespace rocd::bench

@@ -1,0 +1,71 @@
+// Random operands, and spot checks of results.
+#pragma once
+
+#include <optional>
+
+#include "workload.hpp"
+
+namespace rocd::bench {
+
+struct Type {
+  const char* name;
+  rocd_dtype dtype;
+  int mantissa_bits;  // 0 for an integer.
+
+  int bytes() const { return dtype.bits / 8; }
+};
+
+inline constexpr Type kF64{"f64", f64, 52};
+inline constexpr Type kF32{"f32", f32, 23};
+inline constexpr Type kF16{"f16", f16, 10};
+inline constexpr Type kBf16{"bf16", bf16, 7};
+inline constexpr Type kI32{"i32", i32, 0};
+inline constexpr Type kU8{"u8", u8, 0};
+
+// A dense tensor on the target's device, with a copy on the host. Floating-point values start with
+// random signs and mantissas, and magnitudes from 1/8 to 2; integers with random bits.
+class Array {
+ public:
+  Array(const Target& target, Type type, const Dims& shape);
+
+  Tensor tensor() const { return part(0, shape_); }
+  Tensor part(int64_t first, const Dims& shape) const;
+  const Type& type() const { return type_; }
+  int64_t size() const { return size_; }
+  double bytes() const { return static_cast<double>(host_.bytes()); }
+
+  template <class T>
+  T* host() const {
+    return static_cast<T*>(host_.data());
+  }
+  // A floating-point element of the host's copy.
+  double operator[](int64_t index) const;
+
+  void upload() const;
+  void download() const;
+
+ private:
+  Type type_;
+  Dims shape_;
+  int64_t size_;
+  Buffer host_;
+  std::optional<Buffer> device_;
+};
+
+// A sum in float64, which knows how far rounding may move it.
+class Expected {
+ public:
+  void add(double term) {
+    sum_ += term;
+    squares_ += term * term;
+  }
+  void compare(const Array& result, int64_t index) const;
+
+ private:
+  double sum_ = 0, squares_ = 0;
+};
+
+// Some indices below `count`, with the first and the last.
+std::vector<int64_t> spots(int64_t count);
+
+}  // namespace rocd::bench
