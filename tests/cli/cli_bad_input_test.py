@@ -27,6 +27,7 @@ class BadInputTest(harness.TestCase):
         case, out = self.tmp / "case", self.tmp / "out"
         for contents, *fragments in rows:
             with self.subTest(fragments=fragments):
+                out.unlink(missing_ok=True)
                 case.write_bytes(base.changed(**contents).encode() if base else contents)
                 result = self.cli("run", case, "-o", out, status=2)
                 for fragment in fragments:
