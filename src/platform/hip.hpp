@@ -28,6 +28,7 @@ using HipError = int;
   X(false, HipError, hipGetDevicePropertiesR0600, (void*, int))                                    \
   X(true, HipError, hipMalloc, (void**, std::size_t))                                              \
   X(true, HipError, hipFree, (void*))                                                              \
+  X(true, HipError, hipMemGetInfo, (std::size_t*, std::size_t*))                                   \
   X(true, HipError, hipMemcpyAsync, (void*, const void*, std::size_t, int, void*))                 \
   X(true, HipError, hipMemsetAsync, (void*, int, std::size_t, void*))                              \
   X(true, HipError, hipPointerGetAttributes, (void*, const void*))                                 \

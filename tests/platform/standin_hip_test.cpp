@@ -156,6 +156,11 @@ TEST_F(StandinHip, FailsOnCueAndCountsCalls) {
 
   void* pointer = nullptr;
   standin_hip_limit_memory(100);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  EXPECT_EQ(hipMemGetInfo(&free, &total), 0);
+  EXPECT_EQ(free, 96);
+  EXPECT_EQ(total, std::size_t{16} << 30);
   EXPECT_EQ(hipMalloc(&pointer, 97), kOutOfMemory);
   EXPECT_EQ(hipMalloc(&pointer, 96), 0);
   EXPECT_EQ(standin_hip_live("bytes"), 100);

@@ -47,6 +47,7 @@ int hipDeviceSynchronize();
 
 int hipMalloc(void** pointer, std::size_t size);
 int hipFree(void* pointer);
+int hipMemGetInfo(std::size_t* free, std::size_t* total);
 int hipMemcpy(void* to, const void* from, std::size_t size, int kind);
 int hipMemcpyAsync(void* to, const void* from, std::size_t size, int kind, void* stream);
 int hipMemsetAsync(void* to, int value, std::size_t size, void* stream);

@@ -53,9 +53,13 @@ class Arena {
     if (--openings_ == 0) protect(PROT_NONE);
   }
 
-  void* allocate(std::size_t size, int device) {
+  uint64_t free_bytes(int device) {
     const uint64_t room = std::min({limit_, gpu_at(device).memory_bytes, uint64_t{kArenaBytes}});
-    require(size <= room && used_[device] <= room - size, kOutOfMemory);
+    return room - std::min(room, used_[device]);
+  }
+
+  void* allocate(std::size_t size, int device) {
+    require(size <= free_bytes(device), kOutOfMemory);
     char* const start = find_gap(size);
     const auto end = static_cast<std::size_t>(start - base_) + padded(size);
     require(end + kPage <= kArenaBytes, kOutOfMemory);
@@ -201,6 +205,13 @@ int hipFree(void* pointer) {
     require(arena().starts_allocation(static_cast<char*>(pointer)));
     finish_device(arena().owner(pointer, 1));
     arena().release(static_cast<char*>(pointer));
+  });
+}
+
+int hipMemGetInfo(std::size_t* free, std::size_t* total) {
+  return call(__func__, [&] {
+    *free = arena().free_bytes(current_device());
+    *total = gpu_at(current_device()).memory_bytes;
   });
 }
 
