@@ -1,4 +1,6 @@
 // Follows bitsandbytes' GPU kernels: multiply by the reciprocal of absmax, and compare strictly.
+#include <array>
+
 #include "common/codebooks.hpp"
 #include "cpu/four_bit/values.hpp"
 #include "cpu/four_bit/weights.hpp"
@@ -8,43 +10,62 @@
 namespace rocd::impl::cpu {
 namespace {
 
+// Each vector is a long chain of dependent steps, so several are encoded side by side.
+constexpr int kWays = 4;
+using Scaled = std::array<Floats, kWays>;
+using Codes = std::array<Ints, kWays>;
+
 // How many of the ascending thresholds each lane exceeds. NaN exceeds none.
 template <int kCount>
-ROCD_INLINE Ints count_exceeded(Floats x, const float (&thresholds)[kCount]) {
-  Ints count{};
+ROCD_INLINE Codes count_exceeded(const Scaled& x, const float (&thresholds)[kCount]) {
+  Codes counts{};
   if constexpr (2 * kLanes > kCount) {
     // A binary search, in which the bits found so far select the next threshold.
-    count = -(x > thresholds[kCount / 2]);
     ROCD_UNROLL
-    for (int step = (kCount + 1) / 4; step > 0; step /= 2) {
+    for (int step = (kCount + 1) / 2; step > 0; step /= 2) {
       const auto level = generate<Floats>(
           [&](int i) { return thresholds[std::min((2 * i + 1) * step, kCount) - 1]; });
-      const Ints doubled = count + count;
-      count = x > permute(level, count) ? doubled + 1 : doubled;
+      ROCD_UNROLL
+      for (int w = 0; w < kWays; ++w) {
+        const Floats threshold = 2 * step > kCount ? splat(level[0]) : permute(level, counts[w]);
+        counts[w] = increment_where(x[w] > threshold, counts[w] + counts[w]);
+      }
     }
   } else {
     ROCD_UNROLL
-    for (const float threshold : thresholds) count -= x > threshold;
+    for (const float threshold : thresholds) {
+      ROCD_UNROLL
+      for (int w = 0; w < kWays; ++w) counts[w] = increment_where(x[w] > threshold, counts[w]);
+    }
   }
-  return count;
+  return counts;
 }
 
-ROCD_INLINE Ints encode_nf4(Floats x) { return count_exceeded(x, codebooks::kNf4Thresholds); }
+ROCD_INLINE Codes encode_nf4(const Scaled& x) {
+  return count_exceeded(x, codebooks::kNf4Thresholds);
+}
 
-ROCD_INLINE Ints encode_fp4(Floats x) {
-  constexpr int32_t kCodes = [] {
+ROCD_INLINE Codes encode_fp4(const Scaled& x) {
+  constexpr int32_t kByMagnitude = [] {
     int32_t nibbles = 0;
     for (int i = 0; i < 8; ++i) nibbles |= codebooks::kFp4CodeByMagnitude[i] << 4 * i;
     return nibbles;
   }();
-  const Ints rank = count_exceeded(abs(x), codebooks::kFp4Thresholds);
-  return (splat(kCodes) >> 4 * rank & 7) | ((x < 0.0f) & 8);
+  Scaled magnitudes;
+  ROCD_UNROLL
+  for (int w = 0; w < kWays; ++w) magnitudes[w] = abs(x[w]);
+  Codes codes = count_exceeded(magnitudes, codebooks::kFp4Thresholds);
+  ROCD_UNROLL
+  for (int w = 0; w < kWays; ++w)
+    codes[w] = (splat(kByMagnitude) >> 4 * codes[w] & 7) | ((x[w] < 0.0f) & 8);
+  return codes;
 }
 
 struct Scratch {
   float* values;
   float* absmax;
   float* factors;
+  int32_t* codes;
   uint8_t* bytes;
 };
 
@@ -65,16 +86,26 @@ void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* absm
   }
 }
 
-template <Ints (*kEncode)(Floats), class T>
+template <Codes (*kEncode)(const Scaled&), class T>
 void encode(const T* values, int64_t count, int block_shift, Scratch s) {
-  for (int64_t i = 0; i < count; i += 2 * kLanes) {
-    const float factor = s.factors[i >> block_shift];
-    const auto codes_at = [&](int64_t index) {
+  for (int64_t i = 0; i < count; i += kWays * kLanes) {
+    Scaled scaled;
+    ROCD_UNROLL
+    for (int w = 0; w < kWays; ++w) {
+      const int64_t index = std::min(i + w * kLanes, count - kLanes);
       prefetch(values + index, kConvertValues * sizeof(T));
-      return kEncode(load_real(values + index) * factor);
-    };
-    const Ints first = codes_at(i);
-    const Ints second = codes_at(i + kLanes);
+      scaled[w] = load_real(values + index) * s.factors[index >> block_shift];
+    }
+    const Codes codes = kEncode(scaled);
+    ROCD_UNROLL
+    for (int w = 0; w < kWays; ++w) store(codes[w], s.codes + i + w * kLanes);
+  }
+}
+
+void pack_codes(Scratch s, int64_t count) {
+  for (int64_t i = 0; i < count; i += 2 * kLanes) {
+    const Ints first = load(s.codes + i);
+    const Ints second = load(s.codes + i + kLanes);
     const Ints even = shuffle(first, second, [](int lane) { return 2 * lane; });
     const Ints odd = shuffle(first, second, [](int lane) { return 2 * lane + 1; });
     store_narrowed(even << 4 | odd, s.bytes + (i >> 1));
@@ -94,6 +125,7 @@ void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t 
         out.format == ROCD_FORMAT_NF4 ? encode<encode_nf4, T> : encode<encode_fp4, T>;
     encoder(values, blocks * out.blocksize, Weights(out).block_shift(), s);
   });
+  pack_codes(s, blocks * out.blocksize);
 }
 
 template <class T>
@@ -131,7 +163,7 @@ void quantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Tea
     constexpr int64_t kMostBlocks = kConvertValues / kLeastBlocksize;
     return Scratch{arena.take<float>(kConvertValues + kLanes),
                    arena.take<float>(kMostBlocks + kLanes), arena.take<float>(kMostBlocks),
-                   arena.take<uint8_t>(kConvertValues / 2)};
+                   arena.take<int32_t>(kConvertValues), arena.take<uint8_t>(kConvertValues / 2)};
   };
   convert_in_parts(problem.weights.count, team, make_scratch, [&](Scratch scratch, Span values) {
     quantize_part(problem, type, scratch, values);

@@ -44,7 +44,13 @@ ROCD_INLINE Words load_widened(const uint16_t* from) {
 // Every lane must fit T.
 template <class T>
 ROCD_INLINE void store_narrowed(Ints v, T* to) {
+#if ROCD_VECTOR_BYTES == 64
+  // One instruction, where Highway's saturation takes up to four.
+  const auto narrowed = __builtin_convertvector(v, Vector<T, kLanes * sizeof(T)>);
+  std::memcpy(to, &narrowed, sizeof narrowed);
+#else
   hn::StoreU(hn::DemoteTo(NarrowTag<T>(), wrap(v)), NarrowTag<T>(), to);
+#endif
 }
 
 ROCD_INLINE Floats load_f16(const uint16_t* from) {

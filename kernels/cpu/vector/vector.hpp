@@ -129,6 +129,12 @@ ROCD_INLINE Floats max_number(Floats a, Floats b) {
 #endif
 }
 
+// `condition` is a comparison. AVX-512 keeps those in mask registers; elsewhere true is -1.
+ROCD_INLINE Ints increment_where(Ints condition, Ints v) {
+  if constexpr (kLanes == 16) return condition ? v + 1 : v;
+  return v - condition;
+}
+
 ROCD_INLINE Floats abs(Floats v) {
   return std::bit_cast<Floats>(std::bit_cast<Ints>(v) & 0x7fffffff);
 }
