@@ -50,6 +50,7 @@ standin_aotriton(0.13.0-hip7 HIP 7)
 
 add_library(aotriton_host_fixups MODULE host_fixups.cpp)
 target_include_directories(aotriton_host_fixups PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(aotriton_host_fixups PRIVATE rocd_headers)
 add_dependencies(standin_aotriton aotriton_host_fixups rocd_aotriton_fixups)
 get_property(fixup_targets GLOBAL PROPERTY ROCD_AOTRITON_FIXUP_TARGETS)
 file(MAKE_DIRECTORY ${ROCD_TEST_DIR}/host_kernels)

@@ -72,6 +72,7 @@ class EachRelease : public testing::TestWithParam<Release> {
   }
 
   static bool since(int minor, int patch = 0) { return GetParam() >= Release{minor, patch}; }
+  static bool takes_bias() { return since(8, 2) && GetParam().minor != 10; }
 
   Context context = make_context(testing::PrintToString(GetParam()), "aotriton");
 };
@@ -127,22 +128,21 @@ TEST_P(EachRelease, GetsEveryMaskRightOrDeclinesIt) {
 }
 
 TEST_P(EachRelease, GivesZerosForRowsThatABiasHides) {
-  const bool sound = since(8, 2) && GetParam().minor != 10;
-  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden}), sound);
-  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden, .lse = false}), sound);
+  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden}), takes_bias());
+  EXPECT_EQ(serves({.seq_k = 48, .masking_bias = kHidden, .lse = false}), takes_bias());
   EXPECT_FALSE(serves({.seq_k = 48, .causal = kTopLeft, .masking_bias = kHidden}));
   EXPECT_FALSE(serves({.seq_k = 13, .masking_bias = kHidden}));
 }
 
-TEST_P(EachRelease, TakesTheLowestFiniteBiasForANumber) {
-  const bool sound = since(8, 2) && GetParam().minor != 10;
-  for (const bool lse : {true, false}) {
-    Shape shape = {.type = Type::bf16, .heads_q = 4, .seq_k = 48, .lse = lse};
-    for (const double bias : {-0x1.fep127, kHidden}) {
-      shape.masking_bias = bias;
-      EXPECT_EQ(serves(shape), sound);
-    }
+TEST_P(EachRelease, RedoesRowsInWhichAFiniteBiasOverflows) {
+  for (const double bias : {-65504.0, 65504.0}) {
+    EXPECT_EQ(serves({.heads_q = 4, .seq_k = 48, .masking_bias = bias}), takes_bias());
+    EXPECT_EQ(serves({.seq_k = 48, .masking_bias = bias, .lse = false}), takes_bias());
   }
+}
+
+TEST_P(EachRelease, RedoesRowsThatTheLowestBf16Covers) {
+  EXPECT_EQ(serves({.type = Type::bf16, .seq_k = 48, .masking_bias = -0x1.fep127}), takes_bias());
 }
 
 TEST_P(EachRelease, ServesPackedSequencesWithRowsThatSeeNoKey) {
@@ -177,7 +177,7 @@ TEST_P(EachRelease, ServesEachTypeAndHeadSize) {
   EXPECT_EQ(
       serves(
           {.type = Type::f32, .seq_k = 48, .masking_bias = std::numeric_limits<float>::lowest()}),
-      since(8, 2) && GetParam().minor != 10);
+      takes_bias());
 }
 
 /// The stand-in HIP's function, once the library has loaded it.

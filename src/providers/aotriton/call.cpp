@@ -62,14 +62,14 @@ std::array<Operand, 5> Call::operands() const {
 }
 
 bool Call::needs_fixups() const {
-  if (packed() || bias_can_overflow()) return true;
+  if (may_leave_rows()) return true;
   if (!args.lse.data) return false;
-  return biased() || release.lse_base != LogBase::kNatural || !lse_is_dense(args) ||
+  return release.lse_base != LogBase::kNatural || !lse_is_dense(args) ||
          !is_aligned(args.lse.data);
 }
 
 int64_t Call::scratch_lse_count() const {
-  const bool is_read = args.lse.data ? needs_fixups() : bias_can_overflow();
+  const bool is_read = biased() || (args.lse.data && needs_fixups());
   if (!is_read && !release.always_writes_lse()) return 0;
   return args.heads_q * (packed() && release.packs_lse() ? args.rows_q : sequences() * args.seq_q);
 }

@@ -44,8 +44,8 @@ struct Call {
   /// The number that AOTriton is told. See select_rows for why a packed call has more.
   [[nodiscard]] int64_t sequences() const { return packed() ? 2 * args.batch - 1 : args.batch; }
 
-  /// Whether the bias can be finite and yet overflow when AOTriton multiplies it by log2(e).
-  [[nodiscard]] bool bias_can_overflow() const { return biased() && type != ROCD_TYPE_F16; }
+  /// Whether there may be rows that AOTriton is not given or gets wrong, for finish_rows to write.
+  [[nodiscard]] bool may_leave_rows() const { return packed() || biased(); }
 
   /// Whether AOTriton's results are not final, and the kernels of fixups.hpp must run.
   [[nodiscard]] bool needs_fixups() const;

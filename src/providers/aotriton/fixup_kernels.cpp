@@ -81,22 +81,25 @@ void FixupKernels::select_rows(const Call& call, const Buffers& buffers, void* s
 
 void FixupKernels::finish_rows(const Call& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
-  const bool may_write_out = call.packed() || call.bias_can_overflow();
   const FinishRows finish{
       .packing = packing_of(call, buffers),
       .raw_lse = buffers.lse,
       .lse = rows_of(args.lse),
       .out = rows_of(args.out),
+      .q = rows_of(args.q),
+      .k = rows_of(args.k),
       .v = rows_of(args.v),
-      .bias = call.bias_can_overflow() ? rows_of(args.bias) : StridedRows{},
+      .bias = rows_of(args.bias),
+      .type = call.type,
+      .scale = args.scale,
       .to_natural_log = call.release.lse_base == LogBase::kTwo ? std::numbers::ln2_v<float> : 1,
       .lse_is_packed = call.packed() && call.release.packs_lse(),
       .heads = static_cast<int>(args.heads_q),
       .heads_per_kv_head = static_cast<int>(args.heads_q / args.heads_k),
       .seq_q = static_cast<int>(args.seq_q),
       .seq_k = static_cast<int>(args.seq_k),
-      .element_bytes = static_cast<int>(type_bytes(call.type)),
-      .threads_per_row = may_write_out ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
+      .dim = static_cast<int>(args.dim),
+      .threads_per_row = call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
   launch(hip_, finish_rows_, finish,
          {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
 }

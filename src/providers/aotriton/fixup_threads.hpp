@@ -57,22 +57,23 @@ ROCD_FIXUP long offset_of(const StridedRows& rows, long sequence, long head, lon
   return sequence * rows.stride[0] + head * rows.stride[1] + row * rows.stride[2];
 }
 
-/// Two-byte elements are taken for bf16. Zero, which alone is stored as f16, has the same bits.
-ROCD_FIXUP float load_element(const StridedRows& rows, int bytes, long at) {
-  if (bytes == 4) return static_cast<const float*>(rows.data)[at];
-  const unsigned bits = static_cast<const unsigned short*>(rows.data)[at];
+ROCD_FIXUP float load_element(const StridedRows& rows, rocd_type type, long at) {
+  if (type == ROCD_TYPE_F32) return static_cast<const float*>(rows.data)[at];
+  if (type == ROCD_TYPE_F16) return static_cast<const _Float16*>(rows.data)[at];
+  const unsigned bits = static_cast<const uint16_t*>(rows.data)[at];
   return __builtin_bit_cast(float, bits << 16);
 }
 
-ROCD_FIXUP void store_element(const StridedRows& rows, int bytes, long at, float value) {
-  if (bytes == 4) {
+ROCD_FIXUP void store_element(const StridedRows& rows, rocd_type type, long at, float value) {
+  if (type == ROCD_TYPE_F32) {
     static_cast<float*>(rows.data)[at] = value;
-    return;
+  } else if (type == ROCD_TYPE_F16) {
+    static_cast<_Float16*>(rows.data)[at] = static_cast<_Float16>(value);
+  } else {
+    const auto bits = __builtin_bit_cast(unsigned, value);
+    const unsigned to_nearest_even = __builtin_isnan(value) ? 0 : 0x7fff + ((bits >> 16) & 1);
+    static_cast<uint16_t*>(rows.data)[at] = static_cast<uint16_t>((bits + to_nearest_even) >> 16);
   }
-  const auto bits = __builtin_bit_cast(unsigned, value);
-  const unsigned to_nearest_even = 0x7fff + ((bits >> 16) & 1);
-  static_cast<unsigned short*>(rows.data)[at] =
-      static_cast<unsigned short>((bits + to_nearest_even) >> 16);
 }
 
 /// Some columns of one row of `out`, and that row's LSE.
@@ -81,28 +82,38 @@ struct RowPart {
   float lse = -kInfinity;
 };
 
-/// A mask made of the lowest finite value overflows to -inf inside AOTriton, yet hides nothing if
-/// it covers a whole row. Scores vanish beside it, so the keys with the highest bias weigh the
-/// same.
-ROCD_FIXUP RowPart mean_over_highest_bias(const FinishRows& args, long sequence, long head,
-                                          long row, long column) {
+/// AOTriton multiplies the bias by log2(e) in the bias's own type. So a mask made of the lowest
+/// finite value overflows, and hides a row that it should not. Such rows are few, and are redone.
+ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, long row,
+                             long column) {
+  const long kv_head = head / args.heads_per_kv_head;
   const long bias_row = offset_of(args.bias, sequence, head, row);
+  const long query = offset_of(args.q, sequence, head, row);
   RowPart part;
-  float count = 0;
+  double highest = -kInfinity;
+  float total = 0;
   for (long key = 0; key < args.seq_k; ++key) {
-    const float bias = load_element(args.bias, args.element_bytes, bias_row + key);
-    if (bias == -kInfinity || bias < part.lse) continue;
-    if (bias > part.lse) {
-      part = {.lse = bias};
-      count = 0;
+    const float bias = load_element(args.bias, args.type, bias_row + key);
+    if (bias == -kInfinity) continue;
+    const long key_row = offset_of(args.k, sequence, kv_head, key);
+    float dot = 0;
+    for (long i = 0; i < args.dim; ++i) {
+      dot += load_element(args.q, args.type, query + i) * load_element(args.k, args.type, key_row + i);
     }
-    ++count;
-    const long at = offset_of(args.v, sequence, head / args.heads_per_kv_head, key) + column;
+    const double score = double{bias} + dot * args.scale;
+    const double next = score > highest ? score : highest;
+    const float kept = __builtin_expf(static_cast<float>(highest - next));
+    const float weight = __builtin_expf(static_cast<float>(score - next));
+    highest = next;
+    total = total * kept + weight;
+    const long value_row = offset_of(args.v, sequence, kv_head, key) + column;
     for (int i = 0; i < kColumnsPerThread; ++i) {
-      part.values[i] += load_element(args.v, args.element_bytes, at + i);
+      part.values[i] = part.values[i] * kept + weight * load_element(args.v, args.type, value_row + i);
     }
   }
-  for (float& value : part.values) value = count > 0 ? value / count : 0;
+  if (total == 0) return part;
+  for (float& value : part.values) value /= total;
+  part.lse = static_cast<float>(highest + __builtin_logf(total));
   return part;
 }
 
@@ -124,22 +135,20 @@ ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long
   RowPart part;
   bool writes_out = row < sequence.first || row >= sequence.last;
   if (!writes_out && args.raw_lse) {
-    const float lse =
-        args.raw_lse[raw_lse_offset(args, sequence, index, head, row)] * args.to_natural_log;
-    const bool keyless = lse < kLowestRealLse || lse == kInfinity;
-    writes_out = keyless && args.bias.data;
-    if (!keyless) part.lse = lse;
-    if (writes_out) part = mean_over_highest_bias(args, index, head, row, column);
+    part.lse = args.raw_lse[raw_lse_offset(args, sequence, index, head, row)] * args.to_natural_log;
+    const bool is_real = part.lse >= kLowestRealLse && part.lse < kInfinity;
+    writes_out = !is_real && args.bias.data;
+    if (writes_out) part = recompute(args, index, head, row, column);
   }
 
   if (writes_out) {
     const long at = offset_of(args.out, index, head, sequence.start_q + row) + column;
     for (int i = 0; i < kColumnsPerThread; ++i) {
-      store_element(args.out, args.element_bytes, at + i, part.values[i]);
+      store_element(args.out, args.type, at + i, part.values[i]);
     }
   }
   if (args.lse.data && column == 0) {
-    store_element(args.lse, 4, offset_of(args.lse, index, head, sequence.start_q + row), part.lse);
+    store_element(args.lse, ROCD_TYPE_F32, offset_of(args.lse, index, head, sequence.start_q + row), part.lse);
   }
 }
 

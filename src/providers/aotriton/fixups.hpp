@@ -2,6 +2,8 @@
 // They do what depends on values that only the device can see.
 #pragma once
 
+#include <rocm_dispatch/provider.h>
+
 namespace rocd::impl::aotriton {
 
 inline constexpr int kFixupThreads = 256;
@@ -32,17 +34,17 @@ struct SelectRows {
 };
 
 /// For finish_rows, on a grid of (rows * threads_per_row, heads, sequences). It converts LSE, and
-/// writes the rows that AOTriton was not given or took for keyless.
+/// writes the rows that AOTriton was not given, or in which the bias overflowed.
 struct FinishRows {
   SelectRows packing;    ///< All zero for a dense problem.
   const float* raw_lse;  ///< As AOTriton wrote it; may be null.
-  StridedRows lse, out, v;
-  StridedRows bias;  ///< Null unless it can overflow, and so is bf16 or f32.
+  StridedRows lse, out, q, k, v, bias;
+  rocd_type type;
+  float scale;
   float to_natural_log;
   int lse_is_packed;
   int heads, heads_per_kv_head;
-  int seq_q, seq_k;
-  int element_bytes;
+  int seq_q, seq_k, dim;
   int threads_per_row;  ///< One for every kColumnsPerThread if `out` may need writing, else 1.
 };
 

@@ -144,10 +144,11 @@ class Kernel {
     // What the miscompiled kernels of 0.10 compute is not known. This one forgets the bias.
     if (!call_.bias.data || release_.minor == 10) return {};
     const int64_t batch = release_.before(8, 2) ? 0 : sequence.batch;
-    std::vector<double> bias =
-        matrix(call_.bias, batch, head, 0).read(sequence.rows, sequence.keys);
+    const Matrix stored = matrix(call_.bias, batch, head, 0);
+    std::vector<double> bias = stored.read(sequence.rows, sequence.keys);
     for (double& value : bias) {
-      if (value * std::numbers::log2e < kInitialMaximum) value = -kInfinity;
+      const double in_log2 = reference::rounded(stored.type, value * std::numbers::log2e);
+      if (std::isinf(in_log2)) value = in_log2;
     }
     return bias;
   }
