@@ -73,3 +73,9 @@ rocd_gtest(aotriton_test SOURCES aotriton_test.cpp trial.cpp
 target_compile_definitions(aotriton_test PRIVATE TEST_DIR="${ROCD_TEST_DIR}")
 add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
   standin_machine_aotriton_hip7)
+
+foreach(release IN LISTS releases ITEMS 0.11.2-suffixed)
+  rocd_operation_suite(operations_aotriton_${release} SMALL PROVIDER aotriton DEVICE gpu:0
+    MACHINE aotriton OPS attention_forward
+    ENVIRONMENT ROCM_DISPATCH_LIB_PATH=${ROCD_TEST_DIR}/aotriton/${release})
+endforeach()

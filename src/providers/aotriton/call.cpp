@@ -64,8 +64,7 @@ std::array<Operand, 5> Call::operands() const {
 bool Call::needs_fixups() const {
   if (may_leave_rows()) return true;
   if (!args.lse.data) return false;
-  return release.lse_base != LogBase::kNatural || !lse_is_dense(args) ||
-         !is_aligned(args.lse.data);
+  return release.lse_base != LogBase::kNatural || !lse_is_dense(args) || !is_aligned(args.lse.data);
 }
 
 int64_t Call::scratch_lse_count() const {

@@ -99,7 +99,8 @@ void FixupKernels::finish_rows(const Call& call, const Buffers& buffers, void* s
       .seq_q = static_cast<int>(args.seq_q),
       .seq_k = static_cast<int>(args.seq_k),
       .dim = static_cast<int>(args.dim),
-      .threads_per_row = call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
+      .threads_per_row =
+          call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
   launch(hip_, finish_rows_, finish,
          {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
 }

@@ -98,7 +98,8 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
     const long key_row = offset_of(args.k, sequence, kv_head, key);
     float dot = 0;
     for (long i = 0; i < args.dim; ++i) {
-      dot += load_element(args.q, args.type, query + i) * load_element(args.k, args.type, key_row + i);
+      dot +=
+          load_element(args.q, args.type, query + i) * load_element(args.k, args.type, key_row + i);
     }
     const double score = double{bias} + dot * args.scale;
     const double next = score > highest ? score : highest;
@@ -108,7 +109,8 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
     total = total * kept + weight;
     const long value_row = offset_of(args.v, sequence, kv_head, key) + column;
     for (int i = 0; i < kColumnsPerThread; ++i) {
-      part.values[i] = part.values[i] * kept + weight * load_element(args.v, args.type, value_row + i);
+      part.values[i] =
+          part.values[i] * kept + weight * load_element(args.v, args.type, value_row + i);
     }
   }
   if (total == 0) return part;
@@ -148,7 +150,8 @@ ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long
     }
   }
   if (args.lse.data && column == 0) {
-    store_element(args.lse, ROCD_TYPE_F32, offset_of(args.lse, index, head, sequence.start_q + row), part.lse);
+    store_element(args.lse, ROCD_TYPE_F32, offset_of(args.lse, index, head, sequence.start_q + row),
+                  part.lse);
   }
 }
 
