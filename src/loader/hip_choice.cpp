@@ -68,8 +68,9 @@ std::vector<FoundFile> find_runtimes(const Surroundings& surroundings, const Log
   const auto version = [](const FoundFile& file) {
     return file.elf ? hip_version(file.path, file.elf->soname()) : std::nullopt;
   };
-  std::stable_sort(files.begin(), files.end(), [&](const FoundFile& a, const FoundFile& b) {
-    return a.location != b.location ? a.location < b.location : version(a) > version(b);
+  std::sort(files.begin(), files.end(), [&](const FoundFile& a, const FoundFile& b) {
+    if (a.location != b.location) return a.location < b.location;
+    return version(a) != version(b) ? version(a) > version(b) : a.path < b.path;
   });
   return files;
 }

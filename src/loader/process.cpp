@@ -144,11 +144,12 @@ uint64_t process_generation() {
 }
 
 void* global_symbol(const Symbol& reference) {
+  const std::string name(reference.name);
+  const std::string version(reference.version);
   // RTLD_DEFAULT would also search our own dependencies, which other libraries cannot see.
   void* program = dlopen(nullptr, RTLD_LAZY);
-  void* address = reference.version.empty()
-                      ? dlsym(program, reference.name.data())
-                      : dlvsym(program, reference.name.data(), reference.version.data());
+  void* address = version.empty() ? dlsym(program, name.c_str())
+                                  : dlvsym(program, name.c_str(), version.c_str());
   dlclose(program);
   return address;
 }
@@ -166,7 +167,7 @@ std::string own_path() {
   Dl_info info;
   void* handle = nullptr;
   if (dladdr1(reinterpret_cast<void*>(&own_path), &info, &handle, RTLD_DL_LINKMAP) == 0) return "";
-  const std::string name = static_cast<const link_map*>(handle)->l_name;
+  std::string name = static_cast<const link_map*>(handle)->l_name;
   if (name.empty()) return program_path();
   // A relative name was relative to the working directory of that moment, which the linker kept.
   char origin[PATH_MAX];

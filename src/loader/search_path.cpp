@@ -26,7 +26,7 @@ constexpr const char* kOverride = "ROCM_DISPATCH_LIB_PATH";
 constexpr const char* kBesideHip = "beside the loaded HIP runtime";
 constexpr const char* kLinker = "the dynamic linker's directories";
 
-constexpr const char* kLibraryFolders[] = {"lib", "lib64", "lib/" ROCD_MULTIARCH};
+constexpr const char* kLibraryFolders[] = {"lib", "lib64", ("lib/" ROCD_MULTIARCH)};
 constexpr const char* kComponentFolders[] = {"core-*/lib",
                                              "magma/lib",
                                              "aotriton/lib",

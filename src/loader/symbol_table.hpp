@@ -17,7 +17,7 @@ struct SymbolName {
   uint32_t hash = 5381;
 };
 
-/// Its views are into the table, and end with a terminator.
+/// Its views are into the table.
 struct Symbol {
   std::string_view name;
   std::string_view version;  ///< Empty if it has none.

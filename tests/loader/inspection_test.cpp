@@ -223,7 +223,7 @@ ISOLATED_TEST(Elf, IsReadOnceAndAgainWhenRewritten) {
   const FoundFile first = loader.inspect(tree.install("leaf", "file"));
   EXPECT_EQ(loader.inspect(tree.link("alias", "file")).elf, first.elf);
 
-  tree.write("file", "short");
+  tree.write("file", library_with(plain_bundle({"gfx942"})) + "longer");
   EXPECT_FALSE(first.elf->exports("leaf"));
   EXPECT_EQ(summary(first.elf->gpu_code()), "...");
   EXPECT_THAT(tree.describe(loader.plan(first).rejection), StartsWith("file_changed"));
