@@ -19,7 +19,7 @@ constexpr std::size_t kLengthBytes = sizeof(uint64_t);
 constexpr const char* kMetadataKey = "__metadata__";
 
 template <class T>
-T read(const char* bytes) {
+T read(const void* bytes) {
   T value;
   std::memcpy(&value, bytes, sizeof value);
   return value;
@@ -103,6 +103,7 @@ std::map<std::string, std::string> parse_metadata(const Json& entry) {
 
 void require_exact_cover(const Safetensors& contents, std::string_view data) {
   std::vector<std::tuple<int64_t, int64_t, std::string_view>> extents;
+  extents.reserve(contents.tensors.size());
   for (const auto& [name, tensor] : contents.tensors) {
     extents.emplace_back(tensor.bytes.data() - data.data(), tensor.bytes.size(), name);
   }
@@ -151,7 +152,7 @@ Safetensors parse_safetensors(std::string_view file) {
     reject("not a safetensors file: it has {} bytes, and the header's length alone takes {}",
            file.size(), kLengthBytes);
   }
-  const auto header_bytes = read<uint64_t>(file.data());
+  const auto header_bytes = read<uint64_t>(&file.front());
   file.remove_prefix(kLengthBytes);
   if (header_bytes > file.size()) {
     reject("not a safetensors file, or a truncated one: the header claims {} bytes, but {} follow",

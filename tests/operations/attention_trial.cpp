@@ -152,7 +152,7 @@ class AttentionTrial : public Trial {
     bias_ = input("bias", type, shape, wild() ? Layout::wild : Layout::dense, [&](int64_t i) {
       const bool hidden =
           s_.bias == Bias::hiding && (i / shape.back() % 5 == 2 || random_.one_in(4));
-      return hidden ? -INFINITY : random_.value();
+      return hidden ? -HUGE_VAL : random_.value();
     });
   }
 

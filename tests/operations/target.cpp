@@ -72,8 +72,10 @@ std::string Target::fault(Trial& trial) {
 
 Target::Outcome Target::attempt(Trial& trial, Guard guard) const {
   std::vector<Placement> placements;
-  for (Operand& operand : trial.operands)
+  placements.reserve(trial.operands.size());
+  for (Operand& operand : trial.operands) {
     placements.emplace_back(operand, context_, device_, guard);
+  }
   Outcome outcome = call(trial);
   if (outcome.served) trial.require_results();
   for (std::size_t i = 0; i < placements.size() && outcome.fault.empty(); ++i) {

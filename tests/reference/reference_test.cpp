@@ -51,7 +51,8 @@ class Evaluation {
   View flat(const std::string& name) {
     const cli::Operand* operand = find(name);
     if (operand == nullptr) return {};
-    if (!operand->is_output) return {operand->stored.bytes.data(), type_of(*operand)};
+    const void* input = operand->stored.bytes.data();
+    if (!operand->is_output) return {input, type_of(*operand)};
     outputs[name].resize(operand->bytes / operand->stored.type->bytes());
     return {outputs[name].data(), Type::f64};
   }
