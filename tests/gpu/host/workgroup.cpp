@@ -7,6 +7,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 // Null unless AddressSanitizer is present, which must be told when the stack changes.
@@ -40,10 +41,11 @@ struct Fiber {
   const void* stack = nullptr;
   std::size_t stack_bytes = kStackBytes;
   Wait wait;
+  bool started = false;
 };
 
 struct Workgroup {
-  Fiber scheduler;
+  Fiber scheduler = {.started = true};
   Fiber threads[kMostThreads];
   void* data[kMostThreads] = {};
   const Kernel* kernel = nullptr;
@@ -62,7 +64,7 @@ std::vector<Kernel>& kernels() {
 void thread_main();
 
 [[gnu::noinline, gnu::no_sanitize_address]] void enter(Fiber& fiber) {
-  if (fiber.resume[0]) __builtin_longjmp(fiber.resume, 1);
+  if (std::exchange(fiber.started, true)) __builtin_longjmp(fiber.resume, 1);
   static ucontext_t context;
   getcontext(&context);
   context.uc_stack = {.ss_sp = fiber.memory.get(), .ss_size = kStackBytes};
