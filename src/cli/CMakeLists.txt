@@ -7,10 +7,13 @@ add_library(rocd_cases STATIC
 target_link_libraries(rocd_cases PUBLIC rocd_support PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(rocm_dispatch_cli
-  check.cpp explain.cpp info.cpp main.cpp output.cpp run.cpp session.cpp)
+  check.cpp explain.cpp fetch.cpp info.cpp main.cpp output.cpp run.cpp session.cpp)
 target_link_libraries(rocm_dispatch_cli PRIVATE rocd_cases rocm_dispatch CLI11::CLI11)
 set_target_properties(rocm_dispatch_cli PROPERTIES OUTPUT_NAME rocm-dispatch)
 add_dependencies(rocm_dispatch_cli rocd_kernels)
+if(TARGET rocm_dispatch_fetch)
+  add_dependencies(rocm_dispatch_cli rocm_dispatch_fetch)
+endif()
 
 # Parsing a few arguments gains nothing from an optimiser, which would triple the compile time.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -21,4 +21,8 @@ Exit explain(const Options& options);
 Exit run(const Options& options);
 Exit check(const Options& options);
 
+/// Replaces this process with rocm-dispatch-fetch, which gets every argument but the command's
+/// name.
+[[noreturn]] void hand_over_to_fetch(int argc, char** argv, std::size_t words_after_it);
+
 }  // namespace rocd::cli

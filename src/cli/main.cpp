@@ -56,6 +56,8 @@ Exit parse_and_run(int argc, char** argv, Options& options) {
   Command command = nullptr;
   add_common_flags(app, options);
   add_commands(app, options, command);
+  app.add_subcommand("fetch", "Install pinned prebuilt libraries")
+      ->preparse_callback([&](std::size_t rest) { hand_over_to_fetch(argc, argv, rest); });
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {

@@ -24,6 +24,7 @@ constexpr std::size_t kMaxCandidates = 256;
 constexpr std::size_t kMaxConfigurationFiles = 256;
 constexpr const char* kOverride = "ROCM_DISPATCH_LIB_PATH";
 constexpr const char* kBesideHip = "beside the loaded HIP runtime";
+constexpr const char* kStore = "the store";
 constexpr const char* kLinker = "the dynamic linker's directories";
 
 constexpr const char* kLibraryFolders[] = {"lib", "lib64", ("lib/" ROCD_MULTIARCH)};
@@ -106,9 +107,10 @@ class Builder {
 
   void build() {
     for (const std::string& entry : settings_.lib_path) add_named(entry, kOverride);
+    std::vector<std::string> store = store_entries(settings_.home);
     if (settings_.hermetic) {
       add_built_in();
-      add_store();
+      add_entries(store, kStore);
       return;
     }
     add_variable("AOTRITON_INSTALLED_PREFIX", /*must_exist=*/true);
@@ -119,7 +121,10 @@ class Builder {
     add_python_environments();
     add_variable("ROCM_PATH", /*must_exist=*/false);
     add_variable("ROCM_HOME", /*must_exist=*/false);
-    add_store();
+    // A fetched ROCm is for hermetic runs, and otherwise serves only where none is installed.
+    const auto is_not_rocm = [](auto& entry) { return !file_name_of(entry).starts_with("rocm-"); };
+    const auto rocm = std::stable_partition(store.begin(), store.end(), is_not_rocm);
+    add_entries({store.begin(), rocm}, kStore);
     add_prefix(settings_.sysroot + "/opt/rocm", "/opt/rocm*");
     add_prefixes(settings_.sysroot + "/opt", "rocm*", "/opt/rocm*");
     for (const auto& directory : path_.ld_library_path) add(directory, "LD_LIBRARY_PATH");
@@ -128,6 +133,7 @@ class Builder {
          real ? path_.system_directories : linker_directories(settings_.sysroot)) {
       add_library_directory(directory, kLinker);
     }
+    add_entries({rocm, store.end()}, kStore);
   }
 
  private:
@@ -195,7 +201,11 @@ class Builder {
   }
 
   void add_built_in() {
-    for (const auto& directory : own_) add(directory + "/rocm_dispatch", "built in");
+    for (const auto& directory : own_) {
+      const std::string folder = directory + "/rocm_dispatch";
+      add(folder, "built in");
+      add_entries(store_entries(folder), "the bundle");
+    }
   }
 
   void add_beside_us() {
@@ -208,14 +218,16 @@ class Builder {
     }
   }
 
+  void add_wheels(const std::string& site, const std::string& origin) {
+    for (const char* pattern : kWheelFolders) {
+      for (const auto& directory : matching_paths(site, pattern)) add(directory, origin);
+    }
+  }
+
   /// Wheels come before the prefix's own libraries, since `import torch` would load the wheels'.
   void add_python(const std::string& prefix, const std::string& origin) {
     for (const char* site_pattern : kSiteFolders) {
-      for (const auto& site : matching_paths(prefix, site_pattern)) {
-        for (const char* pattern : kWheelFolders) {
-          for (const auto& directory : matching_paths(site, pattern)) add(directory, origin);
-        }
-      }
+      for (const auto& site : matching_paths(prefix, site_pattern)) add_wheels(site, origin);
     }
     if (prefix != "/usr" && prefix != "/usr/local") add_prefix(prefix, origin);
   }
@@ -231,13 +243,27 @@ class Builder {
     }
   }
 
-  void add_store() {
-    if (settings_.home.empty()) return;
-    for (const std::string& entry : matching_paths(settings_.home, "store/*")) {
-      add_prefix(entry, "the store");
-      // Unpacked system packages keep the paths that they would be installed at.
-      add_prefixes(entry, "opt/rocm*", "the store");
-      add_prefix(entry + "/usr", "the store");
+  /// None, with a warning, if the store has a format other than the one known here.
+  std::vector<std::string> store_entries(const std::string& parent) {
+    if (parent.empty()) return {};
+    const SmallFile format = read_small_file(parent + "/store/.format");
+    if (format.error != 0 || format.content == kStoreFormat) {
+      return matching_paths(parent, "store/*");
+    }
+    path_.warnings.push_back({"store_too_new",
+                              text("{}/store has format {}, not {}, and is ignored", parent,
+                                   printable(format.content.substr(0, 20)), kStoreFormat),
+                              "Upgrade rocm_dispatch, or fetch into another ROCM_DISPATCH_HOME"});
+    return {};
+  }
+
+  void add_entries(const std::vector<std::string>& entries, const std::string& origin) {
+    for (const std::string& entry : entries) {
+      add_prefix(entry, origin);
+      // Unpacked system packages and wheels keep the paths that they would be installed at.
+      add_prefixes(entry, "opt/rocm*", origin);
+      add_prefix(entry + "/usr", origin);
+      add_wheels(entry, origin);
     }
   }
 

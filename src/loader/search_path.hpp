@@ -9,6 +9,9 @@
 
 namespace rocd::impl {
 
+/// What a store's ".format" file holds. docs/fetching.md defines the format.
+inline constexpr std::string_view kStoreFormat = "1";
+
 struct SearchLocation {
   std::string path;  ///< Empty for a place that is kept open.
   std::string origin;

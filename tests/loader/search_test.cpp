@@ -48,11 +48,12 @@ Strings fill_every_location(const Tree& tree) {
       "aotriton/lib", "magma/lib", "host",
       site + "torch/lib", site + "bitsandbytes", site + "_rocm_sdk_core/lib", "venv/lib",
       "conda/lib", "rocm_path/lib", "rocm_home/lib",
-      "home/store/a-0.11/lib", "home/store/a-0.9/opt/rocm-6.2.0/lib",
+      "home/store/a-0.11/lib", "home/store/a-0.9/opt/rocm-6.2.0/lib", "home/store/a-0.8/bitsandbytes",
       "opt/rocm/lib", "opt/rocm/core-7.14/lib", "opt/rocm/core-7.9/lib", "opt/rocm/magma/lib",
       "opt/rocm-10.0/lib", "opt/rocm-6.4.1/lib",
       "ld", "usr/first", "usr/second",
-      "usr/lib/" + kMultiarch, "usr/lib/" + kMultiarch + "/openblas-pthread", "usr/lib64", "usr/lib"});
+      "usr/lib/" + kMultiarch, "usr/lib/" + kMultiarch + "/openblas-pthread", "usr/lib64", "usr/lib",
+      "home/store/rocm-6.2.0/usr/lib"});
   // clang-format on
 }
 
@@ -81,6 +82,8 @@ ISOLATED_TEST(Search, HermeticKeepsOnlyTheOverrideAndTheStore) {
   Strings expected = fill_every_location(tree);
   std::erase_if(expected,
                 [](auto& path) { return !path.starts_with("named") && !path.starts_with("home"); });
+  // The store is then in the order of its names alone.
+  std::rotate(expected.end() - 4, expected.end() - 1, expected.end());
   tree.settings.hermetic = true;
   EXPECT_EQ(tree.paths(tree.new_loader({"named"}).find(kLeaf)), expected);
 }

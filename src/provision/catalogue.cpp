@@ -1,0 +1,184 @@
+#include "provision/catalogue.hpp"
+
+#include <algorithm>
+
+#include "provision/failure.hpp"
+#include "provision/fields.hpp"
+
+namespace rocd::impl::provision {
+namespace {
+
+constexpr const char* kBuiltIn =
+#include "catalogue.inc"
+    ;
+
+using Names = std::vector<std::string>;
+using Releases = std::vector<const Release*>;
+
+std::string two_fields(const Version& hip) { return text("{}.{}", hip.major, hip.minor); }
+
+template <class Value>
+bool has(const std::vector<Value>& list, const Value& value) {
+  return std::ranges::find(list, value) != list.end();
+}
+
+void add_once(Names& names, const std::string& name) {
+  if (!has(names, name)) names.push_back(name);
+}
+
+Version read_hip(const std::string& typed, const std::string& place) {
+  const auto version = Version::parse(typed);
+  if (!version) refuse("{} has \"{}\"; a HIP version is like 6.4", place, typed);
+  return {version->major, version->minor};
+}
+
+Release read_release(const Fields& fields) {
+  fields.allow(
+      {"name", "version", "cpu", "os", "provides_hip", "source", "note", "base", "archives"});
+  Release release{.name = parse_name(fields.string("name"), fields.place("name")),
+                  .version = parse_version(fields.string("version"), fields.place("version")),
+                  .cpu = fields.string("cpu"),
+                  .os = fields.optional_string("os"),
+                  .source = fields.string("source"),
+                  .note = fields.optional_string("note")};
+  if (fields.has("provides_hip")) {
+    release.provides_hip = read_hip(fields.string("provides_hip"), fields.place("provides_hip"));
+  }
+  for (const Fields& item : fields.objects("archives")) {
+    item.allow({"url", "sha256", "format", "only", "hip", "archs"});
+    Release::Part part{.archive = read_archive(item, fields.optional_string("base")),
+                       .archs = item.optional_strings("archs")};
+    for (const std::string& hip : item.optional_strings("hip")) {
+      part.hip.push_back(read_hip(hip, item.place("hip")));
+    }
+    release.parts.push_back(std::move(part));
+  }
+  if (release.parts.empty()) refuse("{} is empty", fields.place("archives"));
+  return release;
+}
+
+/// Keeps the releases whose `field` is `wanted` or empty, and says what there is if none is left.
+void narrow(Releases& releases, std::string Release::* field, const std::string& wanted,
+            const std::string& lack, const char* option) {
+  Names known;
+  for (const Release* release : releases) add_once(known, release->*field);
+  std::erase_if(releases, [&](auto* r) { return !(r->*field).empty() && r->*field != wanted; });
+  if (releases.empty()) fail(ROCD_UNSUPPORTED, "{}; {} can be {}", lack, option, join(known));
+}
+
+struct Build {
+  const Release* release = nullptr;
+  std::optional<Version> hip;
+};
+
+/// The newest build for HIP's major that is not newer than HIP.
+Build choose_build(const Releases& releases, const std::optional<Version>& hip,
+                   const std::string& label) {
+  if (releases.front()->hip_versions().empty()) return {releases.front()};
+  if (!hip) {
+    fail(ROCD_UNSUPPORTED,
+         "{} is built per HIP version, and no HIP runtime was found; pass --hip-version, or fetch "
+         "rocm with it",
+         label);
+  }
+  Build best;
+  std::vector<Version> known;
+  for (const Release* release : releases) {
+    for (const Release::Part& part : release->parts) {
+      for (const Version& built : part.hip) {
+        known.push_back(built);
+        if (built.major == hip->major && built <= *hip && built > best.hip) best = {release, built};
+      }
+    }
+  }
+  if (best.release != nullptr) return best;
+  std::sort(known.begin(), known.end());
+  Names names;
+  for (const Version& built : known) add_once(names, two_fields(built));
+  fail(ROCD_UNSUPPORTED, "no build of {} is known for HIP {}; there are builds for HIP {}", label,
+       two_fields(*hip), join(names));
+}
+
+void check_archs(Selection& selection, const Names& archs) {
+  const Names served = selection.release->archs();
+  if (served.empty()) return;
+  const std::string label = text("{} {}", selection.package.name, selection.package.version);
+  if (archs.empty()) {
+    fail(ROCD_UNSUPPORTED, "{} is fetched per GPU, and none was found; --arch can be {}", label,
+         join(served));
+  }
+  Names lacking = archs;
+  std::erase_if(lacking, [&](const std::string& arch) { return has(served, arch); });
+  if (lacking.empty()) return;
+  const std::string message =
+      text("{} has no kernels for {}; it has them for {}", label, join(lacking), join(served));
+  if (lacking.size() == archs.size()) fail(ROCD_UNSUPPORTED, "{}", message);
+  selection.warnings.push_back(message);
+}
+
+}  // namespace
+
+Names Release::hip_versions() const {
+  Names names;
+  for (const Part& part : parts) {
+    for (const Version& hip : part.hip) add_once(names, two_fields(hip));
+  }
+  return names;
+}
+
+Names Release::archs() const {
+  Names names;
+  for (const Part& part : parts) {
+    for (const std::string& arch : part.archs) add_once(names, arch);
+  }
+  return names;
+}
+
+Catalogue read_catalogue(const std::string& path) {
+  constexpr const char* kVersionKey = "catalogue_version";
+  const Fields fields = path.empty()
+                            ? Fields::parse(kBuiltIn, "the built-in catalogue", kVersionKey)
+                            : Fields::open(path, kVersionKey);
+  fields.allow({kVersionKey, "releases"});
+  Catalogue catalogue;
+  for (const Fields& item : fields.objects("releases")) catalogue.push_back(read_release(item));
+  return catalogue;
+}
+
+Selection select(const Catalogue& catalogue, const std::string& name, const std::string& version,
+                 const Target& target) {
+  Releases releases;
+  Names names;
+  for (const Release& release : catalogue) {
+    add_once(names, release.name);
+    if (release.name == name) releases.push_back(&release);
+  }
+  if (releases.empty()) refuse("the catalogue has no \"{}\"; it has {}", name, join(names));
+
+  const std::string label = version.empty() ? name : text("{} {}", name, version);
+  const auto lack = [&](const std::string& machine) {
+    return text("no build of {} is known for {}", label, machine.empty() ? "this system" : machine);
+  };
+  if (!version.empty()) {
+    narrow(releases, &Release::version, version, text("{} is not known", label), "its version");
+  }
+  narrow(releases, &Release::cpu, target.cpu, lack(target.cpu), "--cpu");
+  narrow(releases, &Release::os, target.os, lack(target.os), "--os");
+
+  const Build build = choose_build(releases, target.hip, label);
+  Selection selection{build.release, {name, build.release->version}};
+  if (build.hip && build.hip->minor != target.hip->minor) {
+    selection.warnings.push_back(text("no build of {} is known for HIP {}; taking that for HIP {}",
+                                      label, two_fields(*target.hip), two_fields(*build.hip)));
+  }
+  check_archs(selection, target.archs);
+  const auto is_present = [&](const std::string& arch) { return has(target.archs, arch); };
+  for (const Release::Part& part : build.release->parts) {
+    if (!part.hip.empty() && !has(part.hip, *build.hip)) continue;
+    if (!part.archs.empty() && std::ranges::none_of(part.archs, is_present)) continue;
+    selection.package.archives.push_back(part.archive);
+  }
+  return selection;
+}
+
+}  // namespace rocd::impl::provision

@@ -1,0 +1,45 @@
+// Files, read and written so that every failure is reported with its path.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rocd::impl::provision {
+
+class File {
+ public:
+  /// Takes over the result of open(2), and throws if that failed.
+  File(int descriptor, std::string path);
+  File(const std::string& path, int flags);
+  File(File&& other) noexcept
+      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] uint64_t size() const;
+
+  void read_in_pieces(const std::function<void(std::string_view)>& consume) const;
+  void write(std::string_view bytes) const;
+  void truncate() const;
+  /// Network file systems may report a full disk only here.
+  void sync() const;
+
+ private:
+  int descriptor_;
+  std::string path_;
+};
+
+std::string read_file(const std::string& path);
+
+/// Readers see the old content or the new, even with several writers.
+void replace_file(const std::string& path, std::string_view content);
+
+void make_directories(const std::string& path);
+void move_path(const std::string& from, const std::string& to);
+
+}  // namespace rocd::impl::provision

@@ -1,0 +1,168 @@
+#include "provision/program/command.hpp"
+
+#include <set>
+
+#include "provision/documents.hpp"
+#include "provision/failure.hpp"
+#include "provision/this_machine.hpp"
+
+namespace rocd::impl::provision {
+namespace {
+
+using Outcomes = std::vector<Outcome>;
+using Names = std::vector<std::string>;
+
+/// `name` is an entry's, a component's, or COMPONENT=VERSION.
+bool is_named(const Entry& entry, const std::string& name) {
+  if (entry.name == name) return true;
+  if (!entry.manifest) return false;
+  const Package& package = entry.manifest->package;
+  return name == package.name || name == text("{}={}", package.name, package.version);
+}
+
+/// All of them, if there are no names.
+std::vector<Entry> named_entries(const Store& store, const Names& names, bool must_exist) {
+  std::vector<Entry> entries = store.entries();
+  for (const std::string& name : must_exist ? names : Names()) {
+    if (std::ranges::any_of(entries, [&](auto& entry) { return is_named(entry, name); })) continue;
+    give_up("{} holds no {}; see --list", store.path(), name);
+  }
+  std::erase_if(entries, [&](const Entry& entry) {
+    return !names.empty() &&
+           std::ranges::none_of(names, [&](auto& n) { return is_named(entry, n); });
+  });
+  return entries;
+}
+
+Outcome outcome_of(const Entry& entry, State state, Names damage = {}) {
+  return {state, entry.name, entry.manifest ? entry.manifest->package : Package(),
+          std::move(damage)};
+}
+
+Outcomes examine(const Store& store, const Options& options) {
+  Outcomes outcomes;
+  for (const Entry& entry : named_entries(store, options.request.components, options.verify)) {
+    const Names damage =
+        find_damage(entry, options.verify ? Scrutiny::kContents : Scrutiny::kSizes);
+    outcomes.push_back(
+        outcome_of(entry, damage.empty() ? State::kPresent : State::kDamaged, damage));
+  }
+  return outcomes;
+}
+
+Catalogue available_releases(const Request& request) {
+  Catalogue catalogue = read_catalogue(request.catalogue);
+  std::erase_if(catalogue, [&](const Release& release) {
+    return !request.components.empty() && std::ranges::count(request.components, release.name) == 0;
+  });
+  return catalogue;
+}
+
+Outcomes remove_entries(const Store& store, const Options& options, Console& console) {
+  const Names& names = options.request.components;
+  if (names.empty()) refuse("--remove needs the name of a component or an entry; see --list");
+  std::optional<StoreWriter> writer;
+  if (!options.install.dry_run) writer.emplace(store, console);
+  Outcomes outcomes;
+  for (const Entry& entry : named_entries(store, names, /*must_exist=*/true)) {
+    if (writer) writer->remove(entry.name);
+    outcomes.push_back(outcome_of(entry, writer ? State::kRemoved : State::kUnwanted));
+  }
+  return outcomes;
+}
+
+/// Of the store as it is now, or as it would be after a dry run.
+void write_lock(const std::string& path, Outcomes outcomes) {
+  std::erase_if(outcomes, [](const Outcome& outcome) {
+    return outcome.state == State::kUnwanted || outcome.state == State::kRemoved;
+  });
+  std::ranges::sort(outcomes, {}, &Outcome::entry);
+  std::vector<Package> packages;
+  for (const Outcome& outcome : outcomes) {
+    if (outcome.package.archives.empty()) {
+      give_up("cannot write {}: the entry {} has no manifest", path, outcome.entry);
+    }
+    if (!outcome.package.is_pinned()) {
+      refuse("cannot write {}: {} has no pin until it is fetched; pass --sha256", path,
+             outcome.package.name);
+    }
+    packages.push_back(outcome.package);
+  }
+  replace_file(path, lock_file_text(packages));
+}
+
+/// Tells now what would otherwise show only as a slower provider later.
+void warn_if_unusable(const std::string& folder, const std::string& name, ThisMachine& machine,
+                      Console& console) {
+  std::set<std::string> served;
+  std::vector<Verdict> verdicts = machine.verdicts(name);
+  std::erase_if(verdicts,
+                [&](const Verdict& verdict) { return !verdict.path.starts_with(folder); });
+  for (const Verdict& verdict : verdicts) {
+    if (verdict.problem.empty()) served.insert(verdict.arch);
+  }
+  for (const Verdict& verdict : verdicts) {
+    if (served.contains(verdict.arch)) continue;
+    console.warn(text("{} cannot serve {} yet: {}", verdict.path, verdict.arch, verdict.problem));
+  }
+  if (name != "rocm") return;
+  const HipChoice hip = machine.hip();
+  for (const auto& [path, reason] : hip.rejected) {
+    if (!path.starts_with(folder)) continue;
+    const bool is_outranked = reason.code == "second_hip_runtime";
+    console.warn(text("{} is not used: {}{}", path, reason.message,
+                      is_outranked ? ". ROCM_DISPATCH_HERMETIC=1 searches the store alone" : ""));
+  }
+}
+
+void review(const Report& report, const Options& options, const Settings& settings,
+            Console& console) {
+  std::optional<ThisMachine> machine;
+  for (const Outcome& added : report.outcomes) {
+    if (added.state != State::kInstalled) continue;
+    for (const Outcome& other : report.outcomes) {
+      if (other.state != State::kOther || other.package.name != added.package.name) continue;
+      console.warn(
+          text("the store also holds {0}, which may be chosen instead; --remove {0}", other.entry));
+    }
+    if (!options.request.is_for_this_machine()) continue;
+    if (!machine) machine.emplace(settings);
+    const std::string folder = text("{}/{}/", report.store, added.entry);
+    warn_if_unusable(folder, added.package.name, *machine, console);
+  }
+}
+
+void fetch(const Store& store, const Options& options, const Settings& settings, Report& report,
+           Console& console) {
+  const Resolution resolution = options.install.locked
+                                    ? Resolution{read_lock_file(options.lock_to_read)}
+                                    : resolve(options.request, settings, console);
+  report.preinstalled = resolution.preinstalled;
+  report.outcomes = install(store, resolution.packages, options.install, console);
+  review(report, options, settings, console);
+}
+
+}  // namespace
+
+Report run(const Options& options, Console& console) {
+  rocd_context_options context = {.struct_size = sizeof(context)};
+  if (!options.home.empty()) context.home = options.home.c_str();
+  const Settings settings = read_settings(context);
+  for (const Reason& warning : settings.warnings) console.warn(sentence(warning));
+
+  const Store store(settings.home);
+  Report report{store.path()};
+  if (options.remove) {
+    report.outcomes = remove_entries(store, options, console);
+  } else if (options.list || options.verify) {
+    report.outcomes = examine(store, options);
+    if (options.list) report.available = available_releases(options.request);
+  } else {
+    fetch(store, options, settings, report, console);
+  }
+  if (!options.lock_to_write.empty()) write_lock(options.lock_to_write, report.outcomes);
+  std::erase_if(report.outcomes, [](const Outcome& o) { return o.state == State::kOther; });
+  return report;
+}
+
+}  // namespace rocd::impl::provision

@@ -1,0 +1,58 @@
+#include "provision/sha256.hpp"
+
+#include <fcntl.h>
+#include <openssl/evp.h>
+
+#include "provision/disk.hpp"
+#include "provision/failure.hpp"
+
+namespace rocd::impl::provision {
+namespace {
+
+constexpr std::size_t kBytes = 32;
+
+void require(bool succeeded) {
+  if (!succeeded) give_up("OpenSSL cannot compute SHA-256");
+}
+
+}  // namespace
+
+Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  require(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
+}
+
+void Sha256::add(std::string_view bytes) {
+  require(EVP_DigestUpdate(context_.get(), bytes.data(), bytes.size()) == 1);
+}
+
+std::string Sha256::finish() {
+  unsigned char digest[kBytes];
+  require(EVP_DigestFinal_ex(context_.get(), digest, nullptr) == 1);
+  std::string digits;
+  for (const unsigned byte : digest) digits += text("{:02x}", byte);
+  return digits;
+}
+
+std::string sha256_of(std::string_view bytes) {
+  Sha256 hash;
+  hash.add(bytes);
+  return hash.finish();
+}
+
+std::string sha256_of_file(const std::string& path) {
+  Sha256 hash;
+  File(path, O_RDONLY).read_in_pieces([&](std::string_view piece) { hash.add(piece); });
+  return hash.finish();
+}
+
+std::string parse_sha256(std::string_view typed, std::string_view what) {
+  constexpr std::string_view kLabel = "sha256:";
+  std::string digits = lower_case(trim(typed));
+  if (digits.starts_with(kLabel)) digits.erase(0, kLabel.size());
+  if (digits.size() != 2 * kBytes || digits.find_first_not_of("0123456789abcdef") != digits.npos) {
+    refuse("{} is \"{}\"; a SHA-256 is 64 hexadecimal digits", what, typed);
+  }
+  return digits;
+}
+
+}  // namespace rocd::impl::provision

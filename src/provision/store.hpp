@@ -1,0 +1,68 @@
+// The folder of installed packages. Reading it takes no lock and writes nothing.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "provision/console.hpp"
+#include "provision/disk.hpp"
+#include "provision/package.hpp"
+
+namespace rocd::impl::provision {
+
+struct Entry {
+  std::string name;
+  std::string path;
+  std::optional<Manifest> manifest;
+  std::string problem;  ///< Why there is no manifest.
+};
+
+enum class Scrutiny { kSizes, kContents };
+
+/// How an entry differs from its manifest; empty if it is intact.
+std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny);
+
+class Store {
+ public:
+  /// Throws if the store has another format.
+  explicit Store(const std::string& home);
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] const std::string& downloads() const { return downloads_; }
+
+  /// Sorted by name.
+  [[nodiscard]] std::vector<Entry> entries() const;
+
+ private:
+  std::string path_;
+  std::string downloads_;
+};
+
+/// The right to change a store, which one process has at a time. An entry is put together out of
+/// the loader's sight, and comes and goes by one rename.
+class StoreWriter {
+ public:
+  /// Waits for any other writer, and clears away what a killed one left.
+  StoreWriter(const Store& store, Console& console);
+  ~StoreWriter();
+
+  /// A new empty folder, which goes with this object unless it is published.
+  std::string stage();
+
+  /// Makes entries of folders from `stage`, given as (folder, entry name), in place of any of those
+  /// names. If one cannot be moved, the others are taken back.
+  void publish(const std::vector<std::pair<std::string, std::string>>& folders);
+
+  void remove(const std::string& name);
+
+ private:
+  std::string unused_name();
+
+  const Store& store_;
+  File lock_;
+  std::string staging_;
+  int names_used_ = 0;
+};
+
+}  // namespace rocd::impl::provision
