@@ -26,10 +26,8 @@ struct Plan {
   Plan(const rocd_attention_problem& p, const Team& team)
       : heads(p.batch * p.heads_k),
         most_rows(std::min(p.seq_q, p.rows_q) * (p.heads_q / p.heads_k)) {
-    constexpr int64_t kRowsPerRead = 8;
-    workers = team.workers_for(static_cast<double>(heads * (most_rows + kRowsPerRead)) *
-                               static_cast<double>(p.seq_k + 1) *
-                               static_cast<double>(p.dim + p.dim_v) / (2 * kLanes));
+    workers = team.workers_for(
+        volume(heads, most_rows + kRowsPerRead, p.seq_k + 1, p.dim + p.dim_v) / kMulAddsPerCycle);
     // A block's queries and sums stay in the second-level cache while k and v pass through once.
     constexpr int64_t kCachedFloats = 65536;
     block_rows =
@@ -132,8 +130,9 @@ void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& te
       });
   if (plan.splits == 1) return;
 
-  const int64_t merged = plan.heads * plan.splits * std::min(plan.most_rows, kRowUnit) * p.dim_v;
-  team.run(plan.heads, team.workers_for(static_cast<double>(merged)), [&](int64_t index) {
+  const double merged =
+      volume(plan.heads, plan.splits, std::min(plan.most_rows, kRowUnit), p.dim_v);
+  team.run(plan.heads, team.workers_for(merged), [&](int64_t index) {
     const Head head(p, type, index);
     if (head.rows() == 0 || !plan.cuts_by_keys(head)) return;
     const int64_t count = KeyParts(head, plan.splits).count();

@@ -62,7 +62,7 @@ void WideKernel::mask(const Head& head, const Panel& panel, Span keys) const {
     const Ints end = load(ends + r);
     for (int32_t j = 0; j < keys.size(); ++j) {
       float* scores = scores_.row(j) + r;
-      store((begin <= j) & (end > j) ? load(scores) : splat(kMasked), scores);
+      store(((begin <= j) & (end > j)) ? load(scores) : splat(kMasked), scores);
     }
   }
 }

@@ -21,7 +21,7 @@ struct Matrix {
   rocd_type type;
 
   Matrix offset(int64_t elements) const {
-    return {static_cast<char*>(data) + elements * bytes_of(type), row_stride, column_stride, type};
+    return {displaced(data, elements * bytes_of(type)), row_stride, column_stride, type};
   }
   Matrix at(int64_t row, int64_t column) const {
     return offset(row * row_stride + column * column_stride);

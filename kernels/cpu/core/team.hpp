@@ -6,8 +6,19 @@
 #include <atomic>
 
 #include "cpu/core/span.hpp"
+#include "cpu/vector/types.hpp"
 
 namespace rocd::impl::cpu {
+
+// For estimates of work, which may exceed any integer.
+template <class... Sizes>
+double volume(Sizes... sizes) {
+  return (static_cast<double>(sizes) * ...);
+}
+
+// Reading an operand from memory takes about as long as multiplying it by this many rows.
+inline constexpr int64_t kRowsPerRead = 8;
+inline constexpr int kMulAddsPerCycle = 2 * kLanes;
 
 // Hands out consecutive pieces of the workspace. With no workspace it only counts.
 class Arena {

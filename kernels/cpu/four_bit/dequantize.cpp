@@ -53,8 +53,11 @@ bool decode_in_place([[maybe_unused]] const rocd_packed_4bit& packed, const Weig
     const auto decode = [&](auto* to) {
       decode_blocks(weights.codebook(), bytes, scratch, values.size() / size, size, to);
     };
-    run.type == ROCD_TYPE_F16 ? decode(static_cast<F16*>(run.data))
-                              : decode(static_cast<BF16*>(run.data));
+    if (run.type == ROCD_TYPE_F16) {
+      decode(static_cast<F16*>(run.data));
+    } else {
+      decode(static_cast<BF16*>(run.data));
+    }
     return true;
   }
 #endif

@@ -119,7 +119,7 @@ void multiply_fused(const Product& p, const uint8_t* bytes, Team& team) {
   });
 
   const int64_t blocks = p.k >> p.weights->block_shift();
-  const int64_t workers = team.workers_for(static_cast<double>(p.m * p.n * p.k) / kLanes);
+  const int64_t workers = team.workers_for(volume(p.m, p.n, p.k) / kLanes);
   const int64_t width = even_part(ceil_div(p.n, workers), kMostColumns, kLines);
   const auto make_scratch = [&](Arena& arena) {
     return Scratch{take_buffer<float>(arena, p.m, width),

@@ -16,11 +16,7 @@ struct Product : rocd_gemm_problem {
     return matrix_of(view, type, index / batch[1], index % batch[1]);
   }
   // For one core, counting arithmetic and the reading of b.
-  double cycles() const {
-    constexpr int64_t kRowsPerRead = 8;
-    return static_cast<double>(batches() * (m + kRowsPerRead) * n) * static_cast<double>(k + 1) /
-           (2 * kLanes);
-  }
+  double cycles() const { return volume(batches(), m + kRowsPerRead, n, k + 1) / kMulAddsPerCycle; }
 };
 
 // out = alpha * sums + beta * c, for one block of one product. Overwrites `sums`, and a row of

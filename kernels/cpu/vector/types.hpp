@@ -74,9 +74,13 @@ ROCD_INLINE Vector<T> splat(T value) {
   return value - Vector<T>{};  // Unlike adding zero, this keeps -0 and costs nothing.
 }
 
-// The address need not be valid, so it is not formed as a pointer.
+// Unlike pointer arithmetic, this is defined for an empty operand, and past the end of any.
+ROCD_INLINE void* displaced(const void* base, int64_t bytes) {
+  return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes);
+}
+
 ROCD_INLINE void prefetch(const void* base, int64_t bytes = 0) {
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + bytes));
+  __builtin_prefetch(displaced(base, bytes));
 }
 
 ROCD_INLINE Ints lane_numbers() {
