@@ -1,5 +1,6 @@
 add_library(standin_aotriton_engine OBJECT standin/kernel.cpp standin/runtime.cpp)
 target_link_libraries(standin_aotriton_engine PUBLIC rocd_reference standin_hip_headers)
+set_source_files_properties(standin/kernel.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
 # Every stand-in, with the fix-up kernels that the provider runs around them.
 add_custom_target(standin_aotriton)
@@ -73,6 +74,8 @@ rocd_gtest(aotriton_test SOURCES aotriton_test.cpp trial.cpp
 target_compile_definitions(aotriton_test PRIVATE TEST_DIR="${ROCD_TEST_DIR}")
 add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
   standin_machine_aotriton_hip7)
+
+rocd_python_test(aotriton_cli_test.py)
 
 foreach(release IN LISTS releases ITEMS 0.11.2-suffixed)
   rocd_operation_suite(operations_aotriton_${release} SMALL PROVIDER aotriton DEVICE gpu:0

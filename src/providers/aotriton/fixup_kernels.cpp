@@ -1,11 +1,10 @@
 #include "providers/aotriton/fixup_kernels.hpp"
 
-#include <fstream>
-#include <iterator>
-#include <list>
 #include <mutex>
 #include <numbers>
+#include <set>
 
+#include "loader/files.hpp"
 #include "providers/aotriton/fixups.hpp"
 #include "support/error.hpp"
 
@@ -15,15 +14,10 @@ namespace {
 /// HIP may read an image at any later time, and a captured graph may outlive its context.
 const void* keep_file(const std::string& path) {
   static std::mutex mutex;
-  static auto& kept = *new std::list<std::string>;
-  std::ifstream file(path, std::ios::binary);
-  std::string bytes(std::istreambuf_iterator<char>(file), {});
-  if (bytes.empty()) throw Declined({"unreadable", text("cannot read {}", path), {}});
+  static auto& kept = *new std::set<std::string>;
+  const OpenFile file(path);
   const std::scoped_lock lock(mutex);
-  for (const std::string& image : kept) {
-    if (image == bytes) return image.data();
-  }
-  return kept.emplace_back(std::move(bytes)).data();
+  return kept.insert(file.read(0, file.status().size)).first->data();
 }
 
 template <class Args>
@@ -71,7 +65,8 @@ FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) 
     hip.check(hip.hipModuleGetFunction(&finish_rows_, module, "aotriton_finish_rows"),
               "finding a kernel in " + code_object_path);
   } catch (const Error& error) {
-    throw Declined({"load_failed", error.what(), "Reinstall rocm_dispatch"});
+    if (error.status() == ROCD_OUT_OF_MEMORY) throw;
+    throw Declined({"code_object_refused", error.what(), "Reinstall rocm_dispatch"});
   }
 }
 

@@ -1,0 +1,274 @@
+"""Which AOTriton is chosen, what it is given, and what happens to the rest."""
+
+import math
+import random
+import shutil
+import unittest
+
+import harness
+from cli.case_files import Case, Tensor, path_of
+
+PLAIN = path_of("attention_forward_f16")
+WINDOW = path_of("attention_forward_bf16_window")
+MASKED = path_of("attention_forward_f16_masked_rows_not_causal")
+
+
+class AotritonTestCase(harness.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.machine("gfx942", hip=6)
+        self.env["ROCM_DISPATCH_PROBE"] = "off"
+        self.copies = 0
+
+    def install(self, release, *, calls_itself=None, families=None, search=True):
+        """Copies a stand-in, and returns its folder. `calls_itself` changes only its label."""
+        self.copies += 1
+        lib = self.tmp / f"aotriton{self.copies}/lib"
+        shutil.copytree(harness.build_dir() / "tests/aotriton" / release / "lib", lib, True)
+        if calls_itself is not None:
+            self.assertEqual(len(calls_itself), len(release))
+            self.patch(lib, release, calls_itself)
+        for family in lib.glob("aotriton.images/amd-*"):
+            if families is not None and family.name.removeprefix("amd-") not in families:
+                shutil.rmtree(family)
+        if search:
+            self.env["ROCM_DISPATCH_LIB_PATH"] = str(lib.parent)
+        return lib
+
+    def patch(self, lib, old, new):
+        library = next(lib.glob("libaotriton*.so")).resolve()
+        image = library.read_bytes()
+        self.assertIn(old.encode(), image)
+        library.write_bytes(image.replace(old.encode(), new.encode()))
+
+    def case(self, *, batch=1, heads=(1, 1), seq=(32, 32), dim=32, bias=False, **metadata):
+        """An f16 case whose expected values come from the CPU kernels."""
+        values = random.Random(1)
+
+        def tensor(*shape):
+            return Tensor.of("F16", shape, [values.uniform(-2, 2) for _ in range(math.prod(shape))])
+
+        case = Case({"op": "attention_forward", **metadata}).changed(
+            q=tensor(batch, heads[0], seq[0], dim),
+            k=tensor(batch, heads[1], seq[1], dim),
+            v=tensor(batch, heads[1], seq[1], dim),
+            bias=tensor(batch, 1, *seq) if bias else None,
+        )
+        path, results = self.tmp / "case.safetensors", self.tmp / "results.safetensors"
+        self.cli("run", case.save(path), "--device", "cpu", "-o", results)
+        for name, expected in Case.load(results).tensors.items():
+            case = case.changed(**{f"expected.{name}": expected, f"atol.{name}": "5e-3"})
+        return case.save(path)
+
+    def verdicts(self, case=PLAIN, device="gpu:0"):
+        report = self.cli_json("explain", case, "--device", device, status=None)
+        return [entry for entry in report["candidates"] if entry["provider"] == "aotriton"]
+
+    def assert_rejected(self, code, *phrases, case=PLAIN, device="gpu:0"):
+        (verdict,) = self.verdicts(case, device)
+        self.assertFalse(verdict["accepted"])
+        reason = verdict["reason"]
+        self.assertEqual(reason["code"], code, reason)
+        for phrase in phrases:
+            self.assertIn(phrase, f"{reason['message']} {reason.get('fix')}")
+
+    def assert_served_by(self, provider, case=PLAIN, device="gpu:0", cue=""):
+        result = self.cli("run", case, "--device", device, "--json", env={"STANDIN_AOTRITON": cue})
+        self.assertEqual((result.json["provider"], result.json["passed"]), (provider, True))
+        return result
+
+
+class CaseFileTest(AotritonTestCase):
+    def test_case_files_pass_through_each_current_release(self):
+        names = (
+            *("f16", "f16_decode", "f16_many_tiles", "bf16_causal_gqa_bshd", "bf16_window"),
+            *("f16_masked_rows_not_causal", "f16_varlen", "f32_large_logits"),
+        )
+        self.env["ROCM_DISPATCH_PROVIDER"] = "aotriton"
+        for release in ("0.11.2", "0.12.0", "0.13.0"):
+            self.install(release)
+            for name in names:
+                with self.subTest(release=release, case=name):
+                    self.assert_served_by("aotriton", path_of(f"attention_forward_{name}"))
+
+    def test_the_others_fall_back(self):
+        self.install("0.13.0")
+        for name, code in (
+            ("f16_masked_rows", "unsupported_bias"),
+            ("f16_more_queries_than_keys", "known_fault"),
+            ("f32_bias", "strides"),
+            ("f32_odd_dims_scale", "head_size"),
+        ):
+            with self.subTest(name):
+                case = path_of(f"attention_forward_{name}")
+                self.assert_rejected(code, case=case)
+                self.assert_served_by("builtin-gpu", case)
+
+
+class SelectionTest(AotritonTestCase):
+    def test_images_for_another_gpu(self):
+        self.machine("gfx1151", "gfx1100", hip=6)
+        lib = self.install("0.13.0", families=["gfx110x"])
+        self.assert_rejected(
+            "no_kernels_for_arch",
+            "no kernels for gfx1151",
+            "has gfx110x",
+            f"Install the amd-gfx115x images of AOTriton 0.13.0 in {lib}/aotriton.images",
+        )
+        self.assert_served_by("aotriton", device="gpu:1")
+
+    def test_gfx1151_shares_the_images_of_gfx1100_in_0_11(self):
+        self.machine("gfx1151", hip=6)
+        self.install("0.11.2", families=["gfx11xx"])
+        self.assertTrue(self.verdicts()[0]["accepted"])
+        self.install("0.10.0", families=["gfx11xx"])
+        self.assert_rejected("no_kernels_for_arch", "does not support", "0.11.0 or later")
+
+    def test_images_in_the_form_of_another_release_do_not_count(self):
+        lib = self.install("0.13.0", families=[])
+        older = self.install("0.12.0", search=False)
+        shutil.copytree(older / "aotriton.images", lib / "aotriton.images", dirs_exist_ok=True)
+        self.assert_rejected("no_kernels_for_arch", "has none at all")
+
+    def test_a_gpu_that_no_release_supports(self):
+        self.machine("gfx1030", hip=6)
+        self.install("0.13.0")
+        self.assert_rejected("no_kernels_for_arch", "no kernels for gfx1030", "gfx90a, gfx942")
+
+    def test_the_version_comes_from_the_contents_and_not_the_name(self):
+        for release in ("0.7.0", "0.8.2", "0.9.2", "0.11.2-suffixed"):
+            with self.subTest(release):
+                lib = self.install(release)
+                renamed = next(lib.glob("*.so")).resolve().rename(lib / "libattention.so.3")
+                self.env["ROCM_DISPATCH_LIB_PATH"] = str(renamed)
+                self.assertEqual(self.verdicts()[0]["version"], release.partition("-")[0])
+                self.assert_served_by("aotriton")
+
+    def test_a_wheels_soname_leaves_the_comment_to_go_by(self):
+        self.patch(self.install("0.12.0"), "_v2.so.0.12.0", "_v2-ab12cd.so")
+        self.assertEqual(self.verdicts()[0]["version"], "0.12.0")
+
+    def test_files_that_cannot_be_called(self):
+        self.install("0.8.2", calls_itself="0.6.0")
+        self.assert_rejected("version_too_old", "0.6.0", "0.7.0")
+        self.install("0.8.2", calls_itself="0.9.2")
+        self.assert_rejected("missing_symbol", "AOTriton 0.9.2", "attn_fwd")
+        self.install("0.13.0", calls_itself="custom")
+        self.assert_rejected("unknown_version")
+        self.patch(self.install("0.13.0"), "8attn_fwd", "8attn_bwd")
+        self.assert_rejected("missing_symbol", "exports no")
+
+    def test_a_build_for_another_hip_is_passed_over(self):
+        folders = [self.install(release) for release in ("0.13.0-hip7", "0.11.2")]
+        self.env["ROCM_DISPATCH_LIB_PATH"] = ":".join(map(str, folders))
+        accepted = {entry["version"]: entry["accepted"] for entry in self.verdicts()}
+        self.assertEqual(accepted, {"0.13.0": False, "0.11.2": True})
+        self.assert_served_by("aotriton")
+
+    def test_0_8_2_is_chosen_over_0_8_0_beside_it(self):
+        newer = self.install("0.8.2", search=False) / "libaotriton_v2.so.0.8.2"
+        lib = self.install("0.8.0")
+        shutil.copy(newer, lib)
+        for case in (PLAIN, MASKED):
+            self.assertEqual(
+                self.cli_json("explain", case)["chosen"]["path"], f"{lib}/{newer.name}"
+            )
+            self.assert_served_by("aotriton", case)
+
+    def test_head_size_512_is_declined_on_gfx11_only(self):
+        self.machine("gfx1151", "gfx1201", hip=6)
+        self.install("0.13.0")
+        case = self.case(seq=(3, 5), dim=512)
+        self.assert_rejected("head_size", "head size 512, limit 256 on gfx1151", case=case)
+        self.assert_served_by("aotriton", case, "gpu:1")
+
+    def test_without_a_fixup_kernel_only_final_results_are_served(self):
+        self.machine("gfx1030", hip=6)
+        images = self.install("0.14.2", calls_itself="0.15.0") / "aotriton.images"
+        (images / "amd-gfx942").rename(images / "amd-gfx1030")
+        self.assert_rejected("no_fixup_kernel", "aotriton-fixups-gfx1030.co", case=MASKED)
+        self.assert_served_by("aotriton")
+
+
+class MisbehaviourTest(AotritonTestCase):
+    def test_a_failing_library_hands_the_call_on(self):
+        self.install("0.13.0")
+        for cue, message in (
+            ("missing_image", "the kernel's image is missing (400)"),
+            ("throw", "it threw"),
+            ("other_gpu", "it was not built for this GPU (209)"),
+        ):
+            with self.subTest(cue):
+                self.assertIn(message, self.assert_served_by("builtin-gpu", cue=cue).stderr)
+
+    def test_an_unknown_release_must_earn_its_place(self):
+        self.install("0.14.2", calls_itself="0.15.0")
+        self.assertIn("unknown_release", [note["code"] for note in self.verdicts()[0]["notes"]])
+        self.assert_served_by("aotriton")
+        for cue in ("write_nothing", "write_zeros"):
+            self.assertIn("known-answer", self.assert_served_by("builtin-gpu", cue=cue).stderr)
+
+    def test_an_unknown_release_with_another_layout_is_harmless(self):
+        self.install("0.11.2", calls_itself="0.15.0", families=["gfx942"])
+        self.assertIn("layout", self.assert_served_by("builtin-gpu").stderr)
+
+    def test_an_experimental_arch_must_earn_its_place(self):
+        self.machine("gfx1151", hip=6)
+        self.install("0.11.2")
+        self.assertIn("experimental_arch", [note["code"] for note in self.verdicts()[0]["notes"]])
+        self.assert_served_by("aotriton")
+        arguments = ("run", PLAIN, "--provider", "aotriton")
+        result = self.cli(*arguments, env={"STANDIN_AOTRITON": "write_zeros"}, status=1)
+        self.assertIn("known-answer", result.stderr)
+
+
+class KnownFaultTest(AotritonTestCase):
+    def assert_fault(self, release, fixed, case, phrase):
+        self.install(release)
+        fix = [f"AOTriton {fixed} or later"] if fixed else []
+        self.assert_rejected("known_fault", f"AOTriton {release}", phrase, *fix, case=case)
+        self.assert_served_by("builtin-gpu", case)
+
+    def assert_wrong_if_trusted(self, release, label, case):
+        self.install(release, calls_itself=label)
+        report = self.cli_json("run", case, "--provider", "aotriton", status=1)
+        self.assertEqual((report["provider"], report["passed"]), ("aotriton", False))
+
+    def test_grouped_heads_in_0_7(self):
+        self.assert_fault("0.7.0", "0.8.0", self.case(heads=(4, 2)), "wrong KV heads")
+
+    def test_causal_alignment_in_0_7(self):
+        case = self.case(seq=(16, 32), causal="top_left")
+        self.assert_fault("0.7.0", "0.8.0", case, "shifts its causal mask")
+
+    def test_bias_before_0_8_2(self):
+        case = self.case(batch=2, bias=True)
+        self.assert_fault("0.8.0", "0.8.2", case, "bias mask")
+        self.assert_wrong_if_trusted("0.8.0", "0.8.2", case)
+
+    def test_bias_in_0_10(self):
+        self.assert_fault("0.10.0", "0.11.0", MASKED, "bias kernels")
+
+    def test_windows_before_0_11_2(self):
+        for release in ("0.10.0", "0.11.1"):
+            self.assert_fault(release, "0.11.2", WINDOW, "left window for both sides")
+        self.assert_wrong_if_trusted("0.11.1", "0.11.2", WINDOW)
+
+    def test_rows_without_keys(self):
+        case = self.case(seq=(300, 20), causal="bottom_right")
+        for release in ("0.11.2", "0.13.0", "0.14.2"):
+            self.assert_fault(release, None, case, "leaves rows unwritten")
+        self.assert_fault("0.13.0", None, self.case(seq=(64, 8), window_left="4"), "without keys")
+
+    def test_small_heads_on_gfx950(self):
+        case = self.case(dim=16)
+        self.install("0.11.2")
+        self.assert_served_by("aotriton", case)
+        self.machine("gfx950", hip=6)
+        self.assert_rejected("known_fault", "gfx950", "0.12.0 or later", case=case)
+        self.install("0.12.0")
+        self.assert_served_by("aotriton", case)
+
+
+if __name__ == "__main__":
+    unittest.main()
