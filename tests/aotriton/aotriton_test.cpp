@@ -92,7 +92,7 @@ TEST_P(EachRelease, ServesDenseCalls) {
   EXPECT_TRUE(serves({.scale = -0.2F}));
   EXPECT_TRUE(serves({.scale = 0.0F, .causal = kTopLeft}));
   EXPECT_TRUE(serves({.seq_k = 1}));
-  EXPECT_EQ(serves({.one_key_row = true}), GetParam().minor != 10);
+  EXPECT_EQ(serves({.seq_k = 150, .one_key_row = true}), GetParam().minor != 10);
   EXPECT_FALSE(serves({.seq_k = 0}));
 }
 
