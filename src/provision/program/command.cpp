@@ -125,7 +125,8 @@ void review(const Report& report, const Options& options, const Settings& settin
       console.warn(
           text("the store also holds {0}, which may be chosen instead; --remove {0}", other.entry));
     }
-    if (!options.request.is_for_this_machine()) continue;
+    // A store elsewhere, such as a bundle's, will not be searched as this process would search it.
+    if (!options.request.is_for_this_machine() || !options.home.empty()) continue;
     if (!machine) machine.emplace(settings);
     const std::string folder = text("{}/{}/", report.store, added.entry);
     warn_if_unusable(folder, added.package.name, *machine, console);
