@@ -19,6 +19,12 @@ void check_launch(const Hip& hip, std::string_view vendor) {
   fail(ROCD_LAUNCH_FAILED, "{} left the HIP error {}", vendor, hip.hipGetErrorName(error));
 }
 
+void require_success(const Hip& hip, int status, std::string_view function) {
+  if (status == 0) return;
+  hip.hipGetLastError();
+  throw Declined({"vendor_error", text("{} returned status {}", function, status), {}});
+}
+
 DeviceBuffer::DeviceBuffer(const Hip& hip, uint64_t bytes, std::string_view purpose) : hip_(hip) {
   if (bytes == 0) return;
   const HipError error = hip.hipMalloc(&data_, bytes);

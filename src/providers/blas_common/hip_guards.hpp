@@ -16,6 +16,10 @@ void decline_if_error_pending(const Hip& hip, std::string_view vendor);
 /// Throws ROCD_LAUNCH_FAILED if the vendor's calls left a HIP error, which it clears.
 void check_launch(const Hip& hip, std::string_view vendor);
 
+/// Throws Declined unless the status that `function` returned is 0, and clears any HIP error it
+/// left.
+void require_success(const Hip& hip, int status, std::string_view function);
+
 /// Device memory for the length of a scope.
 class DeviceBuffer {
  public:

@@ -9,31 +9,46 @@
 #include <system_error>
 #include <vector>
 
+#include "providers/blas_common/library_file.hpp"
+
 namespace rocd::impl::blas {
 namespace {
 
 namespace fs = std::filesystem;
 
+struct Directory {
+  const char* path;
+  Version since = {};  ///< Older releases do not look there.
+};
+
 struct Lookup {
   const char* vendor;
   const char* variable;
+  const char* own_name;  ///< It finds its own directory by looking for this in the loaded paths.
   /// Relative to the library. The first that exists is taken, else the last.
-  std::vector<const char*> directories;
+  std::vector<Directory> directories;
   std::vector<const char*> extensions;
 };
 
 const Lookup& rocblas_lookup() {
   static const Lookup lookup{"rocBLAS",
                              "ROCBLAS_TENSILE_LIBPATH",
-                             {"../../Tensile/library", "library", "../rocblas/library",
-                              "../Tensile/library", "rocblas/library"},
+                             "rocblas.",
+                             {{"../../Tensile/library"},
+                              {"library"},
+                              {"../rocblas/library", {4}},
+                              {"../Tensile/library", {5}},
+                              {"rocblas/library"}},
                              {".dat", ".yaml"}};
   return lookup;
 }
 
 const Lookup& hipblaslt_lookup() {
-  static const Lookup lookup{
-      "hipBLASLt", "HIPBLASLT_TENSILE_LIBPATH", {"hipblaslt/library"}, {".dat", ".dat.zlib"}};
+  static const Lookup lookup{"hipBLASLt",
+                             "HIPBLASLT_TENSILE_LIBPATH",
+                             "libhipblaslt",
+                             {{"../Tensile/library"}, {"hipblaslt/library"}},
+                             {".dat", ".dat.zlib"}};
   return lookup;
 }
 
@@ -43,10 +58,11 @@ std::string base_directory(const Lookup& lookup, const FoundFile& library) {
   // The vendor obeys this even when it is empty, and in a setuid process.
   if (const char* given = std::getenv(lookup.variable)) return given;
   const fs::path beside = fs::path(library.path).parent_path();
-  for (const char* directory : lookup.directories) {
-    if (readable(beside / directory)) return beside / directory;
+  const Version version = library_version(library);
+  for (const auto& [path, since] : lookup.directories) {
+    if (version >= since && readable(beside / path)) return beside / path;
   }
-  return beside / lookup.directories.back();
+  return beside / lookup.directories.back().path;
 }
 
 std::string arch_directory(const std::string& base, const TargetId& target) {
@@ -87,6 +103,14 @@ std::optional<std::string> find_index(const Lookup& lookup, const std::string& d
 void check_data(Candidate& candidate, const Lookup& lookup, const FoundFile& library,
                 const Gpu& gpu) {
   if (candidate.rejection) return;
+  const bool from_variable = std::getenv(lookup.variable) != nullptr;
+  if (!from_variable && library.path.find(lookup.own_name) == std::string::npos) {
+    candidate.rejection = Reason{"no_tensile_data",
+                                 text("{} finds its data by its own file name, and '{}' lacks '{}'",
+                                      lookup.vendor, library.path, lookup.own_name),
+                                 text("Give it its usual name, or set {}", lookup.variable)};
+    return;
+  }
   const std::string& arch = gpu.target.processor;
   const std::string base = base_directory(lookup, library);
   const std::string directory = arch_directory(base, gpu.target);
@@ -97,7 +121,7 @@ void check_data(Candidate& candidate, const Lookup& lookup, const FoundFile& lib
   }
   std::set<std::string> others = archs_named_in(base, false);
   others.erase(arch);
-  const bool from_variable = std::getenv(lookup.variable) != nullptr;
+
   candidate.rejection = Reason{
       "no_tensile_data",
       text("{} has no readable Tensile index for {} in '{}'{}; it has data for {}", lookup.vendor,

@@ -32,7 +32,7 @@ class Handle final : public blas::Session {
   Handle(const Hip& hip, const Api& api, void* stream)
       : hip_(hip), api_(api), stream_(stream), handle_(nullptr, api.hipblasLtDestroy) {
     blas::require_room(hip_, kHandleBytes, "a hipBLASLt handle");
-    handle_ = create("a handle", api_.hipblasLtDestroy, api_.hipblasLtCreate);
+    handle_ = create("hipblasLtCreate", api_.hipblasLtDestroy, api_.hipblasLtCreate);
   }
 
   uint64_t workspace_bytes(const blas::Gemm& gemm) override {
@@ -54,11 +54,7 @@ class Handle final : public blas::Session {
   }
 
  private:
-  void require(int status, const char* what) const {
-    if (status == 0) return;
-    hip_.hipGetLastError();
-    throw Declined({"vendor_error", text("hipBLASLt returned status {} for {}", status, what), {}});
-  }
+  void require(int status, const char* what) const { blas::require_success(hip_, status, what); }
 
   template <class Create, class... Args>
   Object create(const char* what, Api::Destroy* destroy, Create* function, Args... args) const {
@@ -69,13 +65,15 @@ class Handle final : public blas::Session {
 
   template <class Value>
   void set(Api::SetAttribute* function, const Object& object, int attribute, Value value) const {
-    require(function(object.get(), attribute, &value, sizeof value), "an attribute");
+    require(function(object.get(), attribute, &value, sizeof value),
+            "setting a hipBLASLt attribute");
   }
 
   [[nodiscard]] Object layout(const blas::Gemm& gemm, const blas::Matrix& matrix) const {
     Object object =
-        create("a layout", api_.hipblasLtMatrixLayoutDestroy, api_.hipblasLtMatrixLayoutCreate,
-               gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16, matrix.rows, matrix.columns, matrix.ld);
+        create("hipblasLtMatrixLayoutCreate", api_.hipblasLtMatrixLayoutDestroy,
+               api_.hipblasLtMatrixLayoutCreate, gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16,
+               matrix.rows, matrix.columns, matrix.ld);
     if (gemm.batch > 1) {
       auto* setter = api_.hipblasLtMatrixLayoutSetAttribute;
       set(setter, object, kLayoutBatchCount, static_cast<int32_t>(gemm.batch));
@@ -85,15 +83,16 @@ class Handle final : public blas::Session {
   }
 
   [[nodiscard]] Plan make_plan(const blas::Gemm& gemm) const {
-    Plan plan{create("a descriptor", api_.hipblasLtMatmulDescDestroy,
+    Plan plan{create("hipblasLtMatmulDescCreate", api_.hipblasLtMatmulDescDestroy,
                      api_.hipblasLtMatmulDescCreate, kComputeF32, kF32),
               layout(gemm, gemm.a), layout(gemm, gemm.b), layout(gemm, gemm.c),
               layout(gemm, gemm.out)};
     auto* setter = api_.hipblasLtMatmulDescSetAttribute;
     set(setter, plan.descriptor, kDescriptorTransposeA, int32_t{gemm.a.transpose});
     set(setter, plan.descriptor, kDescriptorTransposeB, int32_t{gemm.b.transpose});
-    const Object preference = create("a preference", api_.hipblasLtMatmulPreferenceDestroy,
-                                     api_.hipblasLtMatmulPreferenceCreate);
+    const Object preference =
+        create("hipblasLtMatmulPreferenceCreate", api_.hipblasLtMatmulPreferenceDestroy,
+               api_.hipblasLtMatmulPreferenceCreate);
     set(api_.hipblasLtMatmulPreferenceSetAttribute, preference, kPreferenceWorkspace,
         kWorkspaceLimit);
 
@@ -101,7 +100,7 @@ class Handle final : public blas::Session {
     require(api_.hipblasLtMatmulAlgoGetHeuristic(handle_.get(), plan.descriptor.get(), plan.a.get(),
                                                  plan.b.get(), plan.c.get(), plan.out.get(),
                                                  preference.get(), 1, plan.results, &found),
-            "the choice of a kernel");
+            "hipblasLtMatmulAlgoGetHeuristic");
     hip_.hipGetLastError();
     if (found == 0) {
       throw Declined({"no_algorithm",

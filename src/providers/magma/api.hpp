@@ -27,9 +27,14 @@ struct Api {
   BatchedGemm<float>* magmablas_sgemm_batched_strided;
   BatchedGemm<double>* magmablas_dgemm_batched_strided;
 
+  // Null in a build that hides its hipBLAS.
   int (*hipblasCreate)(void** handle);
   int (*hipblasDestroy)(void* handle);
+  int (*hipblasSetStream)(void* handle, void* stream);
   int (*hipblasSetAtomicsMode)(void* handle, int allowed);
+  int (*hipblasSgemm)(void* handle, int trans_a, int trans_b, int m, int n, int k,
+                      const float* alpha, const float* a, int lda, const float* b, int ldb,
+                      const float* beta, float* c, int ldc);
 };
 
 /// The first batched call on a queue allocates three arrays of this many pointers.

@@ -32,23 +32,16 @@ template <class Int>
 class Queue final : public blas::Session {
  public:
   Queue(const Hip& hip, const Api<Int>& api, const Launch& launch)
-      : hip_(hip), api_(api), stream_(launch.stream) {
-    // A handle that MAGMA made itself could fail unseen, and would allow atomics.
-    if (const int status = api_.hipblasCreate(&hipblas_); status != 0) {
-      hip_.hipGetLastError();
-      throw Declined({"vendor_error", text("hipblasCreate returned status {}", status), {}});
-    }
+      : hip_(hip), api_(api), stream_(launch.stream), hipblas_(nullptr, api.hipblasDestroy) {
+    if (api_.hipblasCreate != nullptr) open_hipblas();
     // This makes the device current, which it already is.
-    api_.magma_queue_create_from_hip_internal(launch.device.id, stream_, hipblas_, nullptr, &queue_,
-                                              "rocm_dispatch", "", 0);
+    api_.magma_queue_create_from_hip_internal(launch.device.id, stream_, hipblas_.get(), nullptr,
+                                              &queue_, "rocm_dispatch", "", 0);
     // Only the queue's hipSPARSE handle can have failed, and GEMM does not use it.
     hip_.hipGetLastError();
   }
 
-  ~Queue() override {
-    api_.magma_queue_destroy_internal(queue_, "rocm_dispatch", "", 0);
-    api_.hipblasDestroy(hipblas_);
-  }
+  ~Queue() override { api_.magma_queue_destroy_internal(queue_, "rocm_dispatch", "", 0); }
 
   Queue(const Queue&) = delete;
   Queue& operator=(const Queue&) = delete;
@@ -60,7 +53,12 @@ class Queue final : public blas::Session {
       blas::require_room(hip_, 3 * sizeof(void*) * kMaxBatch, "MAGMA's batch pointers");
       has_pointer_arrays_ = true;
     }
-    api_.hipblasSetAtomicsMode(hipblas_, call.deterministic ? 0 : 1);
+    if (hipblas_) {
+      api_.hipblasSetAtomicsMode(hipblas_.get(), call.deterministic ? 0 : 1);
+    } else if (call.deterministic) {
+      throw Declined(
+          {"missing_symbol", "without hipblasSetAtomicsMode, atomics cannot be ruled out", {}});
+    }
     if (gemm.separate_c) copy_c_to_out(gemm);
     if (gemm.type == ROCD_TYPE_F64) {
       multiply<double>(gemm, api_.magma_dgemm,
@@ -72,6 +70,27 @@ class Queue final : public blas::Session {
   }
 
  private:
+  /// With a handle of its own making, MAGMA would hide these failures and compute nothing. Before
+  /// ROCm 7, say, rocBLAS has kernels only for the first arch that the process uses it on.
+  void open_hipblas() {
+    void* handle = nullptr;
+    blas::require_success(hip_, api_.hipblasCreate(&handle), "hipblasCreate");
+    hipblas_.reset(handle);
+
+    constexpr int kSide = 16;
+    constexpr int kElements = kSide * kSide;
+    const blas::DeviceBuffer trial(hip_, 2 * sizeof(float) * kElements, "a trial product");
+    auto* in = static_cast<float*>(trial.data());
+    const float one = 1;
+    api_.hipblasSetStream(handle, stream_);
+    api_.hipblasSetAtomicsMode(handle, 0);
+    blas::require_success(
+        hip_,
+        api_.hipblasSgemm(handle, blas::kNoTranspose, blas::kNoTranspose, kSide, kSide, kSide, &one,
+                          in, kSide, in, kSide, &one, in + kElements, kSide),
+        "hipblasSgemm");
+  }
+
   void copy_c_to_out(const Gemm& gemm) const {
     const int64_t elements = gemm.m * gemm.n;
     const bool in_one_piece = gemm.c.batch_stride == elements && gemm.out.batch_stride == elements;
@@ -112,7 +131,7 @@ class Queue final : public blas::Session {
   const Hip& hip_;
   Api<Int> api_;
   void* stream_;
-  void* hipblas_ = nullptr;
+  std::unique_ptr<void, int (*)(void*)> hipblas_;
   void* queue_ = nullptr;
   bool has_pointer_arrays_ = false;
 };
@@ -136,9 +155,13 @@ std::unique_ptr<Kernels> start(const Hip& hip, void* library) {
   ROCD_BIND(library, api, magma_dgemm);
   ROCD_BIND(library, api, magmablas_sgemm_batched_strided);
   ROCD_BIND(library, api, magmablas_dgemm_batched_strided);
-  ROCD_BIND(library, api, hipblasCreate);
-  ROCD_BIND(library, api, hipblasDestroy);
-  ROCD_BIND(library, api, hipblasSetAtomicsMode);
+  if (find_symbol(library, "hipblasCreate") != nullptr) {
+    ROCD_BIND(library, api, hipblasCreate);
+    ROCD_BIND(library, api, hipblasSetStream);
+    ROCD_BIND(library, api, hipblasDestroy);
+    ROCD_BIND(library, api, hipblasSetAtomicsMode);
+    ROCD_BIND(library, api, hipblasSgemm);
+  }
   if (const Int status = api.magma_init(); status != 0) {
     // A failed init is counted too, and the next would report success.
     ROCD_BIND(library, api, magma_finalize);
@@ -217,8 +240,7 @@ Candidates discover(Loader& loader, const Device& device) {
 
 extern const Provider kProvider{
     "magma", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
-    "Install MAGMA 2.6 or later built for ROCm, and name it in MAGMA_HOME; PyTorch's ROCm wheels "
-    "include one",
+    "Run `rocm-dispatch fetch magma`, or set MAGMA_HOME to a ROCm build of MAGMA 2.6 or later",
     discover};
 
 }  // namespace rocd::impl::magma

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "providers/blas_common/gpu_gemm.hpp"
+#include "providers/blas_common/hip_guards.hpp"
 #include "providers/blas_common/library_file.hpp"
 #include "providers/blas_common/tensile_data.hpp"
 #include "providers/rocblas/api.hpp"
@@ -46,9 +47,7 @@ class Handle final : public blas::Session {
 
  private:
   void require(int status, const char* function) const {
-    if (status == kSuccess) return;
-    hip_.hipGetLastError();
-    throw Declined({"vendor_error", text("{} returned status {}", function, status), {}});
+    blas::require_success(hip_, status, function);
   }
 
   template <class Scalar>

@@ -152,8 +152,8 @@ STANDIN_EXPORT int hipblasLtMatmulAlgoGetHeuristic(void*, const Descriptor* desc
                                                    const Preference* preference, int wanted,
                                                    Result* results, int* found) {
   const char* given = std::getenv("HIPBLASLT_TENSILE_LIBPATH");
-  if (!standin::has_tensile_index(given ? given
-                                        : standin::own_directory() + "/hipblaslt/library")) {
+  if (!standin::has_tensile_index(
+          given ? given : standin::own_directory("libhipblaslt") + "/hipblaslt/library")) {
     std::fputs("rocblaslt error: Cannot read TensileLibrary.dat\n", stderr);
     return kInvalidValue;
   }

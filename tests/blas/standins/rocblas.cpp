@@ -26,7 +26,8 @@ enum Status { kOk, kBadHandle, kNotImplemented, kBadPointer, kBadSize, kNoMemory
 
 void initialise_tensile() {
   const char* given = std::getenv("ROCBLAS_TENSILE_LIBPATH");
-  const std::string base = given != nullptr ? given : standin::own_directory() + "/rocblas/library";
+  const std::string base =
+      given != nullptr ? given : standin::own_directory("rocblas.") + "/rocblas/library";
   if (standin::has_tensile_index(base)) return;
   standin::abort_with("rocBLAS error: Cannot read " + base + "/TensileLibrary.dat");
 }

@@ -60,10 +60,11 @@ void touch(const void* pointer, int64_t bytes, const char* name) {
   abort_with(std::string("Memory access fault by GPU: ") + name);
 }
 
-std::string own_directory() {
+std::string own_directory(const char* own_name) {
   Dl_info self{};
   dladdr(standin_archs, &self);
   const std::string path = self.dli_fname;
+  if (path.find(own_name) == std::string::npos) return "/build/rocm/lib";
   return path.substr(0, path.rfind('/'));
 }
 

@@ -36,8 +36,8 @@ int launch(void* stream, Work work) {
   return kNoBinaryForGpu;
 }
 
-/// The directory that this library was loaded from.
-std::string own_directory();
+/// Where this library was loaded from, if that path has `own_name` in it; else where it was built.
+std::string own_directory(const char* own_name);
 
 /// The Tensile data under `base` for the current device is there.
 bool has_tensile_index(const std::string& base);
