@@ -17,7 +17,11 @@ constexpr const char* kTypicalExport = "cdequantize_blockwise_fp32_nf4";
 class BitsandbytesCandidate final : public Candidate {
  public:
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    return within_limits(problem, version, wave_size, why);
+    if (!within_limits(problem, version, wave_size, why)) return false;
+    if (problem.op != ROCD_OP_MATMUL_4BIT || !product_is_miscompiled) return true;
+    why.decline("known_fault",
+                "built with a clang before 20, its product cuts partial sums to integers");
+    return why.fix("Use ROCm 7 or later, and the package's file for it");
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -27,6 +31,7 @@ class BitsandbytesCandidate final : public Candidate {
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
 
   int wave_size = 0;
+  bool product_is_miscompiled = false;
 };
 
 /// The CUDA, XPU and CPU builds export the same names. The released HIP builds do not name the HIP
@@ -41,9 +46,9 @@ void check_backend(Candidate& candidate) {
              "Use one of the package's libbitsandbytes_rocm*.so files"};
 }
 
-void compare_with_runtime(Candidate& candidate, Loader& loader) {
+void compare_with_runtime(Candidate& candidate, const std::optional<Version>& runtime) {
   const auto built = built_for_hip(candidate.file);
-  const auto runtime = loader.choose_hip().version;
+
   if (!built || !runtime) return;
   candidate.preference = closeness(*built, *runtime);
   if (candidate.rejection) return;
@@ -59,19 +64,21 @@ void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu) {
   candidate.wave_size = gpu.wave_size;
   candidate.operations = kOperations;
   candidate.types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
-  candidate.features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_NESTED;
+  candidate.features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_NESTED | ROCD_FEATURE_BIAS;
   check_backend(candidate);
   blas::require_exports(candidate, {kTypicalExport, "cquantize_blockwise_fp32_nf4"});
   if (candidate.rejection) return;
 
+  const std::optional<Version> runtime = loader.choose_hip().version;
   candidate.version = identify(candidate.file);
+  candidate.unproven = is_newer_than_known(candidate.version);
+  candidate.product_is_miscompiled = release_of(candidate.version).product == Product::kFused &&
+                                     truncates_sums(*candidate.file.elf, runtime);
   check_loadable(candidate, loader);
   if (!candidate.rejection) {
-    const GpuCode& code = candidate.file.elf->gpu_code();
-    candidate.rejection = missing_gpu_code(code, gpu);
-    candidate.unproven = is_newer_than_known(candidate.version);
+    candidate.rejection = missing_gpu_code(candidate.file.elf->gpu_code(), gpu);
   }
-  compare_with_runtime(candidate, loader);
+  compare_with_runtime(candidate, runtime);
 }
 
 Candidates discover(Loader& loader, const Device& device) {
@@ -86,8 +93,9 @@ Candidates discover(Loader& loader, const Device& device) {
 
 }  // namespace
 
-extern const Provider kProvider{
-    "bitsandbytes", ROCD_DEVICE_ROCM, kOperations,
-    "Install bitsandbytes 0.49 or later with pip, in the active Python environment", discover};
+extern const Provider kProvider{"bitsandbytes", ROCD_DEVICE_ROCM, kOperations,
+                                "Run `rocm-dispatch fetch bitsandbytes`, or install 0.49 or later "
+                                "in the active Python environment",
+                                discover};
 
 }  // namespace rocd::impl::bitsandbytes

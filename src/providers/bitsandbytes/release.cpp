@@ -39,6 +39,13 @@ std::optional<Version> version_after(std::string_view value, std::string_view ma
   return Version::parse(value.substr(at + marker.size()));
 }
 
+std::optional<Version> version_in_comments(const ElfFile& elf, std::string_view marker) {
+  for (const std::string& comment : elf.comments()) {
+    if (const auto version = version_after(comment, marker)) return version;
+  }
+  return std::nullopt;
+}
+
 /// The digits of libbitsandbytes_rocm714.so. No HIP had the major 1, so that starts a longer one.
 std::optional<Version> version_in_name(const std::string& name) {
   const auto number = version_after(name, "_rocm");
@@ -75,10 +82,13 @@ Version identify(const FoundFile& file) {
 bool is_newer_than_known(const Version& version) { return version >= kFirstUnknown; }
 
 std::optional<Version> built_for_hip(const FoundFile& file) {
-  for (const std::string& comment : file.elf->comments()) {
-    if (const auto version = version_after(comment, " roc-")) return version;
-  }
+  if (const auto version = version_in_comments(*file.elf, " roc-")) return version;
   return version_in_name(fs::path(file.path).filename());
+}
+
+bool truncates_sums(const ElfFile& elf, const std::optional<Version>& runtime) {
+  if (const auto clang = version_in_comments(elf, "AMD clang version ")) return clang->major < 20;
+  return !runtime || runtime->major < 7;
 }
 
 int closeness(const Version& built, const Version& runtime) {

@@ -32,6 +32,10 @@ bool is_newer_than_known(const Version& version);
 /// The HIP that it was built with: from the compiler's mark, else from the file name.
 std::optional<Version> built_for_hip(const FoundFile& file);
 
+/// Before clang 20, the built-in function that the fused product sums across lanes with takes only
+/// integers, so the partial sums lose their fractions. ROCm has clang 20 from 7.0.
+bool truncates_sums(const ElfFile& elf, const std::optional<Version>& runtime);
+
 /// Higher is better: the runtime's own minor version, then the nearest below, then the nearest
 /// above.
 int closeness(const Version& built, const Version& runtime);
