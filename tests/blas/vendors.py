@@ -7,6 +7,7 @@ the SONAMEs of another HIP major.
 from __future__ import annotations
 
 import argparse
+import shutil
 import struct
 import zlib
 from collections.abc import Sequence
@@ -21,7 +22,6 @@ SONAMES = {
     "libhipblas": {5: 1, 6: 2, 7: 3},
     "libhipblaslt": {5: 0, 6: 0, 7: 1},
 }
-BITSANDBYTES_RELEASES = ("0.47.0", "0.48.2", "0.49.0", "0.49.2", "0.50.2")
 
 
 def template(name: str) -> Path:
@@ -59,6 +59,7 @@ class Vendors:
     hip: int = 6
     folder: str = "opt/rocm/lib"
     compressed: bool = False
+    compiler: str = ""  # The mark that bitsandbytes carries in its .comment section.
 
     def soname(self, stem: str) -> str:
         return f"{stem}.so.{SONAMES[stem][self.hip]}"
@@ -69,6 +70,7 @@ class Vendors:
             image = image.replace(f"{stem}.so.{majors[6]}".encode(), self.soname(stem).encode())
         processors = " ".join(arch.partition(":")[0] for arch in self.archs)
         image = fill(image, b"<archs>", f" {processors} ".encode())
+        image = fill(image, b"<compiler>", self.compiler.encode())
         image = fill(image, b"<fat binary>", fat_binary(self.archs, self.compressed))
         return self.root.write(f"{self.folder}/{file_name}", image)
 
@@ -107,13 +109,17 @@ def main() -> None:
     parser.add_argument("directory")
     parser.add_argument("gpus", nargs="+", metavar="ARCH")
     parser.add_argument("--hip", type=int, default=7)
+    parser.add_argument("--magma", type=int, default=32, help="its integer width")
+    parser.add_argument("--bitsandbytes", default="0.50.2", help="its release")
+    parser.add_argument("--compressed", action="store_true", help="compress the fat binaries")
     options = parser.parse_args()
+    shutil.rmtree(Path(options.directory) / "opt", ignore_errors=True)
     root = Sysroot(options.directory, options.gpus, hip=options.hip)
-    vendors = Vendors(root, options.gpus, options.hip)
+    vendors = Vendors(root, options.gpus, options.hip, compressed=options.compressed)
     vendors.rocblas()
     vendors.hipblaslt()
-    vendors.magma()
-    vendors.bitsandbytes()
+    vendors.magma(options.magma)
+    vendors.bitsandbytes(options.bitsandbytes)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,10 @@
 // A stand-in for bitsandbytes' HIP build, with the faults of each release.
 //
 //   STANDIN_BITSANDBYTES_FAULT=bad_code  HIP cannot load its code, though the arch is there.
-//   STANDIN_BITSANDBYTES_LOG=FILE        Conversions compute nothing, and add a line to the file:
-//                                        "VALUES PACKED ABSMAX COUNT".
+//   STANDIN_BITSANDBYTES_LOG=FILE        Conversions compute nothing, and append four int64 to the
+//                                        file: their three pointers and the count.
 #include "bitsandbytes/standin/library.hpp"
 
-#include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -66,9 +65,9 @@ bool logged(const void* values, const void* packed, const void* absmax, int coun
   const std::string path(variable("STANDIN_BITSANDBYTES_LOG"));
   std::FILE* file = path.empty() ? nullptr : std::fopen(path.c_str(), "ae");
   if (file == nullptr) return false;
-  const auto address = [](const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
-  std::fprintf(file, "%" PRIuPTR " %" PRIuPTR " %" PRIuPTR " %d\n", address(values),
-               address(packed), address(absmax), count);
+  const auto address = [](const void* pointer) { return reinterpret_cast<int64_t>(pointer); };
+  const int64_t record[] = {address(values), address(packed), address(absmax), count};
+  std::fwrite(record, sizeof record, 1, file);
   std::fclose(file);
   return true;
 }

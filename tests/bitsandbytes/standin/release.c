@@ -1,6 +1,9 @@
 /* The exports by which the releases differ. STANDIN_RELEASE is 4902 for 0.49.2. */
 #define EXPORT __attribute__((visibility("default")))
 
+/* vendors.py writes the compiler's mark over this. */
+__asm__(".ident \"<compiler>                                                  \"");
+
 const int standin_release = STANDIN_RELEASE;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the handles of its kernels have mangled names. */

@@ -1,0 +1,150 @@
+// What MAGMA, rocBLAS and hipBLASLt may and may not do to the host's streams and HIP state.
+#include <cstring>
+
+#include "blas/vendor_machine.hpp"
+
+namespace rocd {
+namespace {
+
+using testing::AllOf;
+using testing::Each;
+using testing::HasSubstr;
+
+constexpr int64_t kM = 3;
+constexpr int64_t kN = 5;
+constexpr int64_t kK = 64;
+
+/// Multiplies matrices of ones, in a type that the provider has.
+class GpuGemm : public VendorMachine, public testing::WithParamInterface<const char*> {
+ protected:
+  /// An f32 is its bf16 in the upper half.
+  [[nodiscard]] Buffer ones(int64_t count) const {
+    return half ? upload(std::vector<uint16_t>(count, 0x3f80))
+                : upload(std::vector<float>(count, 1));
+  }
+
+  void expect_product() const {
+    if (half) {
+      EXPECT_THAT(download<uint16_t>(out), Each(0x4280));
+    } else {
+      EXPECT_THAT(download<float>(out), Each(kK));
+    }
+  }
+
+  const bool half = std::strcmp(GetParam(), "hipblaslt") == 0;
+  const rocd_dtype type = half ? bf16 : f32;
+  Buffer in = ones(2 * kN * kK);
+  Buffer out = ones(2 * kM * kN);
+  Gemm batched{.a = in.view(type, {2, kM, kK}),
+               .b = in.view(type, {2, kK, kN}),
+               .out = out.view(type, {2, kM, kN})};
+  Gemm single{.a = in.view(type, {2 * kM, kK}),
+              .b = in.view(type, {kK, kN}),
+              .out = out.view(type, {2 * kM, kN})};
+  CallOptions options{.stream = stream.get(), .provider = GetParam()};
+};
+
+INSTANTIATE_TEST_SUITE_P(, GpuGemm, testing::Values("magma", "rocblas", "hipblaslt"),
+                         [](const auto& test) { return test.param; });
+
+TEST_P(GpuGemm, LeavesTheCurrentDeviceAndNoError) {
+  context.run(batched, options);
+  int current = -1;
+  HIP(hipGetDevice)(&current);
+  EXPECT_EQ(current, 0);
+  EXPECT_EQ(HIP(hipPeekAtLastError)(), 0);
+  expect_product();
+}
+
+TEST_P(GpuGemm, DeclinesWhileTheHostHasAnErrorToRead) {
+  HIP(standin_hip_set_last_error)(kHostError);
+  EXPECT_THAT(failure(single, options), AllOf(HasSubstr("ROCD_UNSUPPORTED"), HasSubstr("pending")));
+  EXPECT_EQ(HIP(hipGetLastError)(), kHostError);
+  EXPECT_EQ(failure(single, options), "");
+  expect_product();
+}
+
+TEST_P(GpuGemm, PrepareWritesNothingAndAllowsCapture) {
+  context.prepare(single, options);
+  context.prepare(batched, options);
+  EXPECT_EQ(download<uint8_t>(out), download<uint8_t>(ones(2 * kM * kN)));
+  begin_capture();
+  context.run(single, options);
+  context.run(batched, options);
+  void* graph = end_capture();
+  // The graph uses the handle's memory.
+  context.release_scratch();
+  ASSERT_EQ(HIP(hipGraphLaunch)(graph, stream.get()), 0);
+  expect_product();
+}
+
+TEST_P(GpuGemm, ANewShapeIsRefusedWithoutSpoilingTheCapture) {
+  context.run(batched, options);
+  begin_capture();
+  EXPECT_THAT(failure(single, options), HasSubstr("ROCD_NOT_PREPARED"));
+  EXPECT_EQ(failure(batched, options), "");
+  EXPECT_NE(end_capture(), nullptr);
+}
+
+TEST_P(GpuGemm, EachStreamHasAHandleThatGoesWithIt) {
+  context.run(batched, options);
+  const int64_t before = HIP(standin_hip_live)("allocations");
+  {
+    const Stream other(context, device);
+    options.stream = other.get();
+    context.run(batched, options);
+    const int64_t allocations = HIP(standin_hip_calls)("hipMalloc");
+    context.run(batched, options);
+    EXPECT_EQ(HIP(standin_hip_calls)("hipMalloc"), allocations);
+    EXPECT_GT(HIP(standin_hip_live)("allocations"), before);
+  }
+  EXPECT_EQ(HIP(standin_hip_live)("allocations"), before);
+}
+
+TEST_P(GpuGemm, SurvivesRunningOutOfMemoryAtAnyPoint) {
+  int refusals = 0;
+  for (uint64_t limit = HIP(standin_hip_live)("bytes"); limit < (256 << 20); limit *= 2) {
+    HIP(standin_hip_limit_memory)(limit);
+    const std::string message = failure(batched, options);
+    EXPECT_EQ(HIP(hipPeekAtLastError)(), 0);
+    if (message.empty()) break;
+    EXPECT_THAT(message, HasSubstr("ROCD_UNSUPPORTED"));
+    ++refusals;
+  }
+  EXPECT_GT(refusals, 0);
+  expect_product();
+}
+
+TEST_P(GpuGemm, DeterministicCallsUseNoAtomics) {
+  setenv("STANDIN_ROCBLAS_FAULT", "atomics", 1);
+  options.deterministic = true;
+  if (half) {
+    EXPECT_THAT(failure(single, options), HasSubstr("deterministic"));
+  } else {
+    context.run(single, options);
+    expect_product();
+  }
+  unsetenv("STANDIN_ROCBLAS_FAULT");
+}
+
+using Magma = VendorMachine;
+
+TEST_F(Magma, BatchesTooWideForItsKernelsRunOneByOne) {
+  constexpr int64_t kApart = (int64_t{1} << 31) + 8;
+  const Buffer a(context, device, (kApart + 1) * sizeof(float));
+  const float values[] = {2, 3};
+  for (const int64_t i : {0, 1}) {
+    check(rocd_copy(context.get(), static_cast<float*>(a.data()) + i * kApart, device, &values[i],
+                    cpu, sizeof(float), stream.get()));
+  }
+  const Buffer b = upload<float>({5, 7});
+  const Buffer out = upload<float>({0, 0});
+  context.run(Gemm{.a = a.view(f32, {2, 1, 1}).with_strides({kApart, 1, 1}),
+                   .b = b.view(f32, {2, 1, 1}),
+                   .out = out.view(f32, {2, 1, 1})},
+              {.stream = stream.get(), .provider = "magma"});
+  EXPECT_THAT(download<float>(out), testing::ElementsAre(10, 21));
+}
+
+}  // namespace
+}  // namespace rocd

@@ -1,0 +1,190 @@
+"""Choosing and declining MAGMA, rocBLAS and hipBLASLt, on stand-ins that abort as they do."""
+
+import unittest
+
+from blas.cases import VendorTest
+from blas.vendors import Vendors, template
+
+F32 = "gemm_f32"
+F16 = "gemm_f16_trans_b"
+WIDE_CASES = (F32, "gemm_f32_beta_zero_ignores_nan", "gemm_f64_trans_a_alpha_beta")
+HALF_CASES = (F16, "gemm_f16_long_sum", "gemm_bf16_batch_shared_b")
+
+
+class GemmTest(VendorTest):
+    def vendors(self, *gpus, hip=6):
+        gpus = gpus or ("gfx942",)
+        return Vendors(self.machine(*gpus, hip=hip), gpus, hip)
+
+
+class Choice(GemmTest):
+    def test_default_order(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        vendors.hipblaslt()
+        for case, first in ((F32, "magma"), (F16, "hipblaslt")):
+            accepted = [c["provider"] for c in self.explain(case)["candidates"] if c["accepted"]]
+            self.assertEqual(accepted, [first, "rocblas", "builtin-gpu"])
+
+    def test_cases_pass_through_magma_of_either_width(self):
+        for bits, hip in ((32, 5), (64, 7)):
+            vendors = self.vendors(hip=hip)
+            vendors.rocblas()
+            vendors.magma(bits)
+            for case in WIDE_CASES:
+                with self.subTest(bits=bits, case=case):
+                    self.assert_served("magma", case, "--provider", "magma")
+
+    def test_cases_pass_through_rocblas_and_hipblaslt(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.hipblaslt()
+        for provider, cases in (("rocblas", WIDE_CASES + HALF_CASES), ("hipblaslt", HALF_CASES)):
+            for case in cases:
+                with self.subTest(provider=provider, case=case):
+                    self.assert_served(provider, case, "--provider", provider)
+
+    def test_magma_can_be_added_later(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        self.assert_served("rocblas", F32)
+        magma = Vendors(vendors.root, vendors.archs, folder="elsewhere").magma()
+        self.assert_served("magma", F32, env={"ROCM_DISPATCH_LIB_PATH": magma})
+
+    def test_attention_never_opens_magma(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        env = {"LD_DEBUG": "files"}
+        self.assertIn("libmagma", self.assert_served("magma", F32, env=env).stderr)
+        attention = self.assert_served("builtin-gpu", "attention_forward_f16_masked_rows", env=env)
+        self.assertNotIn("libmagma", attention.stderr)
+
+
+class TensileData(GemmTest):
+    def test_only_the_device_without_data_falls_back(self):
+        vendors = self.vendors("gfx942", "gfx1100")
+        vendors.rocblas(tensile=["gfx1100"])
+        vendors.magma()
+        for provider in ("magma", "rocblas"):
+            self.assert_declined(provider, F32, "no_tensile_data", "gfx942", "data for gfx1100")
+        self.assert_served("builtin-gpu", F32)
+        self.assert_served("magma", F32, device="gpu:1")
+
+    def test_the_variable_replaces_the_directory_even_when_empty(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        for value in ("", vendors.tensile("other", ["gfx90a"])):
+            env = {"ROCBLAS_TENSILE_LIBPATH": value}
+            self.assert_declined("rocblas", F32, "no_tensile_data", "from ROCBLAS_", env=env)
+        vendors = self.vendors()
+        vendors.rocblas(tensile=[])
+        self.assert_served("rocblas", F32, env={"ROCBLAS_TENSILE_LIBPATH": vendors.tensile("own")})
+
+    def test_an_earlier_or_deeper_directory_hides_the_data(self):
+        for directory in ("library", "../rocblas/library", "rocblas/library/gfx942"):
+            with self.subTest(directory):
+                vendors = self.vendors()
+                vendors.rocblas()
+                vendors.tensile(directory, ["gfx90a"])
+                self.assert_declined("rocblas", F32, "no_tensile_data", directory)
+
+    def test_rocm_5_does_not_look_one_level_up(self):
+        vendors = self.vendors(hip=5)
+        vendors.rocblas(tensile=[])
+        vendors.tensile("../rocblas/library")
+        self.assert_declined("rocblas", F32, "no_tensile_data")
+
+    def test_data_in_a_directory_for_the_arch(self):
+        vendors = self.vendors()
+        vendors.rocblas(tensile=[])
+        vendors.tensile("rocblas/library/gfx942")
+        self.assert_served("rocblas", F32)
+
+    def test_an_index_for_all_archs_needs_a_code_object_for_this_one(self):
+        vendors = self.vendors()
+        vendors.rocblas(tensile=[])
+        data = f"{vendors.folder}/rocblas/library"
+        vendors.root.write(f"{data}/TensileLibrary.dat", "index")
+        vendors.root.write(f"{data}/Kernels.so-000-gfx90a-xnack-.hsaco")
+        self.assert_declined("rocblas", F32, "no_tensile_data", "data for gfx90a")
+        vendors.root.write(f"{data}/Kernels.so-000-gfx942.hsaco")
+        self.assert_served("rocblas", F32)
+
+    def test_a_renamed_rocblas_cannot_find_its_data(self):
+        library = self.vendors().rocblas()
+        library.rename(library.with_name("librocblas-1a2b3c4d.so.4"))
+        self.assert_declined("rocblas", F32, "no_tensile_data", "own file name")
+
+    def test_borrowed_data_does_not_supply_the_kernels_inside_rocblas(self):
+        vendors = self.vendors()
+        Vendors(vendors.root, ["gfx90a"]).rocblas(tensile=["gfx942"])
+        vendors.magma()
+        self.assert_declined("rocblas", F32, "no_kernels_for_arch", "gfx90a")
+        self.assert_declined("magma", F32, "no_kernels_for_arch", "librocblas.so.4")
+
+    def test_magma_is_judged_by_the_rocblas_that_it_would_load(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        bundled = Vendors(vendors.root, vendors.archs, folder="bundle")
+        bundled.rocblas(tensile=["gfx908"])
+        env = {"ROCM_DISPATCH_LIB_PATH": bundled.magma()}
+        self.assert_declined("magma", F32, "no_tensile_data", "bundle/rocblas", env=env)
+        self.assert_served("rocblas", F32, env=env)
+
+
+class Faults(GemmTest):
+    def test_a_cuda_magma_is_never_loaded(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.root.install(template("magma_cuda"))
+        self.assert_declined("magma", F32, "wrong_backend", "CUDA")
+        self.assert_served("rocblas", F32)
+
+    def test_magma_without_a_dependency(self):
+        vendors = self.vendors()
+        vendors.rocblas().unlink()
+        vendors.magma()
+        self.assert_declined("magma", F32, "missing_dependency", "libhipblas", "librocblas.so.4")
+
+    def test_magma_for_another_arch(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        Vendors(vendors.root, ["gfx90a"]).magma()
+        self.assert_declined("magma", F32, "no_kernels_for_arch", "gfx942", "gfx90a")
+
+    def test_magma_that_fails_to_start(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        result = self.assert_served("rocblas", F32, env={"STANDIN_MAGMA_FAULT": "init"})
+        self.assertIn("magma_init returned -116", result.stderr)
+
+    def test_a_refusal_by_rocblas_is_not_lost_inside_magma(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        self.assert_served("builtin-gpu", F32, env={"STANDIN_ROCBLAS_FAULT": 2})
+
+    def test_a_failure_part_way_ends_the_call(self):
+        self.vendors().rocblas()
+        result = self.ask("run", F32, "gpu:0", (), env={"STANDIN_ROCBLAS_FAULT": 6}, status=1)
+        self.assertIn("returned status 6", result.json["error"]["message"])
+
+    def test_hipblaslt_without_data_or_a_kernel(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.hipblaslt(tensile=["gfx90a"])
+        self.assert_declined("hipblaslt", F16, "no_tensile_data", "HIPBLASLT_TENSILE_LIBPATH")
+        env = {"HIPBLASLT_TENSILE_LIBPATH": vendors.tensile("own")}
+        self.assert_served("hipblaslt", F16, env=env)
+        self.assert_served("rocblas", F16, env=env | {"STANDIN_HIPBLASLT_FAULT": "no_algorithm"})
+
+    def test_hipblaslt_of_rocm_5(self):
+        self.vendors(hip=5).hipblaslt()
+        self.assert_declined("hipblaslt", F16, "unsupported_version", "HIP 5")
+
+
+if __name__ == "__main__":
+    unittest.main()
