@@ -282,6 +282,12 @@ TEST_F(Aotriton, FailsWithoutWritingOrLeavingAHipError) {
   EXPECT_TRUE(trial.is_right());
 }
 
+TEST_F(Aotriton, ReportsResultsThatItCouldNotConvert) {
+  const Trial trial(context, {.bshd = true});
+  HIP(standin_hip_fail)("hipModuleLaunchKernel", 1, standin_hip::kOutOfMemory);
+  EXPECT_EQ(error_of([&] { context.run(trial.call); }).status(), ROCD_LAUNCH_FAILED);
+}
+
 TEST_F(Aotriton, LeavesTheHostsPendingErrorAlone) {
   const Trial trial(context, {.causal = kTopLeft, .cu_q = {0, 9, 20}});
   HIP(standin_hip_set_last_error)(standin_hip::kNotFound);

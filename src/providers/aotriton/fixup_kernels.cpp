@@ -30,7 +30,7 @@ void launch(const Hip& hip, void* function, Args args, std::array<int64_t, 3> th
   const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
   hip.check(hip.hipModuleLaunchKernel(function, blocks, threads[1], threads[2], kFixupThreads, 1, 1,
                                       0, stream, nullptr, extra),
-            "launching a fix-up kernel for AOTriton");
+            "launch a fix-up kernel for AOTriton");
 }
 
 SelectRows packing_of(const Call& call, const Buffers& buffers) {
@@ -59,11 +59,11 @@ FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) 
   const void* image = keep_file(code_object_path);
   try {
     void* module = nullptr;
-    hip.check(hip.hipModuleLoadData(&module, image), "loading " + code_object_path);
+    hip.check(hip.hipModuleLoadData(&module, image), "load " + code_object_path);
     hip.check(hip.hipModuleGetFunction(&select_rows_, module, "aotriton_select_rows"),
-              "finding a kernel in " + code_object_path);
+              "find a kernel in " + code_object_path);
     hip.check(hip.hipModuleGetFunction(&finish_rows_, module, "aotriton_finish_rows"),
-              "finding a kernel in " + code_object_path);
+              "find a kernel in " + code_object_path);
   } catch (const Error& error) {
     if (error.status() == ROCD_OUT_OF_MEMORY) throw;
     throw Declined({"code_object_refused", error.what(), "Reinstall rocm_dispatch"});

@@ -125,7 +125,8 @@ std::vector<std::string> find_images(const std::string& library, const Install& 
     throw Declined(
         {"no_kernels_for_arch",
          text("no kernels for {}; {} has {}", processor, root.string(), families_in(root, form)),
-         text("Install the {} images of AOTriton {} in {}", family, version, root.string())});
+         text("Install the {} images of AOTriton {} in {}, or run `rocm-dispatch fetch aotriton`",
+              family, version, root.string())});
   }
   return images;
 }

@@ -68,28 +68,14 @@ struct Variant {
   bool masked, top_left, square, biased, grouped, triton_only;
 };
 
-/// Zeroed device memory, freed once the stream is done with it.
-class Temporary {
- public:
-  Temporary(const Hip& hip, uint64_t bytes, void* stream) : hip_(hip), stream_(stream) {
-    hip.check(hip.hipMalloc(&data_, bytes), "allocating memory to prepare AOTriton");
-    // A failure here changes only the values that a rehearsal computes and drops.
-    hip.hipMemsetAsync(data_, 0, bytes, stream);
-  }
-  ~Temporary() {
-    hip_.hipStreamSynchronize(stream_);
-    hip_.hipFree(data_);
-  }
-  Temporary(const Temporary&) = delete;
-  Temporary& operator=(const Temporary&) = delete;
-
-  [[nodiscard]] void* data() const { return data_; }
-
- private:
-  const Hip& hip_;
-  void* stream_;
-  void* data_ = nullptr;
-};
+/// Zeroed device memory. Freeing it waits for the device.
+auto zeroed_memory(const Hip& hip, uint64_t bytes, void* stream) {
+  void* data = nullptr;
+  hip.check(hip.hipMalloc(&data, bytes), "allocate memory to prepare AOTriton");
+  std::unique_ptr<void, HipError (*)(void*)> memory(data, hip.hipFree);
+  hip.check(hip.hipMemsetAsync(data, 0, bytes, stream), "zero memory to prepare AOTriton");
+  return memory;
+}
 
 struct Status {
   HipError code;
@@ -179,12 +165,16 @@ class LoadedKernels final : public Kernels {
     if (buffers.counter) {
       // Workgroups draw their tiles from it, and skip as many as it starts with.
       hip_.check(hip_.hipMemsetAsync(buffers.counter, 0, sizeof(int32_t), stream),
-                 "zeroing AOTriton's counter");
+                 "zero AOTriton's counter");
     }
     if (call.packed()) fixups_->select_rows(call, buffers, stream);
     enter("vendor_error",
           [&] { return entry_points_.forward(call, buffers, triton_only, stream); });
-    if (call.needs_fixups()) fixups_->finish_rows(call, buffers, stream);
+    try {
+      if (call.needs_fixups()) fixups_->finish_rows(call, buffers, stream);
+    } catch (const Error& error) {
+      throw Error(ROCD_LAUNCH_FAILED, error.what());
+    }
   }
 
   /// Only a launch makes AOTriton load a kernel, so this runs one sequence and one KV head of
@@ -201,17 +191,20 @@ class LoadedKernels final : public Kernels {
 
     const auto row = static_cast<int64_t>(std::bit_ceil<uint64_t>(args.dim + args.dim_v));
     const int64_t head = std::max(args.seq_q, args.seq_k) * row;
-    const Temporary zeros(hip_, head * type_bytes(problem.type), stream);
-    const Temporary out(hip_, args.heads_q * args.seq_q * row * type_bytes(problem.type), stream);
-    args.q = args.k = args.v = {zeros.data(), {0, 0, row, 1}};
-    args.out = {out.data(), {0, args.seq_q * row, row, 1}};
-    if (args.bias.data) args.bias = {zeros.data(), {0, 0, 0, 1}};
-    if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.data(), 1};
+    const auto zeros = zeroed_memory(hip_, head * type_bytes(problem.type), stream);
+    const auto out =
+        zeroed_memory(hip_, args.heads_q * args.seq_q * row * type_bytes(problem.type), stream);
+    args.q = args.k = args.v = {zeros.get(), {0, 0, row, 1}};
+    args.out = {out.get(), {0, args.seq_q * row, row, 1}};
+    if (args.bias.data) args.bias = {zeros.get(), {0, 0, 0, 1}};
+    if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.get(), 1};
 
     Call call(problem, *install_.release);
     call.mask = mask;
-    const Temporary workspace(hip_, std::max<uint64_t>(Workspace(call, nullptr).bytes, 1), stream);
-    run(call, triton_only, workspace.data(), stream);
+    const auto workspace =
+        zeroed_memory(hip_, std::max<uint64_t>(Workspace(call, nullptr).bytes, 1), stream);
+    run(call, triton_only, workspace.get(), stream);
+    hip_.check(hip_.hipStreamSynchronize(stream), "prepare AOTriton");
   }
 
   const Hip& hip_;

@@ -110,8 +110,7 @@ Candidates discover(Loader& loader, const Device& device) {
 
 extern const Provider kProvider = {
     kName, ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_ATTENTION_FORWARD),
-    "Install PyTorch for ROCm, or unpack a release of github.com/ROCm/aotriton with the images for "
-    "this GPU and name it in AOTRITON_INSTALLED_PREFIX",
+    "Run `rocm-dispatch fetch aotriton`, or name an install in AOTRITON_INSTALLED_PREFIX",
     discover};
 
 }  // namespace rocd::impl::aotriton
