@@ -16,7 +16,7 @@
     Kernel::run(*(const Kernel::Arguments*)__builtin_amdgcn_kernarg_segment_ptr(), shared);        \
   }
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 #if defined(ROCD_GPU_VECTOR_ONLY)
 inline constexpr Family kFamily = Family::kVector;
@@ -163,4 +163,4 @@ ROCD_INLINE Vector<float, 8> wmma(Vector<T, N> a, Vector<T, N> b, Vector<float, 
   }
 }
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

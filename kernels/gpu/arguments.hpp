@@ -3,7 +3,7 @@
 
 #include <rocm_dispatch/provider.h>
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// Leads every argument struct. HIP bounds a grid, so a larger one is launched in parts.
 struct GridOrigin {
@@ -80,4 +80,4 @@ struct ConvertArguments {
   int32_t dense;  ///< Both the values and the packed bytes are contiguous.
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

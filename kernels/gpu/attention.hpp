@@ -8,7 +8,7 @@
 
 #include "gpu/softmax.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// Up to `columns` columns of Q, K or V. Rows are found through a table of offsets.
 template <class T>
@@ -348,4 +348,4 @@ class Attention {
   Fragment values_[kValueHigh][kWide];
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

@@ -4,7 +4,7 @@
 
 #include "gpu/wave.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 inline constexpr float kLog2E = 1.4426950408889634f;
 inline constexpr float kLn2 = 0.6931471805599453f;
@@ -209,4 +209,4 @@ struct AttentionCombine {
   }
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

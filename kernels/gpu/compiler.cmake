@@ -85,7 +85,7 @@ endfunction()
 function(rocd_gpu_link code_object assembly target)
   add_custom_command(OUTPUT ${code_object}
     COMMAND ${ROCM_DISPATCH_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${target}
-      ${ROCD_GPU_COMMON_FLAGS} ${assembly} -o ${code_object}
+      ${ROCD_GPU_COMMON_FLAGS} -Qunused-arguments ${assembly} -o ${code_object}
     DEPENDS ${assembly}
     COMMENT "Linking the GPU kernels for ${target}" VERBATIM)
 endfunction()

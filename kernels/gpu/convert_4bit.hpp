@@ -4,7 +4,7 @@
 
 #include "gpu/weights_4bit.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// Of value `index` in row-major order, for any strides.
 ROCD_INLINE int64_t strided_offset(const ConvertArguments& arguments, uint64_t index) {
@@ -124,8 +124,8 @@ class Quantize {
   }
 };
 
-/// Adjacent lanes decode adjacent words, so that a wave's stores are contiguous. Products are pinned
-/// because a multiplication fused with the conversion to f16 would round once, not twice.
+/// Adjacent lanes decode adjacent words, so that a wave's stores are contiguous. Products are
+/// pinned because a multiplication fused with the conversion to f16 would round once, not twice.
 class Dequantize {
  public:
   using Arguments = ConvertArguments;
@@ -177,4 +177,4 @@ class Dequantize {
   }
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

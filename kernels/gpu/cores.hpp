@@ -7,7 +7,7 @@
 
 #include "gpu/tile.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 inline constexpr int kFragmentRows = 16;
 
@@ -18,7 +18,8 @@ struct FragmentLayout {
   static constexpr int kGroups = kWave / kColumns;
   static constexpr int kRun = kFragmentRows / kGroups;
   // These two deal the rows out to the groups of lanes in turn; the rest give each group a run.
-  static constexpr bool kInterleaved = kMatrix && (kTarget.family == Family::kRdna3 || kSame<T, double>);
+  static constexpr bool kInterleaved =
+      kMatrix && (kTarget.family == Family::kRdna3 || kSame<T, double>);
   static constexpr int kRowStep = kInterleaved ? kGroups : 1;
 
   using Fragment = Vector<Sum<T>, kRun>;
@@ -239,4 +240,4 @@ struct Outlet {
   alignas(16) Sum<T> strip[Layout::kColumns][kRows + kWidth];
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

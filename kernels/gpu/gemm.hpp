@@ -5,7 +5,7 @@
 
 #include "gpu/cores.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// The rows of one operand that a workgroup reads, and the part of the depth that it sums.
 struct Panel {
@@ -252,4 +252,4 @@ struct GemmReduce {
   }
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

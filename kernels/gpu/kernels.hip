@@ -3,7 +3,7 @@
 #include "gpu/convert_4bit.hpp"
 #include "gpu/matmul_4bit.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 template <class Implementation>
 struct Is {
@@ -42,4 +42,4 @@ extern "C" __attribute__((constant, used))
 const Interface rocd_gpu_interface = {kInterfaceVersion, kTarget};
 #endif
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

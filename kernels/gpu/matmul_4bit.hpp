@@ -4,7 +4,7 @@
 #include "gpu/gemm.hpp"
 #include "gpu/weights_4bit.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// Takes the place of GEMM's reader of B. A thread decodes a run of one row, under one scale.
 template <class Tile, int kThreads>
@@ -145,4 +145,4 @@ struct Matvec4Bit {
   }
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

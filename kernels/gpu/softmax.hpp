@@ -5,7 +5,7 @@
 #include "gpu/attention_rows.hpp"
 #include "gpu/cores.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// What a row needs in order to mask its scores and add its bias.
 struct RowMask {
@@ -58,7 +58,7 @@ class OnlineSoftmax {
 #pragma unroll
         for (int r = 0; r < Core::kRun; ++r) {
           const uint32_t key = first_key + r * Core::kRowStep;
- const bool seen = key - mask.first_key < mask.key_count;
+          const bool seen = key - mask.first_key < mask.key_count;
           band[j][r] = seen ? band[j][r] : -kInfinity;
         }
 #pragma unroll
@@ -174,4 +174,4 @@ class OnlineSoftmax {
   SoftmaxState states_[kWide];  ///< In scores. The sums cover this lane's keys only.
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

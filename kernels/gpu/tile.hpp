@@ -3,7 +3,7 @@
 
 #include "gpu/wave.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// kRows x kDepth elements, contiguous along the depth, which is the index that a product sums
 /// over.
@@ -136,4 +136,4 @@ ROCD_INLINE void gather(Tile& tile, Read read) {
   }
 }
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

@@ -3,7 +3,7 @@
 
 #include "gpu/variants.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 using f16 = _Float16;
 /// Its bits. Only conversions and the matrix cores interpret them.
@@ -57,4 +57,4 @@ struct Index3 {
   uint32_t x, y, z;
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

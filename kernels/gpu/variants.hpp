@@ -4,7 +4,7 @@
 
 #include "gpu/arguments.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 /// GPUs that have the same matrix instructions.
 enum class Family : int32_t {
@@ -45,7 +45,7 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, the table below or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 1;
+inline constexpr uint32_t kInterfaceVersion = 2;
 
 enum class Kernel {
   kAttention64,
@@ -126,6 +126,8 @@ constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target t
   const int head_bytes = head * (type == ROCD_TYPE_F32 ? 4 : 2);
   if (head_bytes == 512) return {head, 4, 16, 32, !target.is_cdna() || !matrix, true};
   if (!matrix) return {head, 4, 32, 32, true, false};
+  // gfx908 has half the registers of later CDNA, and two waves per SIMD are worth more than rows.
+  if (target.family == Family::kCdna1 && head_bytes == 256) return {head, 4, 16, 32, false, false};
   if (target.is_cdna()) return {head, 4, 32, type == ROCD_TYPE_F32 ? 32 : 64, false, false};
   if (narrow && target.family == Family::kRdna4) return {head, 4, 32, 64, false, false};
   return {head, 8, 16, 64, false, false};
@@ -155,4 +157,4 @@ inline constexpr int kCodeRun = 32;
 /// Rows of W per wave of the matrix-vector product.
 inline constexpr int kMatvecRows = 4;
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

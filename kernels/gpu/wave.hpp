@@ -7,7 +7,7 @@
 #include "gpu/amdgcn.hpp"
 #endif
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 inline constexpr int kWave = kTarget.wave;
 inline constexpr float kInfinity = __builtin_inff();
@@ -155,4 +155,4 @@ ROCD_INLINE void with_type(rocd_type type, void* data, Action action) {
   }
 }
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

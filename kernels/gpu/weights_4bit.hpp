@@ -4,7 +4,7 @@
 #include "common/codebooks.hpp"
 #include "gpu/wave.hpp"
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 inline constexpr int kCodesPerWord = 8;
 
@@ -63,4 +63,4 @@ class BlockScale {
   uint32_t code_;
 };
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

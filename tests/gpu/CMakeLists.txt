@@ -1,1 +1,65 @@
 add_subdirectory(host)
+get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
+
+rocd_gtest(gpu_plan_tests SOURCES plan_test.cpp host/workgroup_test.cpp
+  USES rocd_providers host_workgroup ${CMAKE_DL_LIBS})
+target_compile_definitions(gpu_plan_tests PRIVATE HOST_KERNELS="$<TARGET_FILE:host_kernels_gfx942>")
+add_dependencies(gpu_plan_tests host_kernels_gfx942)
+
+rocd_python_test(report_test.py)
+if("gfx942" IN_LIST targets)
+  rocd_python_test(discovery_test.py)
+endif()
+if(targets)
+  list(TRANSFORM targets REPLACE .+ ${PROJECT_BINARY_DIR}/gpu-report/\\0.json OUTPUT_VARIABLE reports)
+  add_test(NAME gpu_report
+    COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_report.py ${reports})
+endif()
+
+# One program for real, emulated and stand-in GPUs.
+add_executable(gpu_kernel_tests fixture.cpp launch_test.cpp variants_test.cpp)
+target_include_directories(gpu_kernel_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(gpu_kernel_tests PRIVATE rocd_trials rocd_loader GTest::gmock GTest::gtest)
+add_dependencies(gpu_kernel_tests rocd_kernels)
+
+function(rocd_gpu_kernel_tests name environment)
+  add_test(NAME ${name} COMMAND gpu_kernel_tests --gtest_brief=1 ${ARGN})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800
+    ENVIRONMENT "${ROCD_TEST_ENVIRONMENT};${environment}")
+endfunction()
+
+# The vector kernels, for GPUs that would otherwise use their matrix cores.
+set(ROCM_DISPATCH_VECTOR_TEST_TARGETS "gfx942;gfx1100;gfx1201" CACHE STRING
+  "GPU targets for which the tests also get kernels without matrix instructions")
+set(vector_only ${ROCD_TEST_DIR}/vector_only)
+file(MAKE_DIRECTORY ${vector_only})
+set(code_objects "")
+foreach(target IN LISTS ROCM_DISPATCH_VECTOR_TEST_TARGETS)
+  if(target IN_LIST targets)
+    set(assembly ${CMAKE_CURRENT_BINARY_DIR}/${target}.s)
+    list(APPEND code_objects ${vector_only}/rocm_dispatch_gpu_${target}.hsaco)
+    rocd_gpu_compile(${assembly} ${target} -DROCD_GPU_VECTOR_ONLY)
+    rocd_gpu_link(${vector_only}/rocm_dispatch_gpu_${target}.hsaco ${assembly} ${target})
+  endif()
+endforeach()
+add_custom_target(gpu_vector_only ALL DEPENDS ${code_objects})
+
+rocd_gpu_kernel_tests(gpu_kernels "")
+rocd_gpu_kernel_tests(gpu_kernels_vector ROCM_DISPATCH_LIB_PATH=${vector_only} --vector)
+set_tests_properties(gpu_kernels gpu_kernels_vector PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+
+# One stand-in machine for each host build. Launching is the same on all, so one tests it.
+foreach(target gfx906 gfx908 gfx942 gfx950 gfx1030 gfx1100 gfx1201)
+  if(NOT target IN_LIST targets)
+    continue()
+  endif()
+  rocd_standin_machine(builtin_${target} GPUS ${target} HIP 7)
+  rocd_operation_suite(operations_standin_${target} PROVIDER builtin-gpu DEVICE gpu:0
+    MACHINE builtin_${target} SMALL)
+  set(filter --gtest_filter=Every/*)
+  if(target STREQUAL "gfx942")
+    set(filter "")
+  endif()
+  rocd_gpu_kernel_tests(gpu_kernels_standin_${target}
+    ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/builtin_${target} ${filter})
+endforeach()

@@ -44,7 +44,7 @@ Kernel choose_attention(const rocd_attention_problem& problem, rocd_type type, g
   if (head > 128 && find_variant(Kernel::kAttention256, type)) return Kernel::kAttention256;
   const Kernel decode = head <= 64 ? Kernel::kDecode64 : Kernel::kDecode128;
   const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
-  if (find_variant(decode, type) && rows <= 2 * gpu::attention_shape(decode, type, target).rows()) {
+  if (find_variant(decode, type) && rows < 3 * gpu::attention_shape(decode, type, target).rows()) {
     return decode;
   }
   return head <= 64 ? Kernel::kAttention64 : Kernel::kAttention128;

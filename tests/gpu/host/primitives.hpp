@@ -18,7 +18,7 @@
        },                                                               \
        sizeof(Kernel::Arguments), sizeof(Kernel::Shared), Kernel::kThreads, kTarget.wave});
 
-namespace rocd::gpu {
+namespace rocd::impl::gpu {
 
 inline constexpr Target kTarget = {Family::HOST_FAMILY, HOST_WAVE};
 
@@ -153,4 +153,4 @@ Vector<float, 8> wmma(Vector<T, N> a, Vector<T, N> b, Vector<float, 8> sums) {
   return together(Product<T, N>{a, b, sums}).sums;
 }
 
-}  // namespace rocd::gpu
+}  // namespace rocd::impl::gpu

@@ -18,7 +18,7 @@ extern "C" {
 // NOLINTEND(bugprone-reserved-identifier)
 }
 
-namespace rocd::gpu::host {
+namespace rocd::impl::gpu::host {
 
 Position position;
 
@@ -180,9 +180,9 @@ void wait_for_wave(void (*combine)(void* const*), void* data) {
   stop({.combine = combine});
 }
 
-}  // namespace rocd::gpu::host
+}  // namespace rocd::impl::gpu::host
 
-using namespace rocd::gpu::host;
+using namespace rocd::impl::gpu::host;
 
 void* host_kernel_find(const char* name) {
   for (Kernel& kernel : kernels()) {

@@ -5,7 +5,7 @@
 
 #include "gpu/types.hpp"
 
-namespace rocd::gpu::host {
+namespace rocd::impl::gpu::host {
 
 struct Kernel {
   const char* name;
@@ -31,7 +31,7 @@ void wait_for_workgroup(int line);
 /// unless all its lanes bring the same `combine`.
 void wait_for_wave(void (*combine)(void* const* lanes), void* data);
 
-}  // namespace rocd::gpu::host
+}  // namespace rocd::impl::gpu::host
 
 // What the stand-in HIP runtime calls.
 extern "C" {

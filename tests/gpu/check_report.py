@@ -1,0 +1,58 @@
+#!/usr/bin/env python3
+"""Fails if a GPU kernel spills, or if its main loop lacks the instructions that it is tuned for."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+# From AMD's ISA manuals, and on purpose not from the kernels' own table.
+MATRIX_TYPES = {
+    r"gfx908": {"f16", "bf16", "f32"},
+    r"gfx90a|gfx942|gfx950": {"f16", "bf16", "f32", "f64"},
+    r"gfx1[12]..": {"f16", "bf16"},
+}
+PACKED_DOT = r"gfx906|gfx101[12]|gfx103."
+TILED = re.compile(r"rocd_(?:attention|decode|gemm|matmul)\w*_(b?f\d\d)")
+LDS_LIMIT = 64 << 10
+
+
+def faults(target: str, kernels: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
+    matrix_types = next(
+        (types for pattern, types in MATRIX_TYPES.items() if re.fullmatch(pattern, target)), set()
+    )
+    if not any(map(TILED.fullmatch, kernels)):
+        yield "the report has no tiled kernel"
+    for name, row in kernels.items():
+        if row["scratch_bytes"]:
+            yield f"{name} spills {row['scratch_bytes']} bytes to scratch"
+        if row["lds_bytes"] > LDS_LIMIT:
+            yield f"{name} needs {row['lds_bytes']} bytes of LDS, limit {LDS_LIMIT}"
+        if not (tiled := TILED.fullmatch(name)):
+            continue
+        if tiled[1] in matrix_types and not row["matrix"]:
+            yield f"{name} has no matrix instruction in its main loop"
+        if tiled[1] == "f16" and re.fullmatch(PACKED_DOT, target) and not row["dot"]:
+            yield f"{name} has no packed dot product in its main loop"
+        if not row["wide_load"]:
+            yield f"{name} has no 16-byte load in its main loop"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("reports", nargs="+", type=Path, metavar="TARGET.json")
+    reports = parser.parse_args().reports
+    found = [
+        f"{report.stem}: {fault}"
+        for report in reports
+        for fault in faults(report.stem, json.loads(report.read_text()))
+    ]
+    print(*found, f"{len(reports)} targets, {len(found)} faults", sep="\n")
+    return 1 if found else 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,187 @@
+// Graphs, errors and grids. Tests named Standin need the stand-in HIP runtime's faults or speed.
+#include <gmock/gmock.h>
+
+#include "gpu/fixture.hpp"
+
+namespace rocd::suite {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+constexpr int kHipOutOfMemory = 2;
+constexpr int kHipLaunchOutOfResources = 701;
+
+const GemmSpec kSplitGemm = {.type = Type::f16, .m = 4, .n = 20, .k = 1030};
+
+/// What a stream was given while `work` ran.
+class Graph {
+ public:
+  Graph(void* stream, const std::function<void()>& work) : stream_(stream) {
+    EXPECT_EQ(call_hip("hipStreamBeginCapture", stream, 0), 0);
+    work();
+    EXPECT_EQ(call_hip("hipStreamEndCapture", stream, &graph_), 0);
+    EXPECT_EQ(
+        call_hip("hipGraphInstantiate", &executable_, graph_, nullptr, nullptr, std::size_t{0}), 0);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    call_hip("hipGraphExecDestroy", executable_);
+    call_hip("hipGraphDestroy", graph_);
+  }
+
+  void launch() const { EXPECT_EQ(call_hip("hipGraphLaunch", executable_, stream_), 0); }
+
+ private:
+  void* stream_;
+  void* graph_ = nullptr;
+  void* executable_ = nullptr;
+};
+
+class Launches : public OnGpu {
+ protected:
+  void expect_error(const Trial& trial, rocd_status status, const char* words) {
+    try {
+      run(trial);
+      ADD_FAILURE() << "the call succeeded";
+    } catch (const Error& error) {
+      EXPECT_STREQ(rocd_status_name(error.status()), rocd_status_name(status));
+      EXPECT_THAT(error.what(), HasSubstr(words));
+    }
+  }
+
+  void verify_in_graph(Trial& trial) {
+    const Placements placements = place(trial);
+    prepare(trial);
+    const Graph graph(stream_.get(), [&] { run(trial); });
+    expect_results(trial, placements, false);
+    graph.launch();
+    expect_results(trial, placements);
+  }
+};
+
+TEST_F(Launches, EveryOperationIsCapturedAfterPrepare) {
+  verify_in_graph(*make_trial(AttentionSpec{.seq_q = 1, .seq_k = 300}, 1));
+  verify_in_graph(*make_trial(kSplitGemm, 2));
+  verify_in_graph(*make_trial(QuantizeSpec{.shape = {200}}, 3));
+  verify_in_graph(*make_trial(DequantizeSpec{.shape = {200}}, 4));
+  verify_in_graph(*make_trial(Matmul4bitSpec{}, 5));
+}
+
+TEST_F(Launches, AnUnpreparedCallDuringCaptureGetsAStatus) {
+  const auto trial = make_trial(kSplitGemm, 1);
+  const Placements placements = place(*trial);
+  const auto other = make_trial(QuantizeSpec{.shape = {200}}, 2);
+  const Placements others = place(*other);
+  prepare(*other);
+  const Graph graph(stream_.get(), [&] {
+    expect_error(*trial, ROCD_NOT_PREPARED, "rocd_prepare");
+    run(*other);
+  });
+  graph.launch();
+  expect_results(*trial, placements, false);
+  expect_results(*other, others);
+}
+
+TEST_F(Launches, OneGraphServesASequenceAsItGrows) {
+  AttentionSpec spec = {.heads_q = 4, .seq_q = 1, .seq_k = 400, .lengths_k = {0}, .cached = true};
+  const auto captured = make_trial(spec, 1);
+  const Placements placements = place(*captured);
+  prepare(*captured);
+  const Graph graph(stream_.get(), [&] { run(*captured); });
+  EXPECT_THAT(launched_names(), ElementsAre("rocd_decode_64_f16", "rocd_attention_combine"));
+
+  for (const int64_t length : {0, 1, 130, 400}) {
+    spec.lengths_k = {length};
+    const auto grown = make_trial(spec, length);
+    for (std::size_t i = 0; i < placements.size(); ++i) {
+      const Operand& placed = captured->operands[i];
+      const Bytes& image = grown->operands[i].image();
+      ASSERT_EQ(image.size(), placed.image().size());
+      const rocd_tensor tensor = placed.tensor().c();
+      char* start = static_cast<char*>(tensor.data) + tensor.byte_offset - placed.first_byte();
+      check(rocd_copy(context_.get(), start, kGpu, image.data(), cpu, image.size(), stream_.get()));
+    }
+    graph.launch();
+    expect_results(*grown, placements);
+  }
+}
+
+TEST_F(Launches, SplitSumsGiveTheSameBitsEveryTime) {
+  for (const auto& trial :
+       {make_trial(kSplitGemm, 1), make_trial(AttentionSpec{.seq_q = 2, .seq_k = 520}, 2)}) {
+    const Placements placements = place(*trial);
+    run(*trial);
+    ASSERT_EQ(launched_.size(), 2);
+    const Bytes first = placements.back().read_back(stream_.get());
+    run(*trial);
+    EXPECT_EQ(placements.back().read_back(stream_.get()), first);
+  }
+}
+
+TEST_F(Launches, AHostPointerIsRefusedAndTheContextLives) {
+  const auto trial = make_trial(kSplitGemm, 1);
+  const Placements placements = place(*trial);
+  Bytes on_host = trial->operands[0].image();
+  trial->operands[0].place(on_host.data(), kGpu);
+  expect_error(*trial, ROCD_INVALID_ARGUMENT, "host");
+  expect_results(*trial, placements, false);
+  verify(kSplitGemm);
+}
+
+TEST_F(Launches, TooLargeAnAllocationFailsAndTheContextLives) {
+  void* pointer = nullptr;
+  EXPECT_EQ(rocd_malloc(context_.get(), kGpu, uint64_t{1} << 50, &pointer), ROCD_OUT_OF_MEMORY);
+  EXPECT_THAT(rocd_last_error(), HasSubstr("OutOfMemory"));
+  verify(kSplitGemm);
+}
+
+class Standin : public Launches {
+ protected:
+  void SetUp() override {
+    if (!hip_symbol("standin_hip_fail")) GTEST_SKIP() << "the HIP runtime is real";
+  }
+
+  static void fail(const char* function, int64_t nth, int error) {
+    reinterpret_cast<void (*)(const char*, int64_t, int)>(hip_symbol("standin_hip_fail"))(
+        function, nth, error);
+  }
+};
+
+TEST_F(Standin, NoMemoryForTheWorkspaceWritesNothingAndTheContextLives) {
+  const auto trial = make_trial(kSplitGemm, 1);
+  const Placements placements = place(*trial);
+  fail("hipMalloc", 0, kHipOutOfMemory);
+  expect_error(*trial, ROCD_OUT_OF_MEMORY, "OutOfMemory");
+  fail(nullptr, 0, 0);
+  expect_results(*trial, placements, false);
+  verify(kSplitGemm);
+}
+
+TEST_F(Standin, AFailedLaunchNamesItsKernelAndTheContextLives) {
+  const auto trial = make_trial(kSplitGemm, 1);
+  const Placements placements = place(*trial);
+  fail("hipModuleLaunchKernel", 1, kHipOutOfMemory);
+  expect_error(*trial, ROCD_OUT_OF_MEMORY, "rocd_gemm_skinny_f16");
+  expect_results(*trial, placements, false);
+  fail("hipModuleLaunchKernel", 1, kHipLaunchOutOfResources);
+  expect_error(*trial, ROCD_LAUNCH_FAILED, "rocd_gemm_skinny_f16");
+  fail("hipModuleLaunchKernel", 2, kHipOutOfMemory);
+  expect_error(*trial, ROCD_LAUNCH_FAILED, "rocd_gemm_reduce");
+  EXPECT_EQ(call_hip("hipPeekAtLastError"), 0);
+  verify(kSplitGemm);
+}
+
+TEST_F(Standin, AGridBeyondHipsLimitIsLaunchedInParts) {
+  // Nearly every sequence is empty, so nearly every workgroup ends at once.
+  AttentionSpec spec = {.batch = 65535 + 2, .dim = 8};
+  spec.lengths_q.resize(spec.batch);
+  spec.lengths_q.front() = spec.lengths_q[65534] = spec.lengths_q.back() = 2;
+  spec.lengths_k = spec.lengths_q;
+  verify(spec);
+  EXPECT_EQ(launched_.at(0).grid[2], spec.batch);
+}
+
+}  // namespace
+}  // namespace rocd::suite

@@ -1,0 +1,193 @@
+// One test for each line of the table of variants. Sizes come from the kernel's own shape, as two
+// tiles and a tail along every axis, and the trace shows that this kernel took them.
+#include <gmock/gmock.h>
+
+#include "gpu/fixture.hpp"
+
+namespace rocd::impl::gpu {
+// GoogleTest looks this up by name.
+void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.name; }
+}  // namespace rocd::impl::gpu
+
+namespace rocd::suite {
+namespace {
+
+using kernels::Kernel;
+using testing::ElementsAre;
+
+constexpr Type kTypeOf[] = {Type::f64, Type::f32, Type::f16, Type::bf16};
+
+class Variants : public OnGpu, public testing::WithParamInterface<kernels::Variant> {
+ protected:
+  void attention() {
+    const kernels::AttentionShape shape =
+        kernels::attention_shape(kernel_, GetParam().type, target_);
+    // Two heads share each KV head, so a query is two rows.
+    AttentionSpec spec = {.type = type(),
+                          .heads_q = 2,
+                          .seq_q = shape.rows() + 3,
+                          .seq_k = 2 * shape.keys + 7,
+                          .dim = shape.head};
+    verify(spec);
+    expect_alone({3, 1, 1});
+
+    // Every option at once, on a head that needs padding.
+    spec.batch = 2;
+    spec.dim -= 8;
+    spec.causal = ROCD_CAUSAL_BOTTOM_RIGHT;
+    spec.window_left = shape.keys + 5;
+    spec.bias = Bias::hiding;
+    spec.lengths_q = {spec.seq_q, 1};
+    spec.lengths_k = {spec.seq_k, 9};
+    spec.cached = spec.sinks = true;
+    spec.page_size = 12;
+    spec.softcap = 2;
+    verify(spec);
+    expect_alone({3, 1, 2});
+
+    // Three splits of several tiles each, the last with a tail.
+    spec = {.type = type(), .heads_q = 4, .seq_q = 1, .seq_k = 3 * 128 + 9, .dim = shape.head};
+    if (kernel_ != Kernel::kDecode64 && kernel_ != Kernel::kDecode128) spec.seq_q = 24;
+    verify(spec);
+    EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_attention_combine"));
+
+    if (!shape.any_head) return;
+    verify(AttentionSpec{.type = type(),
+                         .seq_q = 19,
+                         .seq_k = 2 * shape.keys + 7,
+                         .dim = std::min(512, 2 * shape.head + 8),
+                         .dim_v = 2 * shape.head - 8});
+    expect_alone({2, 1, 1});
+  }
+
+  void combine() {
+    for (const Type each : {Type::f32, Type::f16, Type::bf16}) {
+      verify(AttentionSpec{.type = each,
+                           .heads_q = 3,
+                           .seq_q = 3,
+                           .seq_k = 300,
+                           .dim = 8,
+                           .dim_v = 2 * kernels::kCombineThreads + 3,
+                           .sinks = true});
+      EXPECT_EQ(launched_names().back(), GetParam().name);
+    }
+  }
+
+  void gemm() {
+    GemmSpec spec = {.type = type(), .m = 2 * tile_.m + 8, .n = 2 * tile_.n + 5, .k = depth(2) + 3};
+    for (const auto& [a, b] : {std::pair{Layout::dense, Layout::dense},
+                               std::pair{Layout::transposed, Layout::transposed}}) {
+      spec.layout_a = a;
+      spec.layout_b = b;
+      verify(spec);
+      expect_alone({9, 1, 1});
+      spec.beta = -0.5;
+      spec.c = Addend::out_itself;
+    }
+    verify(GemmSpec{.type = type(), .m = tile_.m / 2, .n = 67, .k = depth(16) + 3});
+    EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_gemm_reduce"));
+  }
+
+  void reduce() {
+    for (const Type each : kTypeOf) {
+      verify(GemmSpec{
+          .type = each, .m = 9, .n = 59, .k = 1030, .alpha = 2, .beta = 3, .c = Addend::separate});
+      ASSERT_EQ(launched_names().back(), GetParam().name);
+      EXPECT_EQ(launched_.back().grid[0], 3);
+    }
+  }
+
+  template <class Spec>
+  void convert() {
+    int turn = 0;
+    for (int64_t blocksize = 32; blocksize <= 4096; blocksize *= 2) {
+      for (const Format format : {Format::nf4, Format::fp4}) {
+        ++turn;
+        verify(Spec{.type = kTypeOf[1 + turn % 3],
+                    .weights = {format, blocksize, turn % 4 < 2 ? 0 : 4},
+                    .shape = {2 * kernels::kConvertValues + 37}});
+        expect_alone({3, 1, 1});
+      }
+    }
+  }
+
+  void matvec() {
+    const int rows = kernels::kPlainThreads / target_.wave * kernels::kMatvecRows;
+    for (const WeightsSpec& weights : {WeightsSpec{}, WeightsSpec{Format::fp4, 128, 16}}) {
+      verify(Matmul4bitSpec{.type = type(),
+                            .weights = weights,
+                            .n = 2 * rows + 3,
+                            .k = (2 * target_.wave + 1) * kernels::kCodeRun,
+                            .bias = true});
+      expect_alone({3, 1, 1});
+    }
+  }
+
+  void matmul() {
+    Matmul4bitSpec spec = {.type = type(),
+                           .rows = {2 * tile_.m + 8},
+                           .n = 2 * tile_.n + 5,
+                           .k = depth(2) + kernels::kCodeRun,
+                           .bias = true};
+    verify(spec);
+    expect_alone({9, 1, 1});
+
+    // Split, and then with rows that do not start on a run of codes.
+    spec = {.type = type(), .weights = {Format::fp4, 32, 8}, .rows = {tile_.m / 2}, .n = 9};
+    spec.k = depth(16) + kernels::kCodeRun;
+    verify(spec);
+    EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_gemm_reduce"));
+    spec.k = depth(2) + 3;
+    verify(spec);
+    expect_alone({1, 1, 1});
+  }
+
+  const Kernel kernel_ = GetParam().kernel;
+
+ private:
+  [[nodiscard]] static Type type() { return kTypeOf[GetParam().type]; }
+  [[nodiscard]] int64_t depth(int tiles) const {
+    return tiles * tile_.depth_bytes / reference::size_of(type());
+  }
+
+  void expect_alone(const std::array<int64_t, 3>& grid) {
+    ASSERT_THAT(launched_names(), ElementsAre(GetParam().name));
+    EXPECT_THAT(launched_[0].grid, testing::ElementsAreArray(grid));
+  }
+
+  const kernels::Target target_ = chosen_target();
+  const kernels::GemmShape tile_ = kernels::gemm_shape(kernel_);
+};
+
+TEST_P(Variants, MatchTheReferenceAcrossTilesAndTails) {
+  switch (kernel_) {
+    case Kernel::kAttention64:
+    case Kernel::kAttention128:
+    case Kernel::kAttention256:
+    case Kernel::kDecode64:
+    case Kernel::kDecode128:
+      return attention();
+    case Kernel::kAttentionCombine:
+      return combine();
+    case Kernel::kGemm:
+    case Kernel::kGemmSkinny:
+      return gemm();
+    case Kernel::kGemmReduce:
+      return reduce();
+    case Kernel::kQuantize:
+      return convert<QuantizeSpec>();
+    case Kernel::kDequantize:
+      return convert<DequantizeSpec>();
+    case Kernel::kMatvec4Bit:
+      return matvec();
+    case Kernel::kMatmul4Bit:
+    case Kernel::kMatmul4BitSkinny:
+      return matmul();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Variants, testing::ValuesIn(kernels::kVariants),
+                         [](const auto& test) { return test.param.name; });
+
+}  // namespace
+}  // namespace rocd::suite
