@@ -8,8 +8,8 @@ namespace rocd::bench {
 namespace {
 
 std::mt19937_64& generator() {
-  static std::mt19937_64 instance(
-      1);  // NOLINT(bugprone-random-generator-seed): runs must be comparable.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): runs must be comparable.
+  static std::mt19937_64 instance(1);
   return instance;
 }
 

@@ -124,8 +124,8 @@ struct Scores {
 };
 
 TEST_F(cpu_kernels, ExpAndTanhAreAccurateToAFewUlps) {
-  std::vector<float> sweep;
-  for (int i = 0; i < 18'200; ++i) sweep.push_back(static_cast<float>(1e-6 * std::pow(1.001, i)));
+  std::vector<float> sweep(18'200);  // From 1e-6 to 80.
+  std::ranges::generate(sweep, [x = 1e-6]() mutable { return static_cast<float>(x *= 1.001); });
   const double ulp = reference::epsilon(Type::f32);
 
   Scores softmax{sweep, {0, -1}, {0, 1}};

@@ -50,13 +50,14 @@ class Head {
   // Calls visit(stream, offset in `keys`, count) for each run of evenly spaced rows of k or v.
   template <class Visit>
   void for_each_run(const rocd_view& view, Span keys, Visit visit) const {
+    const int64_t keys_ahead = ceil_div(kBytesAhead, p_.dim * bytes_of(type_));
     if (!p_.block_table.data) {
       const Matrix all = matrix_of(view, type_, sequence_, head_);
-      return visit(Stream::by_rows(all.at(keys_.begin + keys.begin, 0), kKeysAhead), 0,
+      return visit(Stream::by_rows(all.at(keys_.begin + keys.begin, 0), keys_ahead), 0,
                    keys.size());
     }
     const int64_t last_page = (keys_.size() - 1) / p_.rows_k;
-    const int64_t pages_ahead = ceil_div(kKeysAhead, p_.rows_k);
+    const int64_t pages_ahead = ceil_div(keys_ahead, p_.rows_k);
     int64_t page = keys.begin / p_.rows_k;
     int64_t row = keys.begin % p_.rows_k;
     for (int64_t done = 0; done < keys.size(); ++page, row = 0) {
@@ -73,7 +74,8 @@ class Head {
   void finish(Span rows, const Partial& partial) const;
 
  private:
-  static constexpr int64_t kKeysAhead = 32;
+  // How far prefetching leads: past the latency of memory, but within the first-level cache.
+  static constexpr int64_t kBytesAhead = 8192;
 
   int64_t page_number(int64_t page) const {
     const rocd_view& table = p_.block_table;

@@ -1,7 +1,5 @@
 // Follows bitsandbytes' GPU kernels: multiply by the reciprocal of absmax, and compare strictly.
-#include <array>
-
-#include "common/codebooks.hpp"
+#include "cpu/four_bit/encode.hpp"
 #include "cpu/four_bit/values.hpp"
 #include "cpu/four_bit/weights.hpp"
 #include "cpu/operations.hpp"
@@ -9,57 +7,6 @@
 
 namespace rocd::impl::cpu {
 namespace {
-
-// Each vector is a long chain of dependent steps, so several are encoded side by side.
-constexpr int kWays = 4;
-using Scaled = std::array<Floats, kWays>;
-using Codes = std::array<Ints, kWays>;
-
-// How many of the ascending thresholds each lane exceeds. NaN exceeds none.
-template <int kCount>
-ROCD_INLINE Codes count_exceeded(const Scaled& x, const float (&thresholds)[kCount]) {
-  Codes counts{};
-  if constexpr (2 * kLanes > kCount) {
-    // A binary search, in which the bits found so far select the next threshold.
-    ROCD_UNROLL
-    for (int step = (kCount + 1) / 2; step > 0; step /= 2) {
-      const auto level = generate<Floats>(
-          [&](int i) { return thresholds[std::min((2 * i + 1) * step, kCount) - 1]; });
-      ROCD_UNROLL
-      for (int w = 0; w < kWays; ++w) {
-        const Floats threshold = 2 * step > kCount ? splat(level[0]) : permute(level, counts[w]);
-        counts[w] = increment_where(x[w] > threshold, counts[w] + counts[w]);
-      }
-    }
-  } else {
-    ROCD_UNROLL
-    for (const float threshold : thresholds) {
-      ROCD_UNROLL
-      for (int w = 0; w < kWays; ++w) counts[w] = increment_where(x[w] > threshold, counts[w]);
-    }
-  }
-  return counts;
-}
-
-ROCD_INLINE Codes encode_nf4(const Scaled& x) {
-  return count_exceeded(x, codebooks::kNf4Thresholds);
-}
-
-ROCD_INLINE Codes encode_fp4(const Scaled& x) {
-  constexpr int32_t kByMagnitude = [] {
-    int32_t nibbles = 0;
-    for (int i = 0; i < 8; ++i) nibbles |= codebooks::kFp4CodeByMagnitude[i] << 4 * i;
-    return nibbles;
-  }();
-  Scaled magnitudes;
-  ROCD_UNROLL
-  for (int w = 0; w < kWays; ++w) magnitudes[w] = abs(x[w]);
-  Codes codes = count_exceeded(magnitudes, codebooks::kFp4Thresholds);
-  ROCD_UNROLL
-  for (int w = 0; w < kWays; ++w)
-    codes[w] = (splat(kByMagnitude) >> 4 * codes[w] & 7) | ((x[w] < 0.0f) & 8);
-  return codes;
-}
 
 struct Scratch {
   float* values;
@@ -69,6 +16,12 @@ struct Scratch {
   uint8_t* bytes;
 };
 
+// Each of the two passes over a part fetches half of the next, so that memory is never idle.
+template <class T>
+ROCD_INLINE void prefetch_next_part(const T* values, int64_t index, int pass) {
+  prefetch(values, ((2 + pass) * kConvertValues + index) * int64_t{sizeof(T) / 2});
+}
+
 // Skips NaN.
 template <class T>
 void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* absmax) {
@@ -77,12 +30,13 @@ void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* absm
     for (int64_t i = 0; i < blocksize; i += kLanes) {
       ROCD_UNROLL
       for (int b = 0; b < 4; ++b) {
-        const Floats magnitude =
-            abs(load_real(values + std::min(block + b, blocks - 1) * blocksize + i));
-        largest[b] = max_number(magnitude, largest[b]);
+        const int64_t index = std::min(block + b, blocks - 1) * blocksize + i;
+        prefetch_next_part(values, index, 0);
+        largest[b] = max_number(abs(load_real(values + index)), largest[b]);
       }
     }
-    store(fold_four(largest, [](Floats a, Floats b) { return max(a, b); }), absmax + block);
+    const Floats four = fold_four(largest, [](Floats a, Floats b) { return max(a, b); });
+    std::memcpy(absmax + block, &four, 4 * sizeof(float));
   }
 }
 
@@ -93,7 +47,7 @@ void encode(const T* values, int64_t count, int block_shift, Scratch s) {
     ROCD_UNROLL
     for (int w = 0; w < kWays; ++w) {
       const int64_t index = std::min(i + w * kLanes, count - kLanes);
-      prefetch(values + index, kConvertValues * sizeof(T));
+      prefetch_next_part(values, index, 1);
       scaled[w] = load_real(values + index) * s.factors[index >> block_shift];
     }
     const Codes codes = kEncode(scaled);
@@ -161,9 +115,9 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
 void quantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Team& team) {
   const auto make_scratch = [](Arena& arena) {
     constexpr int64_t kMostBlocks = kConvertValues / kLeastBlocksize;
-    return Scratch{arena.take<float>(kConvertValues + kLanes),
-                   arena.take<float>(kMostBlocks + kLanes), arena.take<float>(kMostBlocks),
-                   arena.take<int32_t>(kConvertValues), arena.take<uint8_t>(kConvertValues / 2)};
+    return Scratch{arena.take<float>(kConvertValues + kLanes), arena.take<float>(kMostBlocks),
+                   arena.take<float>(kMostBlocks), arena.take<int32_t>(kConvertValues),
+                   arena.take<uint8_t>(kConvertValues / 2)};
   };
   convert_in_parts(problem.weights.count, team, make_scratch, [&](Scratch scratch, Span values) {
     quantize_part(problem, type, scratch, values);
