@@ -107,7 +107,7 @@ class Builder {
 
   void build() {
     for (const std::string& entry : settings_.lib_path) add_named(entry, kOverride);
-    std::vector<std::string> store = store_entries(settings_.home);
+    const std::vector<std::string> store = store_entries(settings_.home);
     if (settings_.hermetic) {
       add_built_in();
       add_entries(store, kStore);
@@ -122,9 +122,9 @@ class Builder {
     add_variable("ROCM_PATH", /*must_exist=*/false);
     add_variable("ROCM_HOME", /*must_exist=*/false);
     // A fetched ROCm is for hermetic runs, and otherwise serves only where none is installed.
-    const auto is_not_rocm = [](auto& entry) { return !file_name_of(entry).starts_with("rocm-"); };
-    const auto rocm = std::stable_partition(store.begin(), store.end(), is_not_rocm);
-    add_entries({store.begin(), rocm}, kStore);
+    std::vector<std::string> others = store;
+    std::erase_if(others, [](auto& entry) { return file_name_of(entry).starts_with("rocm-"); });
+    add_entries(others, kStore);
     add_prefix(settings_.sysroot + "/opt/rocm", "/opt/rocm*");
     add_prefixes(settings_.sysroot + "/opt", "rocm*", "/opt/rocm*");
     for (const auto& directory : path_.ld_library_path) add(directory, "LD_LIBRARY_PATH");
@@ -133,7 +133,7 @@ class Builder {
          real ? path_.system_directories : linker_directories(settings_.sysroot)) {
       add_library_directory(directory, kLinker);
     }
-    add_entries({rocm, store.end()}, kStore);
+    add_entries(store, kStore);
   }
 
  private:

@@ -71,7 +71,7 @@ std::vector<std::string> read_archs(const std::vector<std::string>& typed) {
 
 /// "Ubuntu 22.04", "ubuntu22.04" and "22.04" are all ubuntu_22.04.
 std::string read_os(const std::string& typed) {
-  const std::string os = lower_case(trim(typed));
+  std::string os = lower_case(trim(typed));
   const std::size_t digit = os.find_first_of("0123456789");
   if (digit == os.npos) return os;
   std::string name = os.substr(0, digit);

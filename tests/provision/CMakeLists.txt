@@ -4,6 +4,7 @@ if(NOT TARGET rocm_dispatch_fetch)
 endif()
 
 add_library(fetch_faults MODULE faults.c)
+target_compile_definitions(fetch_faults PRIVATE _GNU_SOURCE)
 target_link_libraries(fetch_faults PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(fetch_faults PROPERTIES
   C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${ROCD_TEST_DIR}/provision)

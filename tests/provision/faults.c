@@ -1,6 +1,5 @@
-/* Preloaded, it counts the calls that change the disk, and strikes at the one that FAULT_AT numbers.
- * With FAULT=kill the process dies there; otherwise the disk is full for that call. */
-#define _GNU_SOURCE
+/* Preloaded, it counts the calls that change the disk, and strikes at the one that FAULT_AT
+ * numbers. With FAULT=kill the process dies there; otherwise the disk is full for that call. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
@@ -30,27 +29,29 @@ static int is_file(int descriptor) {
 }
 
 #define FORWARD(counts, name, ...) \
-  return (counts) && strikes() ? -1 : ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))(__VA_ARGS__)
+  ((counts) && strikes() ? -1 : ((__typeof__(&(name)))dlsym(RTLD_NEXT, #name))(__VA_ARGS__))
 
 ssize_t write(int file, const void* bytes, size_t count) {
-  FORWARD(is_file(file), write, file, bytes, count);
+  return FORWARD(is_file(file), write, file, bytes, count);
 }
 
-int fsync(int file) { FORWARD(1, fsync, file); }
+int fsync(int file) { return FORWARD(1, fsync, file); }
 
-int mkdir(const char* path, mode_t mode) { FORWARD(1, mkdir, path, mode); }
+int mkdir(const char* path, mode_t mode) { return FORWARD(1, mkdir, path, mode); }
 
-int mkdirat(int folder, const char* path, mode_t mode) { FORWARD(1, mkdirat, folder, path, mode); }
+int mkdirat(int folder, const char* path, mode_t mode) {
+  return FORWARD(1, mkdirat, folder, path, mode);
+}
 
 int symlinkat(const char* to, int folder, const char* path) {
-  FORWARD(1, symlinkat, to, folder, path);
+  return FORWARD(1, symlinkat, to, folder, path);
 }
 
-int rename(const char* from, const char* to) { FORWARD(1, rename, from, to); }
+int rename(const char* from, const char* to) { return FORWARD(1, rename, from, to); }
 
 /* Deleting needs no space. */
-int remove(const char* path) { FORWARD(is_kill(), remove, path); }
+int remove(const char* path) { return FORWARD(is_kill(), remove, path); }
 
 int unlinkat(int folder, const char* path, int flags) {
-  FORWARD(is_kill(), unlinkat, folder, path, flags);
+  return FORWARD(is_kill(), unlinkat, folder, path, flags);
 }

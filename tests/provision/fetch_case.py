@@ -1,5 +1,6 @@
 """What the tests of `fetch` share."""
 
+import ctypes
 import hashlib
 import json
 import platform
@@ -17,6 +18,12 @@ PROGRAM = harness.build_dir() / "bin/rocm-dispatch-fetch"
 
 def sha256(data):
     return hashlib.sha256(data).hexdigest()
+
+
+def obey_file_modes():
+    """Root gives up its right to write everywhere; anyone else never had it."""
+    drop_from_bounding_set, override_modes = 24, 1
+    ctypes.CDLL(None).prctl(drop_from_bounding_set, ctypes.c_ulong(override_modes), 0, 0, 0)
 
 
 class FetchCase(harness.TestCase):
@@ -72,6 +79,11 @@ class FetchCase(harness.TestCase):
     def enter(self, context):
         self.addCleanup(context.__exit__, None, None, None)
         return context.__enter__()
+
+    def make_read_only(self):
+        for path in [self.home, *self.home.rglob("*")]:
+            self.addCleanup(path.chmod, 0o755)
+            path.chmod(0o555)
 
     def entries(self, store=None):
         return sorted(path for path in (store or self.store).glob("[!.]*"))

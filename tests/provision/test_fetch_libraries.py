@@ -1,12 +1,14 @@
 """From a download to a dispatched call into what was downloaded."""
 
 import shutil
+import subprocess
 import unittest
 
 from archives import Link, members_of
 from blas.vendors import Vendors
-from fetch_case import sha256
-from prebuilts import AOTRITON, ARCH, ROCM_LIB, PrebuiltCase
+from fetch_case import obey_file_modes, sha256
+from harness import build_dir
+from prebuilts import AOTRITON, ARCH, CASES, ROCM_LIB, PrebuiltCase
 
 ATTENTION = "attention_forward_f16"
 DEQUANTIZE = "dequantize_4bit_nf4_bf16"
@@ -31,6 +33,16 @@ class Libraries(PrebuiltCase):
         before = members_of(self.store)
         self.assert_served(ATTENTION, "aotriton", self.store)
         self.assertEqual(members_of(self.store), before)
+
+    def test_a_read_only_home_serves_calls(self):
+        self.list_aotriton()
+        self.fetch_listed("aotriton")
+        self.make_read_only()
+        before = members_of(self.home)
+        run = [build_dir() / "bin/rocm-dispatch", "run", CASES / f"{ATTENTION}.safetensors"]
+        output = subprocess.check_output(run, env=self.env, preexec_fn=obey_file_modes, text=True)
+        self.assertIn("served by aotriton", output)
+        self.assertEqual(members_of(self.home), before)
 
     def test_an_entry_for_more_gpus_serves_fewer(self):
         self.list_aotriton()

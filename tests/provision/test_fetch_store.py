@@ -1,8 +1,6 @@
 """The store: atomicity, sharing, checking and removal."""
 
-import ctypes
 import itertools
-import os
 import shutil
 import signal
 import threading
@@ -10,13 +8,7 @@ import unittest
 
 import harness
 from archives import Link, members_of, tar
-from fetch_case import MANIFEST, PROGRAM, FetchCase
-
-
-def obey_file_modes():
-    """Root gives up its right to write everywhere; anyone else never had it."""
-    drop_from_bounding_set, override_modes = 24, 1
-    ctypes.CDLL(None).prctl(drop_from_bounding_set, ctypes.c_ulong(override_modes), 0, 0, 0)
+from fetch_case import MANIFEST, PROGRAM, FetchCase, obey_file_modes
 
 
 class Faults(FetchCase):
@@ -100,9 +92,7 @@ class Sharing(FetchCase):
     def test_a_read_only_store(self):
         arguments = self.sample()
         self.fetch(*arguments, "--write-lock", "app.lock")
-        for path in [self.home, *self.home.rglob("*")]:
-            self.addCleanup(os.chmod, path, 0o755)
-            path.chmod(0o555)
+        self.make_read_only()
         for words in (arguments, ["--locked", "app.lock"], ["--verify"], ["--list"]):
             process = self.start_fetch(*words, preexec_fn=obey_file_modes)
             self.assertIn("present", process.communicate()[0])
