@@ -60,7 +60,10 @@ class EachRelease : public testing::TestWithParam<Release> {
   /// A call is either served and right, or declined with nothing written.
   bool serves(const Shape& shape) {
     Trial trial(context, shape);
-    const Error error = error_of([&] { context.run(trial.call); });
+    const Error error = error_of([&] {
+      context.prepare(trial.call);
+      context.run(trial.call);
+    });
     if (error.status() == ROCD_OK) {
       EXPECT_TRUE(trial.is_right());
       return true;
@@ -146,7 +149,7 @@ TEST_P(EachRelease, RedoesRowsThatTheLowestBf16Covers) {
 }
 
 TEST_P(EachRelease, ServesPackedSequencesWithRowsThatSeeNoKey) {
-  const std::vector<int32_t> cu_q = {0, 5, 5, 24, 174, 177, 190};
+  const std::vector<int32_t> cu_q = {0, 5, 5, 135, 285, 288, 301};
   const std::vector<int32_t> cu_k = {0, 9, 12, 12, 15, 60, 60};
   for (const bool lse : {true, false}) {
     SCOPED_TRACE(lse);
@@ -165,6 +168,7 @@ TEST_P(EachRelease, ServesPackedSequencesWithRowsThatSeeNoKey) {
 TEST_P(EachRelease, WritesOnlyTheColumnsOfAPaddedHead) {
   EXPECT_EQ(serves({.dim = 56, .causal = kBottomRight, .cu_q = {0, 140, 290}, .cu_k = {0, 3, 5}}),
             since(10));
+  EXPECT_EQ(serves({.dim = 56, .window_left = 2, .cu_q = {0, 140}, .cu_k = {0, 3}}), since(11, 2));
   EXPECT_EQ(serves({.dim = 64, .dim_v = 32, .causal = kTopLeft}), since(12));
 }
 

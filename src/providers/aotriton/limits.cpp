@@ -35,7 +35,7 @@ constexpr Fault kFaults[] = {
      "ignores the batch index when it reads a bias mask"},
     {{0, 10, 0}, {0, 11, 0}, "",
      [](const Call& call) { return call.biased(); },
-     "has miscompiled bias kernels, which only its v2 entry point avoids"},
+     "works around a compiler fault in its bias kernels only in its v2 entry point"},
     {{0, 10, 0}, {0, 11, 0}, "",
      [](const Call& call) { return call.args.k.stride[2] != call.args.v.stride[2]; },
      "steps through v with the row stride of k"},

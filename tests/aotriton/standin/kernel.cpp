@@ -109,8 +109,10 @@ class Kernel {
         sequence.start_q = integer_at(call_.seq_strides_q, index);
         sequence.start_k = integer_at(call_.seq_strides_k, index);
       }
-      // Its test for a partial block of keys takes an empty sequence for one full block.
-      if (sequence.keys == 0 && !release_.before(10)) sequence.keys = kBlock;
+      // For a full block of queries, it takes no keys at all for one full block of them.
+      if (sequence.keys == 0 && sequence.rows >= kBlock && !release_.before(10)) {
+        sequence.keys = kBlock;
+      }
     }
     const auto is_causal = [](int32_t side) { return side == kTopLeft || side == kBottomRight; };
     const int64_t shift = call_.window_right == kBottomRight ? sequence.keys - sequence.rows : 0;
@@ -141,7 +143,7 @@ class Kernel {
   }
 
   [[nodiscard]] std::vector<double> read_bias(const Sequence& sequence, int64_t head) const {
-    // What the miscompiled kernels of 0.10 compute is not known. This one forgets the bias.
+    // What 0.10's compiler fault does is not known. This one forgets the bias.
     if (!call_.bias.data || release_.minor == 10) return {};
     const int64_t batch = release_.before(8, 2) ? 0 : sequence.batch;
     const Matrix stored = matrix(call_.bias, batch, head, 0);
