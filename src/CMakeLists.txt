@@ -6,4 +6,4 @@ function(rocd_layer name)
   target_link_libraries(${name} PUBLIC rocd_headers ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()
 
-rocd_add_present(support ops platform loader providers dispatch api provision)
+rocd_add_present(support ops platform loader providers dispatch probe api provision)

@@ -133,7 +133,9 @@ typedef struct rocd_context_options {
   rocd_switch probe;        /* ROCM_DISPATCH_PROBE */
   rocd_log_level log_level; /* ROCM_DISPATCH_LOG */
   int32_t num_threads;      /* ROCM_DISPATCH_NUM_THREADS */
-  rocd_log_fn log;          /* Absent: standard error. */
+  int32_t probe_timeout;    /* ROCM_DISPATCH_PROBE_TIMEOUT */
+  uint32_t reserved;
+  rocd_log_fn log; /* Absent: standard error. */
   void* log_user;
 } rocd_context_options;
 

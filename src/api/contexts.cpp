@@ -10,6 +10,7 @@ rocd_status rocd_context_create(const rocd_context_options* options, rocd_contex
     const rocd_context_options given =
         options != nullptr ? check_struct(options, "options") : rocd_context_options{};
     check_bits(given.flags, ROCD_CONTEXT_IGNORE_ENVIRONMENT, "options.flags");
+    check_bits(given.reserved, 0, "options.reserved");
     *context = new rocd_context(given);
   });
 }
@@ -40,6 +41,9 @@ rocd_status rocd_describe(rocd_context* context, uint32_t flags, char** json) {
     return describe_machine(resolve(context), (flags & ROCD_DESCRIBE_SMI) != 0);
   });
 }
+
+// The entry point of rocm-dispatch-probe. It is in no header, and no part of the stable ABI.
+extern "C" ROCD_API void rocd_serve_probe(char** request) { serve_probe(request); }
 
 rocd_status rocd_check(rocd_context* context, const rocd_device* device, const char* provider,
                        char** json) {

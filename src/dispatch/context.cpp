@@ -10,7 +10,8 @@ Context::Context(const rocd_context_options& options)
       rules(settings.provider),
       log(settings.log_level),
       loader(settings, log),
-      devices(settings, loader, log) {
+      prober(settings, loader),
+      devices(settings, loader, prober) {
   log.set_callback(options.log, options.log_user);
 }
 

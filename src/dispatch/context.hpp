@@ -28,6 +28,7 @@ class Context {
   const ProviderRules rules;
   Log log;
   Loader loader;
+  Prober prober;
   DeviceTable devices;
   HostScratch host_scratch;
 

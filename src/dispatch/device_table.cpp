@@ -54,6 +54,11 @@ const DeviceTable::Listing& DeviceTable::detect() {
     for (const Reason& warning : warnings) log_(ROCD_LOG_WARN, "{}", sentence(warning));
   }
   machine_ = detect_machine(settings_);
+  try {
+    if (machine_.wsl) machine_.gpus = prober_.list_gpus();
+  } catch (const Declined& declined) {
+    machine_.findings.push_back(declined.reason());
+  }
   Listing listing;
   for (const Gpu& gpu : machine_.gpus) listing.gpus.push_back(&add_gpu(listing.gpus.size(), gpu));
   listing.cpu = &states_.emplace_back(

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "dispatch/catalog.hpp"
+#include "dispatch/probe.hpp"
 #include "dispatch/scratch.hpp"
 
 namespace rocd::impl {
@@ -32,8 +33,8 @@ class DeviceTable {
     [[nodiscard]] std::vector<DeviceState*> all() const;
   };
 
-  DeviceTable(const Settings& settings, Loader& loader, const Log& log)
-      : settings_(settings), loader_(loader), log_(log) {}
+  DeviceTable(const Settings& settings, Loader& loader, Prober& prober)
+      : settings_(settings), loader_(loader), prober_(prober), log_(loader.log()) {}
 
   /// Does not initialise HIP.
   const Listing& listing() {
@@ -75,6 +76,7 @@ class DeviceTable {
 
   const Settings& settings_;
   Loader& loader_;
+  Prober& prober_;
   const Log& log_;
   Machine machine_;
   std::mutex confirm_mutex_;

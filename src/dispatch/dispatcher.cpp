@@ -102,7 +102,7 @@ class Dispatch {
   }
 
   void note_retreat(Entry& entry, const Reason& reason) {
-    context_.log(entry.should_warn(call_.problem.op) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
+    context_.log(entry.note_retreat(call_.problem.op, reason) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
                  "{}: {} cannot serve {}: {}", device_name(call_.device), title(entry.candidate()),
                  op_name(call_.problem.op), sentence(reason));
     retreats_.emplace_back(&entry, reason);
@@ -159,17 +159,19 @@ Served prepare_call(Context& context, const Call& call, void* stream) {
 }
 
 Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
-  // A forked child may use the CPU but no GPU, and a GPU library may take seconds to load.
-  std::optional<SetupLock> cpu_lock;
-  std::unique_lock gpu_lock(entry.setup_mutex, std::defer_lock);
-  state.device.gpu ? gpu_lock.lock() : static_cast<void>(cpu_lock.emplace());
+  const std::lock_guard lock(entry.setup_mutex);
   if (Kernels* kernels = entry.ready(op)) return *kernels;
   if (const Reason* reason = entry.disabled(op)) throw Declined(*reason);
 
   const Candidate& candidate = entry.candidate();
   try {
+    const bool probed = context.prober.applies_to(candidate);
+    if (probed) context.prober.require_pass(candidate, state.device, op);
+    // A forked child may use the CPU's libraries, so it must not find one half loaded.
+    std::optional<SetupLock> holding_off_fork;
+    if (!state.device.gpu) holding_off_fork.emplace();
     Kernels& kernels = entry.load(context.loader);
-    if (candidate.unproven) {
+    if (candidate.unproven && !probed) {
       const Hip* hip = state.device.gpu ? context.devices.listing().hip : nullptr;
       require_known_answers({candidate, kernels, state.device, hip}, op);
     }

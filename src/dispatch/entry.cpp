@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "dispatch/setup_lock.hpp"
-
 namespace rocd::impl {
 namespace {
 
@@ -31,6 +29,12 @@ Kernels& Entry::load(Loader& loader) {
     loaded_.store(kernels_.get(), std::memory_order_release);
   }
   return *kernels_;
+}
+
+bool Entry::note_retreat(rocd_op op, const Reason& reason) {
+  const Reason* none = nullptr;
+  auto copy = std::make_unique<const Reason>(reason);
+  return uses_[op].retreat.compare_exchange_strong(none, copy.get()) && copy.release() != nullptr;
 }
 
 void Entry::disable(rocd_op op, Reason reason) {

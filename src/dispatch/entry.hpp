@@ -2,10 +2,9 @@
 
 #include <atomic>
 #include <memory>
-#include <mutex>
-#include <optional>
 
 #include "dispatch/ranking.hpp"
+#include "dispatch/setup_lock.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl {
@@ -28,9 +27,9 @@ class Entry {
     return uses_[op].ready.load(std::memory_order_acquire);
   }
 
-  // The rest is first-use work, for which the caller holds `setup_mutex` or the SetupLock.
+  // The rest is first-use work, for which the caller holds `setup_mutex`.
 
-  std::mutex setup_mutex;
+  SlowWorkMutex setup_mutex;
 
   /// Loads it if need be. Throws Declined.
   Kernels& load(Loader& loader);
@@ -42,7 +41,12 @@ class Entry {
     return uses_[op].disabled.load(std::memory_order_acquire);
   }
 
-  /// True the first time, so that a repeated call does not repeat a warning.
+  /// Keeps, for explanations, the first reason for which it backed out of a call that it had
+  /// accepted. Returns whether this was the first. Needs no lock.
+  bool note_retreat(rocd_op op, const Reason& reason);
+  [[nodiscard]] const Reason* first_retreat(rocd_op op) const { return uses_[op].retreat.load(); }
+
+  /// True the first time, so that a repeated call does not repeat a warning. Needs no lock.
   [[nodiscard]] bool should_warn(rocd_op op) {
     std::atomic<bool>& warned = uses_[op].warned;
     return !warned.load(std::memory_order_relaxed) && !warned.exchange(true);
@@ -53,7 +57,10 @@ class Entry {
     std::atomic<Kernels*> ready = nullptr;
     std::atomic<const Reason*> disabled = nullptr;
     std::atomic<bool> warned = false;
+    std::atomic<const Reason*> retreat = nullptr;
     Reason reason;
+
+    ~Use() { delete retreat.load(); }
   };
 
   std::unique_ptr<Candidate> candidate_;

@@ -57,6 +57,11 @@ class Bench {
     std::vector<unsigned char> result(call.memory.size());
     copy(memory, call.memory.data(), result.size(), hip::kCopyHostToDevice);
     subject_.kernels.launch(problem, launch);
+    if (const HipError error = hip_ != nullptr ? hip_->hipStreamSynchronize(stream_) : 0) {
+      if (error == hip::kOutOfMemory) hip_->check(error, "wait for a test");
+      hip_->hipGetLastError();
+      return text("its work ended in HIP error {}", error);
+    }
     copy(result.data(), memory, result.size(), hip::kCopyDeviceToHost);
     return call.fault_in(result);
   }

@@ -132,8 +132,9 @@ struct AttentionShape {
   bool causal = false, windowed = false, bias = false, lse = false;
 };
 
+// The rows end inside a tile, where miscompiled masks have been seen to go wrong.
 KnownCall attention(rocd_type type, const AttentionShape shape) {
-  constexpr int64_t kHeads = 2, kRows = 32, kDim = 64, kLeft = 5, kRight = 2;
+  constexpr int64_t kHeads = 2, kRows = 48, kDim = 64, kLeft = 5, kRight = 2;
   Builder builder(type);
   const Values q = builder.random(kHeads * kRows * kDim);
   const Values k = builder.random(shape.heads_k * kRows * kDim);

@@ -39,6 +39,7 @@ struct Verdict {
 struct Judgement {
   std::vector<Verdict> verdicts;
   const Entry* chosen = nullptr;
+  bool provisional = false;  ///< The choice has yet to be probed, or with probing off, loaded.
 };
 
 Judgement judge(Context& context, DeviceState& state, const Request& request) {
@@ -47,25 +48,36 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
   Judgement judgement;
   for (const Entry* entry : state.catalog.route(problem.op, problem.type).all) {
     Reason reason;
-    const bool accepted =
-        entry->accepts(request, Why(reason)) && (!obstacle || Why(reason).decline(*obstacle));
+    const Why why(reason);
+    bool accepted = entry->accepts(request, why) && (!obstacle || why.decline(*obstacle));
+    bool proven = entry->candidate().builtin || entry->ready(problem.op) != nullptr;
+    if (accepted && !proven) {
+      const auto probed = context.prober.recall(entry->candidate(), state.device, problem.op);
+      proven = probed.has_value();
+      if (probed && probed->failure) accepted = why.decline(*probed->failure);
+    }
     if (accepted && judgement.chosen == nullptr) {
       judgement.chosen = entry;
+      judgement.provisional = !proven;
       judgement.verdicts.push_back({entry, true, std::nullopt});
       continue;
     }
     if (accepted) {
-      precedes(judgement.chosen->candidate(), entry->candidate(), problem.op, problem.type,
-               Why(reason));
+      precedes(judgement.chosen->candidate(), entry->candidate(), problem.op, problem.type, why);
     }
     judgement.verdicts.push_back({entry, accepted, reason});
   }
   return judgement;
 }
 
-/// A choice is provisional until the library has been loaded and tested.
-bool is_provisional(const Entry& entry, rocd_op op) {
-  return !entry.candidate().builtin && entry.ready(op) == nullptr;
+std::vector<Reason> notes_on(const Entry& entry, rocd_op op) {
+  std::vector<Reason> notes = entry.candidate().notes;
+  const Reason* retreat = entry.first_retreat(op);
+  if (retreat != nullptr && entry.disabled(op) == nullptr) {
+    notes.push_back(
+        {retreat->code, "it passed an earlier call on: " + retreat->message, retreat->fix});
+  }
+  return notes;
 }
 
 /// The verdict that best explains why nothing was chosen: that on the last resort.
@@ -99,7 +111,7 @@ Json describe_choices(Context& context, DeviceState& state) {
                      {"type", type_name(type)},
                      {"provider", chosen != nullptr ? Json(chosen->name()) : Json()},
                      {"path", chosen != nullptr ? chosen->candidate().file.path : ""},
-                     {"provisional", chosen != nullptr && is_provisional(*chosen, op)}};
+                     {"provisional", judgement.provisional}};
       if (chosen == nullptr) choice["reason"] = to_json(reason_for_none(judgement));
       choices.push_back(std::move(choice));
     }
@@ -196,7 +208,7 @@ std::string explain_call(Context& context, const Call& call) {
     json["chosen"] = {{"provider", chosen->name()},
                       {"path", chosen->candidate().file.path},
                       {"version", version_text(chosen->candidate())},
-                      {"provisional", is_provisional(*chosen, op)}};
+                      {"provisional", judgement.provisional}};
   }
   for (const Verdict& verdict : judgement.verdicts) {
     const Candidate& candidate = verdict.entry->candidate();
@@ -206,7 +218,7 @@ std::string explain_call(Context& context, const Call& call) {
                                   {"origin", candidate.file.origin},
                                   {"accepted", verdict.accepted},
                                   {"reason", verdict.reason ? to_json(*verdict.reason) : Json()},
-                                  {"notes", to_json(candidate.notes)}});
+                                  {"notes", to_json(notes_on(*verdict.entry, op))}});
   }
   return dump(json);
 }

@@ -2,7 +2,12 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <mutex>
+#include <thread>
+
+#include "loader/locks.hpp"
+#include "platform/fork.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -23,10 +28,22 @@ void release() {
 
 SetupLock::SetupLock() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] { pthread_atfork(acquire, release, release); });
+  pthread_once(&once, [] {
+    // The loader's lock is taken inside this one, so fork must take it second. Handlers run in
+    // reverse order of registration.
+    static_cast<void>(lock_caches());
+    pthread_atfork(acquire, release, release);
+  });
   acquire();
 }
 
 SetupLock::~SetupLock() { release(); }
+
+void SlowWorkMutex::lock() {
+  const uint64_t this_process = fork_generation();
+  while (holder_.exchange(this_process) == this_process) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
 
 }  // namespace rocd::impl

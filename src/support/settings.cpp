@@ -15,8 +15,9 @@ namespace {
 
 constexpr std::string_view kPrefix = "ROCM_DISPATCH_";
 
-constexpr std::string_view kVariables[] = {"LIB_PATH", "PROVIDER", "HERMETIC",    "HOME",
-                                           "PROBE",    "LOG",      "NUM_THREADS", "SYSROOT"};
+constexpr std::string_view kVariables[] = {"LIB_PATH",    "PROVIDER", "HERMETIC",
+                                           "HOME",        "PROBE",    "LOG",
+                                           "NUM_THREADS", "SYSROOT",  "PROBE_TIMEOUT"};
 
 // Read by the build, and often still exported when the program runs.
 constexpr std::string_view kBuildVariables[] = {"GPU_TARGETS"};
@@ -110,11 +111,11 @@ rocd_log_level read_log_level(const Typed& typed, rocd_log_level option) {
        typed.source, typed.value);
 }
 
-std::optional<int> thread_count(std::string_view value) {
+std::optional<int> whole_number(std::string_view value, int most) {
   int count = 0;
   const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), count);
   const bool whole = error == std::errc() && end == value.data() + value.size();
-  return whole && count >= 0 && count <= kMaxThreads ? std::optional(count) : std::nullopt;
+  return whole && count >= 0 && count <= most ? std::optional(count) : std::nullopt;
 }
 
 int read_threads(Typed typed, int option) {
@@ -122,11 +123,21 @@ int read_threads(Typed typed, int option) {
   if (typed.value.empty()) {
     // OpenMP's variable is a list, one count per nesting level, and not ours to complain about.
     const std::string openmp = unquote(environment_variable("OMP_NUM_THREADS").value_or(""));
-    return thread_count(trim(split(openmp, ',').front())).value_or(0);
+    return whole_number(trim(split(openmp, ',').front()), kMaxThreads).value_or(0);
   }
-  if (const auto count = thread_count(typed.value)) return *count;
+  if (const auto count = whole_number(typed.value, kMaxThreads)) return *count;
   fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be a whole number from 1 to {}, or 0 for all",
        typed.source, typed.value, kMaxThreads);
+}
+
+int read_probe_timeout(Typed typed, int option) {
+  constexpr int kMaxSeconds = 3600;
+  if (option != 0) typed = {"options.probe_timeout", std::to_string(option)};
+  if (typed.value.empty()) return Settings().probe_timeout;
+  const int seconds = whole_number(typed.value, kMaxSeconds).value_or(0);
+  if (seconds > 0) return seconds;
+  fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be a whole number of seconds from 1 to {}",
+       typed.source, typed.value, kMaxSeconds);
 }
 
 std::string read_home(const Typed& typed) {
@@ -193,6 +204,7 @@ Settings read_settings(const rocd_context_options& options) {
       .sysroot = read_sysroot(sources.get("SYSROOT", options.sysroot)),
       .hermetic = read_switch(sources.get("HERMETIC"), options.hermetic, "hermetic", false),
       .probe = read_switch(sources.get("PROBE"), options.probe, "probe", true),
+      .probe_timeout = read_probe_timeout(sources.get("PROBE_TIMEOUT"), options.probe_timeout),
       .log_level = read_log_level(sources.get("LOG"), options.log_level),
       .num_threads = read_threads(sources.get("NUM_THREADS"), options.num_threads),
       .warnings = use_environment ? mistyped_variables() : std::vector<Reason>(),

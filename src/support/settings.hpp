@@ -19,6 +19,7 @@ struct Settings {
   std::string sysroot;                ///< Empty, or a prefix for /sys, /dev, /opt, /usr and /etc.
   bool hermetic = false;
   bool probe = true;
+  int probe_timeout = 60;  ///< Seconds.
   rocd_log_level log_level = ROCD_LOG_WARN;
   int num_threads = 0;           ///< 0: as many as the machine allows.
   std::vector<Reason> warnings;  ///< Mistyped variable names and the like.

@@ -1,0 +1,176 @@
+#include "dispatch/probe.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "dispatch/helper_process.hpp"
+#include "loader/files.hpp"
+#include "loader/process.hpp"
+#include "platform/sysfs.hpp"
+#include "support/hash.hpp"
+
+namespace rocd::impl {
+namespace {
+
+/// Long enough for whoever holds the lock to time out and record it.
+constexpr int kExtraWaitSeconds = 15;
+
+void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+[[noreturn]] void inconclusive(const std::string& cause) {
+  throw Declined({"probe_inconclusive", "it could not be tested in a child process: " + cause,
+                  helper_path().empty()
+                      ? "Reinstall rocm_dispatch, or set ROCM_DISPATCH_PROBE=off to use it untested"
+                      : "The next process will try again; ROCM_DISPATCH_PROBE=off skips the test"});
+}
+
+/// Sent by a person, a job scheduler or the kernel's out-of-memory killer, and not by a bug.
+bool came_from_outside(int signal) {
+  return signal == SIGKILL || signal == SIGTERM || signal == SIGINT || signal == SIGHUP ||
+         signal == SIGQUIT;
+}
+
+}  // namespace
+
+std::vector<std::string> Prober::files_of(const FoundFile& file) {
+  const LoadPlan plan = loader_.plan(file);
+  if (plan.rejection) throw Declined(*plan.rejection);
+  std::vector<std::string> paths;
+  paths.reserve(plan.files.size());
+  for (const FoundFile& member : plan.files) paths.push_back(member.path);
+  return paths;
+}
+
+std::vector<std::string> Prober::runtime_files() {
+  const HipChoice choice = loader_.choose_hip();
+  if (choice.problem) throw Declined(*choice.problem);
+  return files_of(*choice.file);
+}
+
+Prober::Job Prober::describe(const Candidate& candidate, const Device& device, rocd_op op) {
+  const std::string target = device.gpu ? device.gpu->target.str() : device.arch;
+  const auto runtime = device.gpu ? runtime_files() : std::vector<std::string>();
+  const auto library = files_of(candidate.file);
+
+  // The helper's side of this is Request, in probe_worker.cpp.
+  std::vector<std::string> request = {"test",
+                                      settings_.sysroot,
+                                      std::to_string(runtime.size()),
+                                      candidate.provider,
+                                      std::to_string(op),
+                                      device.gpu ? device.gpu->pci_address : "",
+                                      target};
+  append(request, runtime);
+  append(request, library);
+
+  // This library counts too: a newer one may call the vendor differently. Resolving links makes the
+  // key the same whichever name a file was loaded by.
+  std::vector<std::string> files = {own_path()};
+  for (const auto& more : {runtime, library, candidate.companions}) append(files, more);
+  for (std::string& path : files) path = real_path(path);
+  std::ranges::sort(files);
+  files.erase(std::unique(files.begin(), files.end()), files.end());
+  const std::string hardware = device.gpu ? device.gpu->physical_arch : device.cpu.name;
+  return {stable_hash(text("{} {} {} {} {} {}", candidate.provider, candidate.file.path,
+                           op_name(op), target, hardware, fingerprint(files))),
+          std::move(request)};
+}
+
+std::optional<ProbeVerdict> Prober::cached(uint64_t key) const {
+  std::optional<ProbeVerdict> verdict = cache_.read(key);
+  const bool deserves_more_time = verdict && verdict->time_limit_seconds != 0 &&
+                                  verdict->time_limit_seconds < settings_.probe_timeout;
+  return deserves_more_time ? std::nullopt : verdict;
+}
+
+std::optional<ProbeVerdict> Prober::recall(const Candidate& candidate, const Device& device,
+                                           rocd_op op) {
+  if (!applies_to(candidate) || !cache_.exists()) return std::nullopt;
+  try {
+    return cached(describe(candidate, device, op).key);
+  } catch (const Declined& declined) {
+    return ProbeVerdict{declined.reason()};
+  }
+}
+
+ProbeVerdict Prober::run(const Job& job) const {
+  using End = HelperRun::End;
+  const HelperRun run = run_helper(job.request, settings_.probe_timeout);
+  if (find_record(run.records, "passed", 0) != nullptr) return {};
+  if (const Record* failed = find_record(run.records, "failed", 3)) {
+    return {Reason{(*failed)[1], (*failed)[2], (*failed)[3]}};
+  }
+  if (const Record* cause = find_record(run.records, "inconclusive", 1)) inconclusive((*cause)[1]);
+  const bool reached_library = find_record(run.records, "loading", 0) != nullptr;
+  if (!reached_library || run.end == End::kLost ||
+      (run.end == End::kSignal && came_from_outside(run.code))) {
+    inconclusive("the helper " + run.ending());
+  }
+  if (run.end == End::kTimeout) {
+    return {Reason{"probe_timeout",
+                   text("it hung: a test in a child process took more than {} s",
+                        settings_.probe_timeout),
+                   "If it is only slow to load, raise ROCM_DISPATCH_PROBE_TIMEOUT"},
+            settings_.probe_timeout};
+  }
+  return {Reason{run.end == End::kSignal ? "probe_crashed" : "probe_exited",
+                 "a child process that tested it " + run.ending(),
+                 "Install another build of it, or repair its kernel data"}};
+}
+
+void Prober::require_pass(const Candidate& candidate, const Device& device, rocd_op op) {
+  const Job job = describe(candidate, device, op);
+  std::optional<ProbeVerdict> verdict = cached(job.key);
+  if (!verdict) {
+    const auto turn = cache_.take_turn(job.key, settings_.probe_timeout + kExtraWaitSeconds);
+    verdict = cached(job.key);
+    if (!verdict) {
+      const std::string subject =
+          text("{} for {} on {}", candidate.file.path, op_name(op), device.arch);
+      loader_.log()(ROCD_LOG_INFO, "probing {}", subject);
+      verdict = run(job);
+      verdict->subject = subject;
+      if (const auto problem = cache_.write(job.key, *verdict)) {
+        loader_.log()(ROCD_LOG_WARN,
+                      "every process will probe {} again, because {}. Set ROCM_DISPATCH_HOME to a "
+                      "writable directory",
+                      subject, *problem);
+      }
+    }
+  }
+  if (verdict->failure) throw Declined(*verdict->failure);
+}
+
+std::vector<Gpu> Prober::list_gpus() {
+  const std::vector<std::string> runtime = runtime_files();
+  std::vector<std::string> request = {
+      "list", settings_.sysroot, std::to_string(runtime.size()), "", "0", "", ""};
+  append(request, runtime);
+  const HelperRun run = run_helper(request, settings_.probe_timeout);
+  if (find_record(run.records, "passed", 0) == nullptr) {
+    const Record* cause = find_record(run.records, "inconclusive", 1);
+    throw Declined({"gpus_not_listed",
+                    "HIP could not be asked for its GPUs in a child process: " +
+                        (cause != nullptr ? (*cause)[1] : "the helper " + run.ending()),
+                    "Check that this HIP runtime was built for WSL"});
+  }
+  std::vector<Gpu> gpus;
+  for (const Record& record : run.records) {
+    if (record.size() != 8 || record[0] != "gpu") continue;
+    const auto number = [&](int field) { return parse_unsigned(record[field]).value_or(0); };
+    const TargetId target = TargetId::parse(record[1]).value_or(TargetId{record[1]});
+    gpus.push_back({.target = target,
+                    .physical_arch = target.processor,
+                    .name = record[2],
+                    .pci_address = record[3],
+                    .memory_bytes = number(4),
+                    .wave_size = static_cast<int>(number(5)),
+                    .compute_units = static_cast<int>(number(6)),
+                    .integrated = number(7) != 0});
+  }
+  return gpus;
+}
+
+}  // namespace rocd::impl

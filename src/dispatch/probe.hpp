@@ -1,0 +1,50 @@
+// Tries a library in a child process before the host loads it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dispatch/verdict_cache.hpp"
+#include "providers/provider.hpp"
+
+namespace rocd::impl {
+
+class Prober {
+ public:
+  Prober(const Settings& settings, Loader& loader)
+      : settings_(settings), loader_(loader), cache_(settings.home) {}
+
+  [[nodiscard]] bool applies_to(const Candidate& candidate) const {
+    return settings_.probe && !candidate.builtin;
+  }
+
+  /// What an earlier probe found. Starts nothing.
+  std::optional<ProbeVerdict> recall(const Candidate& candidate, const Device& device, rocd_op op);
+
+  /// Probes unless a verdict is cached. Throws Declined unless the library passed.
+  void require_pass(const Candidate& candidate, const Device& device, rocd_op op);
+
+  /// The GPUs that HIP sees, without initialising it here. Throws Declined.
+  std::vector<Gpu> list_gpus();
+
+ private:
+  struct Job {
+    uint64_t key;
+    std::vector<std::string> request;
+  };
+
+  Job describe(const Candidate& candidate, const Device& device, rocd_op op);
+  std::vector<std::string> files_of(const FoundFile& file);
+  std::vector<std::string> runtime_files();
+  [[nodiscard]] std::optional<ProbeVerdict> cached(uint64_t key) const;
+  ProbeVerdict run(const Job& job) const;
+
+  const Settings& settings_;
+  Loader& loader_;
+  VerdictCache cache_;
+};
+
+/// The helper's side. `request` is what Prober passed, up to a null pointer.
+void serve_probe(char** request);
+
+}  // namespace rocd::impl

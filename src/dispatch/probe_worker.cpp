@@ -1,0 +1,126 @@
+// What runs in the helper process. It may crash, hang or exit at any point after "loading".
+#include <algorithm>
+
+#include "dispatch/helper_process.hpp"
+#include "dispatch/known_answer.hpp"
+#include "dispatch/probe.hpp"
+
+namespace rocd::impl {
+namespace {
+
+/// Libraries fail in every way when memory is short, and that says nothing about them.
+constexpr std::size_t kMemoryToProbeIn = std::size_t{256} << 20;
+
+struct Request {
+  explicit Request(char** words) {
+    std::vector<std::string> all;
+    for (; *words != nullptr; ++words) all.emplace_back(*words);
+    constexpr std::size_t kFields = 7;
+    const std::size_t runtime_count = std::stoul(all.at(2));
+    if (all.size() < kFields || all.size() - kFields < runtime_count) {
+      fail(ROCD_INVALID_ARGUMENT, "the request is cut short");
+    }
+    lists = all[0] == "list";
+    sysroot = all[1];
+    provider = all[3];
+    op = std::stoi(all[4]);
+    pci_address = all[5];
+    target = all[6];
+    const auto library_start = all.begin() + static_cast<std::ptrdiff_t>(kFields + runtime_count);
+    runtime.assign(all.begin() + kFields, library_start);
+    library.assign(library_start, all.end());
+  }
+
+  bool lists;
+  std::string sysroot, provider, pci_address, target;
+  rocd_op op;
+  std::vector<std::string> runtime, library;  ///< The host's own load plans.
+};
+
+void list_gpus(const Hip& hip) {
+  for (const Gpu& gpu : hip.gpus()) {
+    reply({"gpu", gpu.target.str(), gpu.name, gpu.pci_address, std::to_string(gpu.memory_bytes),
+           std::to_string(gpu.wave_size), std::to_string(gpu.compute_units),
+           gpu.integrated ? "1" : "0"});
+  }
+}
+
+/// Finds the host's GPU by its address, and makes it current.
+void select_gpu(const Hip& hip, const Request& request, Device& device) {
+  const std::vector<Gpu> gpus = hip.gpus();
+  const auto gpu = std::ranges::find(gpus, request.pci_address, &Gpu::pci_address);
+  if (gpu == gpus.end() || gpu->target.str() != request.target) {
+    fail(ROCD_NO_DEVICE, "it sees no {} at {}", request.target, request.pci_address);
+  }
+  device.id = {ROCD_DEVICE_ROCM, static_cast<int32_t>(gpu - gpus.begin())};
+  device.arch = gpu->target.processor;
+  device.gpu = *gpu;
+  hip.check(hip.hipSetDevice(device.id.id), "select the GPU");
+  std::size_t free = 0;
+  std::size_t total = 0;
+  hip.check(hip.hipMemGetInfo(&free, &total), "ask how much memory is free");
+  if (free < kMemoryToProbeIn) {
+    fail(ROCD_OUT_OF_MEMORY, "the GPU has {} MiB free, and the test needs {}", free >> 20,
+         kMemoryToProbeIn >> 20);
+  }
+}
+
+std::unique_ptr<Candidate> find_candidate(Loader& loader, const Device& device,
+                                          const Request& request) {
+  for (const Provider* provider : providers()) {
+    if (provider->name != nullptr && provider->name != request.provider) continue;
+    for (auto& candidate : provider->discover(loader, device)) {
+      if (candidate->provider != request.provider) continue;
+      if (candidate->file.path != request.library.back()) continue;
+      if (!candidate->rejection) return std::move(candidate);
+      fail(ROCD_INTERNAL_ERROR, "it rejects the file: {}", candidate->rejection->message);
+    }
+  }
+  fail(ROCD_INTERNAL_ERROR, "it does not find the file");
+}
+
+void test_library(Loader& loader, const Device& device, const Hip* hip, const Request& request) {
+  reply({"loading"});
+  try {
+    load_exactly(request.library);
+    // Neither is destroyed: the process ends next, and a library's clean-up is not under test.
+    const Candidate& candidate = *find_candidate(loader, device, request).release();
+    require_known_answers({candidate, *candidate.load(loader).release(), device, hip}, request.op);
+    reply({"passed"});
+  } catch (const Declined& declined) {
+    const Reason& reason = declined.reason();
+    reply({"failed", reason.code, reason.message, reason.fix});
+  }
+}
+
+void serve(const Request& request) {
+  Settings settings{.sysroot = request.sysroot, .hermetic = true};
+  if (!request.library.empty()) settings.lib_path = {request.library.back()};
+  const Log log(ROCD_LOG_OFF);
+  Loader loader(settings, log);
+  const Hip* hip = nullptr;
+  if (!request.runtime.empty()) {
+    load_exactly(request.runtime);
+    hip = &loader.hip();
+  }
+  if (request.lists && hip != nullptr) {
+    list_gpus(*hip);
+    reply({"passed"});
+    return;
+  }
+  Device device{{ROCD_DEVICE_CPU, 0}, request.target, detect_machine(settings).cpu, {}};
+  if (hip != nullptr) select_gpu(*hip, request, device);
+  test_library(loader, device, hip, request);
+}
+
+}  // namespace
+
+void serve_probe(char** request) {
+  try {
+    serve(Request(request));
+  } catch (const std::exception& error) {
+    reply({"inconclusive", error.what()});
+  }
+}
+
+}  // namespace rocd::impl

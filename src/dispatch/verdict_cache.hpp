@@ -1,0 +1,61 @@
+// Probe verdicts on disk: one small file each, shared by any number of processes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "support/descriptor.hpp"
+#include "support/reason.hpp"
+
+namespace rocd::impl {
+
+inline constexpr std::size_t kMaxVerdicts = 4096;
+
+struct ProbeVerdict {
+  std::optional<Reason> failure;
+  int time_limit_seconds = 0;  ///< Set if it ran out of time: a longer limit gets another try.
+  std::string subject;         ///< For people who look in the cache.
+};
+
+std::string format_verdict(uint64_t key, const ProbeVerdict& verdict);
+
+/// Nothing if the text is cut short, garbled, for another key or in another format.
+std::optional<ProbeVerdict> parse_verdict(uint64_t key, std::string_view content);
+
+/// Changes when a file does, or anything below a folder. It is the same on every machine that
+/// mounts the file system.
+uint64_t fingerprint(const std::vector<std::string>& paths);
+
+class VerdictCache {
+ public:
+  /// Keeps other threads and processes from probing the same thing meanwhile.
+  class Turn {
+   public:
+    explicit Turn(Descriptor file) : file_(std::move(file)) {}
+    ~Turn();
+
+   private:
+    Descriptor file_;
+  };
+
+  /// With an empty `home`, nothing is kept.
+  explicit VerdictCache(const std::string& home);
+
+  [[nodiscard]] bool exists() const;
+  [[nodiscard]] std::optional<ProbeVerdict> read(uint64_t key) const;
+
+  /// Returns why it could not.
+  [[nodiscard]] std::optional<std::string> write(uint64_t key, const ProbeVerdict& verdict) const;
+
+  /// Goes ahead without the lock if that cannot be had within `seconds`.
+  [[nodiscard]] Turn take_turn(uint64_t key, int seconds) const;
+
+ private:
+  [[nodiscard]] std::string path_of(uint64_t key) const;
+  void prune() const;
+
+  std::string folder_;
+};
+
+}  // namespace rocd::impl
