@@ -380,10 +380,14 @@ ROCD_API rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void*
 /* Every candidate for the call, with its verdict, as JSON. Loads nothing. */
 ROCD_API rocd_status rocd_explain(rocd_context* context, rocd_op op, const void* args, char** json);
 
-enum { ROCD_DESCRIBE_SMI = 1 << 0 /* Ask ROCm SMI, which is slow, for product names. */ };
+enum {
+  ROCD_DESCRIBE_SMI = 1 << 0,      /* Ask ROCm SMI, which is slow, for product names. */
+  ROCD_DESCRIBE_DIAGNOSE = 1 << 1, /* Load and test each choice, and list what is wrong. */
+  ROCD_DESCRIBE_SNAPSHOT = 1 << 2  /* Add the text of a file that `sysroot` can replay. */
+};
 
-/* The devices, the HIP runtime, the providers and the choice for each operation, as JSON. Loads no
- * kernels and does not initialise HIP. */
+/* The devices, the HIP runtime, the providers and the choice for each operation, as JSON. Unless it
+ * diagnoses, it loads no kernels and does not initialise HIP. */
 ROCD_API rocd_status rocd_describe(rocd_context* context, uint32_t flags, char** json);
 
 /* Runs small calls with known answers through each usable library, and reports the outcomes as

@@ -37,8 +37,8 @@ rocd_status rocd_release_scratch(rocd_context* context) {
 
 rocd_status rocd_describe(rocd_context* context, uint32_t flags, char** json) {
   return guarded_text(__func__, json, [&] {
-    check_bits(flags, ROCD_DESCRIBE_SMI, "flags");
-    return describe_machine(resolve(context), (flags & ROCD_DESCRIBE_SMI) != 0);
+    check_bits(flags, ROCD_DESCRIBE_SMI | ROCD_DESCRIBE_DIAGNOSE | ROCD_DESCRIBE_SNAPSHOT, "flags");
+    return describe_machine(resolve(context), flags);
   });
 }
 

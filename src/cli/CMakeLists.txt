@@ -7,10 +7,14 @@ add_library(rocd_cases STATIC
 target_link_libraries(rocd_cases PUBLIC rocd_support PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(rocm_dispatch_cli
-  check.cpp explain.cpp fetch.cpp info.cpp main.cpp output.cpp run.cpp session.cpp)
+  check.cpp doctor.cpp explain.cpp fetch.cpp info.cpp machine_text.cpp main.cpp
+  output.cpp run.cpp session.cpp)
 target_link_libraries(rocm_dispatch_cli PRIVATE rocd_cases rocm_dispatch CLI11::CLI11)
 set_target_properties(rocm_dispatch_cli PROPERTIES OUTPUT_NAME rocm-dispatch)
 add_dependencies(rocm_dispatch_cli rocd_kernels)
+file(RELATIVE_PATH to_library ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_target_properties(rocm_dispatch_cli PROPERTIES INSTALL_RPATH $ORIGIN/${to_library})
+install(TARGETS rocm_dispatch_cli)
 if(TARGET rocm_dispatch_fetch)
   add_dependencies(rocm_dispatch_cli rocm_dispatch_fetch)
 endif()

@@ -12,6 +12,9 @@ struct Options {
   std::string device;
   std::string provider;
   bool json = false;
+  bool verbose = false;
+  std::string replay_path;
+  std::string snapshot_path;
   std::string case_path;
   std::string output_path;
 };
@@ -20,6 +23,7 @@ Exit info(const Options& options);
 Exit explain(const Options& options);
 Exit run(const Options& options);
 Exit check(const Options& options);
+Exit doctor(const Options& options);
 
 /// Replaces this process with rocm-dispatch-fetch, which gets every argument but the command's
 /// name.

@@ -40,11 +40,22 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
     subcommand.add_option("CASE", options.case_path, "One call, in a safetensors file")->required();
     return subcommand;
   };
-  add("info", info, "Show the devices, the HIP runtime and the provider for each operation");
-  takes_case(add("explain", explain, "Show every candidate for a call, with its verdict"));
+  const auto replays = [&](CLI::App& subcommand) -> CLI::App& {
+    add_value(subcommand, "--replay", options.replay_path, "FILE",
+              "Answer for the machine in this snapshot");
+    return subcommand;
+  };
+  replays(
+      add("info", info, "Show the devices, the HIP runtime and the provider for each operation"));
+  replays(takes_case(add("explain", explain, "Show every candidate for a call, with its verdict")));
   add_value(takes_case(add("run", run, "Run a call, and compare with its expected values")),
             "-o,--output", options.output_path, "OUT", "Write the outputs to a safetensors file");
   add("check", check, "Run known-answer tests on every device and provider");
+  CLI::App& examine =
+      replays(add("doctor", doctor, "Say what is wrong with this machine, and the fix"));
+  add_value(examine, "--snapshot", options.snapshot_path, "FILE",
+            "Save the machine's description, for --replay");
+  examine.add_flag("-v,--verbose", options.verbose, "Show every step, even when all is well");
 }
 
 Exit parse_and_run(int argc, char** argv, Options& options) {

@@ -19,8 +19,14 @@ rocd_device parse_device(const std::string& id) {
 
 }  // namespace
 
-Context open_context(const Options& options) {
-  return Context({.provider = options.provider.empty() ? nullptr : options.provider.c_str()});
+Context open_context(const Options& options, bool quiet) {
+  const auto given = [](const std::string& value) {
+    return value.empty() ? nullptr : value.c_str();
+  };
+  quiet = quiet && !impl::environment_variable("ROCM_DISPATCH_LOG");
+  return Context({.provider = given(options.provider),
+                  .sysroot = given(options.replay_path),
+                  .log_level = quiet ? ROCD_LOG_OFF : 0});
 }
 
 rocd_device_info select_device(const Context& context, const Options& options) {

@@ -7,8 +7,9 @@
 
 namespace rocd::cli {
 
-/// A context in which --provider takes the place of ROCM_DISPATCH_PROVIDER.
-Context open_context(const Options& options);
+/// A context in which --provider takes the place of ROCM_DISPATCH_PROVIDER, and --replay that of
+/// ROCM_DISPATCH_SYSROOT. A quiet one logs only if ROCM_DISPATCH_LOG asks.
+Context open_context(const Options& options, bool quiet = false);
 
 /// The device that --device names, which must exist; else the recommended one.
 rocd_device_info select_device(const Context& context, const Options& options);

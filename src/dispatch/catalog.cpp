@@ -11,9 +11,8 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
   if (const Route* cached = routes_[op][type].load(std::memory_order_acquire)) return *cached;
   Route route;
   for (const Provider* provider : providers()) {
-    const bool for_device = provider->device_type == 0 || provider->device_type == device_.id.type;
-    if (!for_device || (provider->operations & ROCD_BIT(op)) == 0) continue;
-    for (const auto& entry : discover(*provider)) route.all.push_back(entry.get());
+    if ((provider->operations & ROCD_BIT(op)) == 0) continue;
+    for (Entry* entry : entries_of(*provider)) route.all.push_back(entry);
   }
   std::ranges::sort(route.all, [&](const Entry* a, const Entry* b) {
     return precedes(a->candidate(), b->candidate(), op, type);
@@ -29,14 +28,18 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
   return stored;
 }
 
+std::vector<Entry*> Catalog::entries_of(const Provider& provider) {
+  std::vector<Entry*> all;
+  if (provider.device_type != 0 && provider.device_type != device_.id.type) return all;
+  const SetupLock lock;
+  for (const auto& entry : discover(provider)) all.push_back(entry.get());
+  return all;
+}
+
 const Catalog::Entries& Catalog::discover(const Provider& provider) {
   if (const auto found = entries_.find(&provider); found != entries_.end()) return found->second;
-  Candidates candidates = provider.discover(loader_, device_);
-  if (candidates.empty() && provider.name != nullptr) {
-    candidates.push_back(absent_candidate(provider.name, provider.how_to_get));
-  }
   Entries entries;
-  for (auto& candidate : candidates) {
+  for (auto& candidate : survey_.candidates(provider, device_)) {
     entries.push_back(std::make_unique<Entry>(std::move(candidate)));
   }
   log_rejections(entries);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dispatch/entry.hpp"
+#include "dispatch/survey.hpp"
 #include "support/log.hpp"
 
 namespace rocd::impl {
@@ -23,13 +24,16 @@ struct Route {
 /// size and no key that could be too coarse for some provider's limit.
 class Catalog {
  public:
-  Catalog(const Device& device, Loader& loader, const Log& log)
-      : device_(device), loader_(loader), log_(log) {}
+  Catalog(const Device& device, Survey& survey, const Log& log)
+      : device_(device), survey_(survey), log_(log) {}
 
   const Route& route(rocd_op op, rocd_type type) {
     const Route* cached = routes_[op][type].load(std::memory_order_acquire);
     return cached != nullptr ? *cached : build_route(op, type);
   }
+
+  /// Empty if the provider is for the other kind of device.
+  std::vector<Entry*> entries_of(const Provider& provider);
 
   /// The libraries loaded so far.
   std::vector<Kernels*> loaded();
@@ -42,7 +46,7 @@ class Catalog {
   void log_rejections(const Entries& entries) const;
 
   const Device& device_;
-  Loader& loader_;
+  Survey& survey_;
   const Log& log_;
   std::map<const Provider*, Entries> entries_;
   std::deque<Route> route_storage_;

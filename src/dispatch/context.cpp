@@ -7,11 +7,12 @@ namespace rocd::impl {
 
 Context::Context(const rocd_context_options& options)
     : settings(read_settings(options)),
-      rules(settings.provider),
       log(settings.log_level),
       loader(settings, log),
       prober(settings, loader),
-      devices(settings, loader, prober) {
+      survey(make_survey(settings, loader, prober)),
+      rules(survey->provider_rules()),
+      devices(*survey, loader) {
   log.set_callback(options.log, options.log_user);
 }
 
@@ -20,6 +21,12 @@ Context::~Context() {
     release(true);
   } catch (...) {  // NOLINT(bugprone-empty-catch): a device that has failed keeps its memory.
   }
+}
+
+HipChoice Context::runtime() {
+  HipChoice choice = survey->runtime();
+  if (const Hip* hip = devices.listing().hip) choice.version = hip->version();
+  return choice;
 }
 
 Threads Context::threads(const Cpu& cpu) const {

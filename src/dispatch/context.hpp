@@ -25,12 +25,16 @@ class Context {
   ~Context();
 
   const Settings settings;
-  const ProviderRules rules;
   Log log;
   Loader loader;
   Prober prober;
+  const std::unique_ptr<Survey> survey;
+  const ProviderRules rules;
   DeviceTable devices;
   HostScratch host_scratch;
+
+  /// The HIP runtime, with its exact version once it is running.
+  HipChoice runtime();
 
   [[nodiscard]] Threads threads(const Cpu& cpu) const;
 

@@ -43,26 +43,19 @@ const DeviceTable::Listing& DeviceTable::publish(Listing listing) {
 DeviceState& DeviceTable::add_gpu(std::size_t ordinal, const Gpu& gpu) {
   const rocd_device id{ROCD_DEVICE_ROCM, static_cast<int32_t>(ordinal)};
   log_(ROCD_LOG_DEBUG, "{} is {} at {}", device_name(id), gpu.target.str(), gpu.pci_address);
-  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, loader_, log_);
+  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, survey_, log_);
 }
 
 const DeviceTable::Listing& DeviceTable::detect() {
   const SetupLock lock;
   if (const Listing* current = current_.load(std::memory_order_acquire)) return *current;
   // Not when the context is made: the default one has no log callback yet by then.
-  for (const auto& warnings : {settings_.warnings, loader_.warnings()}) {
-    for (const Reason& warning : warnings) log_(ROCD_LOG_WARN, "{}", sentence(warning));
-  }
-  machine_ = detect_machine(settings_);
-  try {
-    if (machine_.wsl) machine_.gpus = prober_.list_gpus();
-  } catch (const Declined& declined) {
-    machine_.findings.push_back(declined.reason());
-  }
+  for (const Reason& warning : survey_.warnings()) log_(ROCD_LOG_WARN, "{}", sentence(warning));
+  machine_ = survey_.machine();
   Listing listing;
   for (const Gpu& gpu : machine_.gpus) listing.gpus.push_back(&add_gpu(listing.gpus.size(), gpu));
   listing.cpu = &states_.emplace_back(
-      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, loader_, log_);
+      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, survey_, log_);
   return publish(std::move(listing));
 }
 
@@ -130,6 +123,7 @@ DeviceState& DeviceTable::find(rocd_device id) {
 }
 
 DeviceState& DeviceTable::use_gpu(rocd_device id) {
+  if (!is_live_) fail(ROCD_NO_DEVICE, "this context replays a snapshot, on which nothing can run");
   DeviceState& state = gpu_in(id.type == ROCD_DEVICE_ROCM ? confirmed_listing() : listing(), id);
   if (const auto& reason = state.device.gpu->unusable) {
     fail(ROCD_NO_DEVICE, "{} cannot be used: {}", device_name(id), sentence(*reason));
@@ -140,7 +134,7 @@ DeviceState& DeviceTable::use_gpu(rocd_device id) {
 std::optional<Reason> DeviceTable::obstacle(const DeviceState& state) {
   if (!state.device.gpu) return std::nullopt;
   if (state.device.gpu->unusable) return state.device.gpu->unusable;
-  return listing().hip != nullptr ? std::nullopt : loader_.choose_hip().problem;
+  return listing().hip != nullptr ? std::nullopt : survey_.runtime().problem;
 }
 
 DeviceState& DeviceTable::recommended() {

@@ -7,15 +7,14 @@
 #include <vector>
 
 #include "dispatch/catalog.hpp"
-#include "dispatch/probe.hpp"
 #include "dispatch/scratch.hpp"
 
 namespace rocd::impl {
 
 /// Everything that a context keeps for one device.
 struct DeviceState {
-  DeviceState(Device described, Loader& loader, const Log& log)
-      : device(std::move(described)), catalog(device, loader, log) {}
+  DeviceState(Device described, Survey& survey, const Log& log)
+      : device(std::move(described)), catalog(device, survey, log) {}
 
   const Device device;
   Catalog catalog;
@@ -33,8 +32,8 @@ class DeviceTable {
     [[nodiscard]] std::vector<DeviceState*> all() const;
   };
 
-  DeviceTable(const Settings& settings, Loader& loader, Prober& prober)
-      : settings_(settings), loader_(loader), prober_(prober), log_(loader.log()) {}
+  DeviceTable(Survey& survey, Loader& loader)
+      : survey_(survey), loader_(loader), log_(loader.log()) {}
 
   /// Does not initialise HIP.
   const Listing& listing() {
@@ -58,7 +57,7 @@ class DeviceTable {
 
   /// For work: a GPU is confirmed and usable, or this throws ROCD_NO_DEVICE.
   DeviceState& use(rocd_device id) {
-    return id.type == ROCD_DEVICE_CPU ? *listing().cpu : use_gpu(id);
+    return id.type == ROCD_DEVICE_CPU && is_live_ ? *listing().cpu : use_gpu(id);
   }
 
   /// Why nothing at all can run on the device.
@@ -74,10 +73,10 @@ class DeviceTable {
   DeviceState& gpu_in(const Listing& listing, rocd_device id) const;
   DeviceState& use_gpu(rocd_device id);
 
-  const Settings& settings_;
+  Survey& survey_;
   Loader& loader_;
-  Prober& prober_;
   const Log& log_;
+  const bool is_live_ = survey_.is_live();
   Machine machine_;
   std::mutex confirm_mutex_;
   // Superseded listings and states are kept, since other threads may still be reading them.

@@ -9,11 +9,6 @@
 namespace rocd::impl {
 namespace {
 
-std::string title(const Candidate& candidate) {
-  if (candidate.file.path.empty()) return candidate.provider;
-  return text("{} ({})", candidate.provider, candidate.file.path);
-}
-
 /// One call's walk along its route.
 class Dispatch {
  public:
@@ -189,12 +184,13 @@ Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
 std::vector<std::string> provider_names(Context& context) {
   std::vector<std::string> names;
   for (const Provider* provider : providers()) {
-    if (provider->name != nullptr) names.emplace_back(provider->name);
-  }
-  for (DeviceState* state : context.devices.listing().all()) {
-    // Every plug-in is on every route, and this one inspects the fewest other files.
-    for (const Entry* entry : state->catalog.route(ROCD_OP_ATTENTION_BACKWARD, ROCD_TYPE_F32).all) {
-      names.emplace_back(entry->name());
+    if (provider->name != nullptr) {
+      names.emplace_back(provider->name);
+      continue;
+    }
+    for (DeviceState* state : context.devices.listing().all()) {
+      for (const Entry* entry : state->catalog.entries_of(*provider))
+        names.emplace_back(entry->name());
     }
   }
   std::ranges::sort(names);

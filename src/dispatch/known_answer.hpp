@@ -21,6 +21,8 @@ struct TestResult {
   std::string message;
 };
 
+constexpr bool has_known_answers(rocd_op op) { return op != ROCD_OP_ATTENTION_BACKWARD; }
+
 /// Runs those known calls that the library accepts, on a stream of their own. A failure of the
 /// machine, such as running out of memory, is thrown and is no verdict on the library.
 TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type);

@@ -133,14 +133,20 @@ void Prober::require_pass(const Candidate& candidate, const Device& device, rocd
       verdict = run(job);
       verdict->subject = subject;
       if (const auto problem = cache_.write(job.key, *verdict)) {
-        loader_.log()(ROCD_LOG_WARN,
-                      "every process will probe {} again, because {}. Set ROCM_DISPATCH_HOME to a "
-                      "writable directory",
-                      subject, *problem);
+        const Reason& reason = cache_problem_.get([&] {
+          return Reason{"cache_unwritable", "every process will probe again, because " + *problem,
+                        "export ROCM_DISPATCH_HOME=\"$(mktemp -d)\"  # or any writable directory"};
+        });
+        loader_.log()(ROCD_LOG_WARN, "{}", sentence(reason));
       }
     }
   }
   if (verdict->failure) throw Declined(*verdict->failure);
+}
+
+std::optional<Reason> Prober::cache_problem() const {
+  const Reason* reason = cache_problem_.if_made();
+  return reason != nullptr ? std::optional(*reason) : std::nullopt;
 }
 
 std::vector<Gpu> Prober::list_gpus() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dispatch/verdict_cache.hpp"
+#include "loader/locks.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl {
@@ -24,6 +25,9 @@ class Prober {
   /// Probes unless a verdict is cached. Throws Declined unless the library passed.
   void require_pass(const Candidate& candidate, const Device& device, rocd_op op);
 
+  /// Set once a verdict could not be saved.
+  [[nodiscard]] std::optional<Reason> cache_problem() const;
+
   /// The GPUs that HIP sees, without initialising it here. Throws Declined.
   std::vector<Gpu> list_gpus();
 
@@ -42,6 +46,7 @@ class Prober {
   const Settings& settings_;
   Loader& loader_;
   VerdictCache cache_;
+  Lazy<Reason> cache_problem_;
 };
 
 /// The helper's side. `request` is what Prober passed, up to a null pointer.

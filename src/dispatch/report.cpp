@@ -1,20 +1,13 @@
 #include "dispatch/report.hpp"
 
-#include <nlohmann/json.hpp>
-
+#include "dispatch/diagnosis.hpp"
 #include "dispatch/dispatcher.hpp"
-#include "dispatch/known_answer.hpp"
-#include "dispatch/known_calls.hpp"
+#include "dispatch/json.hpp"
+#include "dispatch/judgement.hpp"
+#include "dispatch/snapshot.hpp"
 
 namespace rocd::impl {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// ASCII only, so that a name from a file or device stays text wherever it is shown.
-std::string dump(const Json& json) {
-  return json.dump(2, ' ', true, Json::error_handler_t::replace);
-}
 
 Json to_json(const Reason& reason) {
   return {{"code", reason.code}, {"message", reason.message}, {"fix", reason.fix}};
@@ -30,46 +23,6 @@ std::string version_text(const Candidate& candidate) {
   return candidate.version == Version{} ? "" : candidate.version.str();
 }
 
-struct Verdict {
-  const Entry* entry;
-  bool accepted;
-  std::optional<Reason> reason;  ///< Why it was rejected, or why it is not first.
-};
-
-struct Judgement {
-  std::vector<Verdict> verdicts;
-  const Entry* chosen = nullptr;
-  bool provisional = false;  ///< The choice has yet to be probed, or with probing off, loaded.
-};
-
-Judgement judge(Context& context, DeviceState& state, const Request& request) {
-  const Problem& problem = request.problem;
-  const std::optional<Reason> obstacle = context.devices.obstacle(state);
-  Judgement judgement;
-  for (const Entry* entry : state.catalog.route(problem.op, problem.type).all) {
-    Reason reason;
-    const Why why(reason);
-    bool accepted = entry->accepts(request, why) && (!obstacle || why.decline(*obstacle));
-    bool proven = entry->candidate().builtin || entry->ready(problem.op) != nullptr;
-    if (accepted && !proven) {
-      const auto probed = context.prober.recall(entry->candidate(), state.device, problem.op);
-      proven = probed.has_value();
-      if (probed && probed->failure) accepted = why.decline(*probed->failure);
-    }
-    if (accepted && judgement.chosen == nullptr) {
-      judgement.chosen = entry;
-      judgement.provisional = !proven;
-      judgement.verdicts.push_back({entry, true, std::nullopt});
-      continue;
-    }
-    if (accepted) {
-      precedes(judgement.chosen->candidate(), entry->candidate(), problem.op, problem.type, why);
-    }
-    judgement.verdicts.push_back({entry, accepted, reason});
-  }
-  return judgement;
-}
-
 std::vector<Reason> notes_on(const Entry& entry, rocd_op op) {
   std::vector<Reason> notes = entry.candidate().notes;
   const Reason* retreat = entry.first_retreat(op);
@@ -80,39 +33,19 @@ std::vector<Reason> notes_on(const Entry& entry, rocd_op op) {
   return notes;
 }
 
-/// The verdict that best explains why nothing was chosen: that on the last resort.
-Reason reason_for_none(const Judgement& judgement) {
-  const Verdict* best = nullptr;
-  for (const Verdict& verdict : judgement.verdicts) {
-    if (best == nullptr || verdict.entry->candidate().provider.starts_with("builtin")) {
-      best = &verdict;
-    }
-  }
-  return best != nullptr ? *best->reason : Reason{"not_found", "no provider has it", {}};
-}
-
-Problem typical_problem(rocd_op op, rocd_type type, rocd_device device) {
-  const bool backward = op == ROCD_OP_ATTENTION_BACKWARD;
-  Problem problem =
-      known_calls(backward ? ROCD_OP_ATTENTION_FORWARD : op, type).front().sample(device);
-  problem.op = op;
-  return problem;
-}
-
 Json describe_choices(Context& context, DeviceState& state) {
   Json choices = Json::array();
   for (const rocd_op op : kOps) {
     for (const rocd_type type : kTypes) {
       if (!is_defined(op, type)) continue;
-      const Problem problem = typical_problem(op, type, state.device.id);
-      const Judgement judgement = judge(context, state, {problem, context.rules});
+      const Judgement judgement = judge_typical(context, state, op, type);
       const Entry* chosen = judgement.chosen;
       Json choice = {{"op", op_name(op)},
                      {"type", type_name(type)},
                      {"provider", chosen != nullptr ? Json(chosen->name()) : Json()},
                      {"path", chosen != nullptr ? chosen->candidate().file.path : ""},
                      {"provisional", judgement.provisional}};
-      if (chosen == nullptr) choice["reason"] = to_json(reason_for_none(judgement));
+      if (chosen == nullptr) choice["reason"] = to_json(judgement.reason_for_none());
       choices.push_back(std::move(choice));
     }
   }
@@ -139,14 +72,12 @@ Json describe_device(Context& context, DeviceState& state, const Gpu* gpu) {
 }
 
 void describe_runtime(Context& context, Json& json) {
-  const HipChoice choice = context.loader.choose_hip();
-  const Hip* hip = context.devices.listing().hip;
-  const std::optional<Version> version = hip != nullptr ? hip->version() : choice.version;
+  const HipChoice choice = context.runtime();
   json["runtime"] = nullptr;
   if (choice.file) {
     json["runtime"] = {{"path", choice.file->path},
                        {"origin", choice.file->origin},
-                       {"version", version ? version->str() : ""},
+                       {"version", choice.version ? choice.version->str() : ""},
                        {"rocm_version", choice.rocm_version},
                        {"loaded", choice.already_loaded}};
   }
@@ -157,28 +88,24 @@ void describe_runtime(Context& context, Json& json) {
   }
 }
 
-TestResult check_entry(Context& context, DeviceState& state, Entry& entry, rocd_op op,
-                       rocd_type type) {
-  try {
-    const Hip* hip = state.device.gpu ? context.devices.listing().hip : nullptr;
-    std::optional<CurrentDevice> current;
-    if (hip != nullptr) current.emplace(*hip, state.device.id.id);
-    Kernels& kernels = admit(context, state, entry, op);
-    return run_known_answers({entry.candidate(), kernels, state.device, hip}, op, type);
-  } catch (const Error& error) {
-    return {Outcome::kFailed, error.what()};
+Json describe_diagnosis(const std::vector<Finding>& findings) {
+  Json list = Json::array();
+  for (const Finding& finding : findings) {
+    list.push_back(to_json(finding.reason));
+    list.back()["severity"] = finding.is_error ? "error" : "warning";
   }
+  return list;
 }
 
 void check_device(Context& context, DeviceState& state, const char* provider, Json& results) {
   constexpr const char* kOutcomes[] = {"passed", "failed", "declined"};
   for (const rocd_op op : kOps) {
     for (const rocd_type type : kTypes) {
-      if (!is_defined(op, type) || op == ROCD_OP_ATTENTION_BACKWARD) continue;
+      if (!is_defined(op, type) || !has_known_answers(op)) continue;
       const Problem problem{.op = op};
       for (Entry* entry : state.catalog.route(op, type).viable) {
         if (!is_permitted(entry->candidate(), {problem, context.rules, provider})) continue;
-        const TestResult result = check_entry(context, state, *entry, op, type);
+        const TestResult result = test_entry(context, state, *entry, op, type);
         results.push_back({{"device", device_name(state.device.id)},
                            {"provider", entry->name()},
                            {"path", entry->candidate().file.path},
@@ -223,7 +150,10 @@ std::string explain_call(Context& context, const Call& call) {
   return dump(json);
 }
 
-std::string describe_machine(Context& context, bool ask_smi) {
+std::string describe_machine(Context& context, uint32_t flags) {
+  const bool diagnoses = (flags & ROCD_DESCRIBE_DIAGNOSE) != 0;
+  const std::vector<Reason> faults = diagnoses ? try_choices(context) : std::vector<Reason>();
+  const bool ask_smi = (flags & ROCD_DESCRIBE_SMI) != 0 && context.survey->is_live();
   const DeviceTable::Listing& listing = context.devices.listing();
   std::vector<Gpu> gpus;
   gpus.reserve(listing.gpus.size());
@@ -234,10 +164,8 @@ std::string describe_machine(Context& context, bool ask_smi) {
 
   Json json = {{"version", kLibraryVersion.str()}};
   describe_runtime(context, json);
-  std::vector<Reason> findings = context.settings.warnings;
-  for (const auto& more : {context.loader.warnings(), context.devices.machine().findings}) {
-    findings.insert(findings.end(), more.begin(), more.end());
-  }
+  std::vector<Reason> findings = context.survey->warnings();
+  for (const Reason& finding : context.devices.machine().findings) findings.push_back(finding);
   json["findings"] = to_json(findings);
   json["visibility"] = context.devices.machine().visibility_steps;
   json["devices"] = Json::array();
@@ -246,6 +174,8 @@ std::string describe_machine(Context& context, bool ask_smi) {
   }
   json["devices"].push_back(describe_device(context, *listing.cpu, nullptr));
   json["providers"] = provider_names(context);
+  if (diagnoses) json["diagnosis"] = describe_diagnosis(diagnose(context, faults));
+  if ((flags & ROCD_DESCRIBE_SNAPSHOT) != 0) json["snapshot"] = write_snapshot(context, faults);
   return dump(json);
 }
 

@@ -9,7 +9,7 @@
 namespace rocd::impl {
 
 std::string explain_call(Context& context, const Call& call);
-std::string describe_machine(Context& context, bool ask_smi);
+std::string describe_machine(Context& context, uint32_t flags);
 
 /// A null `device` or `provider` means all.
 std::string check_providers(Context& context, const rocd_device* device, const char* provider);

@@ -31,6 +31,8 @@ class Lazy {
     return value_.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
   }
 
+  [[nodiscard]] const T* if_made() const { return value_.load(); }
+
  private:
   mutable std::atomic<const T*> value_ = nullptr;
 };

@@ -17,6 +17,11 @@ std::unique_ptr<Candidate> absent_candidate(std::string_view provider,
   return absent;
 }
 
+std::string title(const Candidate& candidate) {
+  if (candidate.file.path.empty()) return candidate.provider;
+  return text("{} ({})", candidate.provider, candidate.file.path);
+}
+
 bool adopt_file(Candidate& candidate, const char* provider, const FoundFile& file) {
   candidate.provider = provider;
   candidate.file = file;
@@ -28,6 +33,7 @@ LoadPlan check_loadable(Candidate& candidate, Loader& loader) {
   if (candidate.rejection) return {.rejection = candidate.rejection};
   LoadPlan plan = loader.plan(candidate.file);
   candidate.rejection = plan.rejection;
+  candidate.notes.insert(candidate.notes.end(), plan.notes.begin(), plan.notes.end());
   for (const FoundFile& file : plan.files) {
     if (file.path != candidate.file.path) candidate.companions.push_back(file.path);
   }

@@ -49,21 +49,8 @@ class Kernels {
   virtual void forget_stream(void* /*stream*/) {}
 };
 
-/// One file, as judged for one device from its contents alone.
-class Candidate {
- public:
-  virtual ~Candidate() = default;
-
-  /// Whether it computes this problem right. Runs on every call, so it must be cheap, and it must
-  /// work with nothing loaded. The operation, type and features have already been checked.
-  [[nodiscard]] virtual bool supports(const Problem&, Why) const { return true; }
-
-  /// Called until it succeeds, with the device current. Throws Declined.
-  [[nodiscard]] virtual std::unique_ptr<Kernels> load(Loader& loader) const = 0;
-
-  /// Its place among providers; higher goes first.
-  [[nodiscard]] virtual int rank(rocd_op, rocd_type) const = 0;
-
+/// What inspection found.
+struct CandidateFacts {
   std::string provider;
   FoundFile file;
   Version version;
@@ -86,6 +73,27 @@ class Candidate {
   uint64_t dropout_mask_id = 0;
 };
 
+/// One file, as judged for one device from its contents alone.
+class Candidate : public CandidateFacts {
+ public:
+  virtual ~Candidate() = default;
+
+  /// Whether it computes this problem right. Runs on every call, so it must be cheap, and it must
+  /// work with nothing loaded. The operation, type and features have already been checked.
+  [[nodiscard]] virtual bool supports(const Problem&, Why) const { return true; }
+
+  /// Called until it succeeds, with the device current. Throws Declined.
+  [[nodiscard]] virtual std::unique_ptr<Kernels> load(Loader& loader) const = 0;
+
+  /// Its place among providers; higher goes first.
+  [[nodiscard]] virtual int rank(rocd_op, rocd_type) const = 0;
+
+  /// Whatever `supports` and `rank` depend on, besides the device and the facts above, as one
+  /// number. A snapshot saves it, and gives it to `restore` once the facts are back in place.
+  [[nodiscard]] virtual int64_t trait() const { return 0; }
+  virtual void restore(int64_t /*trait*/) {}
+};
+
 using Candidates = std::vector<std::unique_ptr<Candidate>>;
 
 struct Provider {
@@ -96,7 +104,21 @@ struct Provider {
   const char* how_to_get;
   /// One candidate for each file found, the rejected ones too. Loads nothing.
   Candidates (*discover)(Loader& loader, const Device& device);
+  /// A candidate for a snapshot to fill in. It is never loaded.
+  std::unique_ptr<Candidate> (*blank)(const Device& device);
 };
+
+template <class Kind>
+std::unique_ptr<Candidate> make_blank([[maybe_unused]] const Device& device) {
+  if constexpr (std::is_constructible_v<Kind, const Device&>) {
+    return std::make_unique<Kind>(device);
+  } else {
+    return std::make_unique<Kind>();
+  }
+}
+
+/// "provider (path)"
+std::string title(const Candidate& candidate);
 
 /// Those listed in providers/CMakeLists.txt.
 std::span<const Provider* const> providers();

@@ -152,8 +152,8 @@ std::string read_sysroot(const Typed& typed) {
   if (typed.value.empty()) return "";
   const std::string path = absolute_path(typed.source, typed.value);
   std::error_code ignored;
-  if (!std::filesystem::is_directory(path, ignored)) {
-    fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\", which is not a directory", typed.source, path);
+  if (!std::filesystem::exists(path, ignored)) {
+    fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\", which does not exist", typed.source, path);
   }
   return path == "/" ? "" : path;
 }
@@ -197,11 +197,15 @@ std::vector<Reason> mistyped_variables() {
 Settings read_settings(const rocd_context_options& options) {
   const bool use_environment = (options.flags & ROCD_CONTEXT_IGNORE_ENVIRONMENT) == 0;
   const Sources sources(use_environment);
+  const std::string root = read_sysroot(sources.get("SYSROOT", options.sysroot));
+  std::error_code ignored;
+  const bool is_snapshot = !root.empty() && !std::filesystem::is_directory(root, ignored);
   return {
       .lib_path = read_path_list(sources.get("LIB_PATH", options.lib_path)),
       .provider = sources.get("PROVIDER", options.provider).value,
       .home = read_home(sources.get("HOME", options.home)),
-      .sysroot = read_sysroot(sources.get("SYSROOT", options.sysroot)),
+      .sysroot = is_snapshot ? "" : root,
+      .snapshot = is_snapshot ? root : "",
       .hermetic = read_switch(sources.get("HERMETIC"), options.hermetic, "hermetic", false),
       .probe = read_switch(sources.get("PROBE"), options.probe, "probe", true),
       .probe_timeout = read_probe_timeout(sources.get("PROBE_TIMEOUT"), options.probe_timeout),

@@ -17,6 +17,7 @@ struct Settings {
   std::string provider;               ///< As typed, without quotes.
   std::string home;                   ///< Empty if no cache directory can be worked out.
   std::string sysroot;                ///< Empty, or a prefix for /sys, /dev, /opt, /usr and /etc.
+  std::string snapshot;               ///< Set instead of `sysroot` if that names a file.
   bool hermetic = false;
   bool probe = true;
   int probe_timeout = 60;  ///< Seconds.

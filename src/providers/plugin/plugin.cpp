@@ -83,6 +83,8 @@ class Plugin final : public Candidate {
   }
 
   int rank(rocd_op, rocd_type) const override { return rank_; }
+  int64_t trait() const override { return rank_; }
+  void restore(int64_t trait) override { rank_ = static_cast<int>(trait); }
 
   /// False if the plug-in is for the other kind of device.
   bool read_manifest() {
@@ -191,7 +193,10 @@ Candidates discover(Loader& loader, const Device& device) {
 
 }  // namespace
 
-extern const Provider kProvider{
-    .name = nullptr, .device_type = 0, .operations = ~0U, .discover = discover};
+extern const Provider kProvider{.name = nullptr,
+                                .device_type = 0,
+                                .operations = ~0U,
+                                .discover = discover,
+                                .blank = make_blank<Plugin>};
 
 }  // namespace rocd::impl::plugin

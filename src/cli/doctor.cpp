@@ -1,0 +1,62 @@
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "cli/files.hpp"
+#include "cli/machine_text.hpp"
+#include "cli/output.hpp"
+#include "cli/session.hpp"
+
+namespace rocd::cli {
+namespace {
+
+void print_details(const Json& machine) {
+  print_line("How the GPUs were found:");
+  for (const Json& step : machine["visibility"].items()) print_line("  " + step.string());
+  print_runtime(machine);
+  print_devices(machine);
+  print_line();
+}
+
+std::string verdict(const Json& machine, int64_t errors, int64_t warnings) {
+  if (errors + warnings > 0) {
+    return text("{} error{}, {} warning{}", errors, errors == 1 ? "" : "s", warnings,
+                warnings == 1 ? "" : "s");
+  }
+  std::vector<std::string> devices;
+  for (const Json& device : machine["devices"].items()) {
+    devices.push_back(text("{} ({})", device["id"].string(), device["arch"].string()));
+  }
+  return text("No problems: {}{}", join(devices), devices.size() == 1 ? "; no AMD GPU" : "");
+}
+
+}  // namespace
+
+Exit doctor(const Options& options) {
+  if (!options.device.empty()) reject("doctor examines every device, and takes no --device");
+  // Whatever the library would warn of comes back as a finding.
+  const Context context = open_context(options, /*quiet=*/true);
+  const uint32_t flags =
+      ROCD_DESCRIBE_DIAGNOSE | (options.snapshot_path.empty() ? 0 : ROCD_DESCRIBE_SNAPSHOT);
+  Json machine = Json::parse(context.describe(flags), "the diagnosis");
+  if (!options.snapshot_path.empty()) {
+    write_file(options.snapshot_path, machine["snapshot"].string() + "\n");
+    std::erase_if(std::get<Json::Object>(machine.value),
+                  [](const JsonMember& member) { return member.key == "snapshot"; });
+  }
+
+  const Json::Array& findings = machine["diagnosis"].items();
+  const int64_t errors = std::ranges::count_if(
+      findings, [](const Json& finding) { return finding["severity"].string() == "error"; });
+  if (options.json) {
+    print_json(machine);
+  } else {
+    if (errors > 0 || options.verbose) print_details(machine);
+    for (const Json& finding : findings) {
+      print_reason(finding, "", finding["severity"].string() + ": ");
+    }
+    print_line(verdict(machine, errors, std::ssize(findings) - errors));
+  }
+  return errors > 0 ? Exit::failed : Exit::fine;
+}
+
+}  // namespace rocd::cli

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+namespace rocd::impl {
+
+using Json = nlohmann::ordered_json;
+
+/// ASCII only, so that a name from a file or device stays text wherever it is shown.
+inline std::string dump(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace);
+}
+
+}  // namespace rocd::impl

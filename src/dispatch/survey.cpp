@@ -1,0 +1,60 @@
+#include "dispatch/survey.hpp"
+
+#include "dispatch/snapshot.hpp"
+
+namespace rocd::impl {
+namespace {
+
+class LiveSurvey final : public Survey {
+ public:
+  LiveSurvey(const Settings& settings, Loader& loader, Prober& prober)
+      : settings_(settings), loader_(loader), prober_(prober) {}
+
+  [[nodiscard]] bool is_live() const override { return true; }
+  [[nodiscard]] std::string provider_rules() const override { return settings_.provider; }
+
+  std::vector<Reason> warnings() override {
+    std::vector<Reason> all = settings_.warnings;
+    for (Reason& warning : loader_.warnings()) all.push_back(std::move(warning));
+    return all;
+  }
+
+  Machine machine() override {
+    Machine machine = detect_machine(settings_);
+    try {
+      if (machine.wsl) machine.gpus = prober_.list_gpus();
+    } catch (const Declined& declined) {
+      machine.findings.push_back(declined.reason());
+    }
+    return machine;
+  }
+
+  HipChoice runtime() override { return loader_.choose_hip(); }
+
+  Candidates candidates(const Provider& provider, const Device& device) override {
+    Candidates found = provider.discover(loader_, device);
+    if (found.empty() && provider.name != nullptr) {
+      found.push_back(absent_candidate(provider.name, provider.how_to_get));
+    }
+    return found;
+  }
+
+  std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
+                                      rocd_op op) override {
+    return prober_.recall(candidate, device, op);
+  }
+
+ private:
+  const Settings& settings_;
+  Loader& loader_;
+  Prober& prober_;
+};
+
+}  // namespace
+
+std::unique_ptr<Survey> make_survey(const Settings& settings, Loader& loader, Prober& prober) {
+  if (!settings.snapshot.empty()) return read_snapshot(settings);
+  return std::make_unique<LiveSurvey>(settings, loader, prober);
+}
+
+}  // namespace rocd::impl
