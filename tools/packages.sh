@@ -9,7 +9,7 @@ build_packages=(
 )
 
 # The tests load the real HIP runtime and ROCm SMI, and check our declarations against their headers.
-test_packages=(libgtest-dev libgmock-dev libamdhip64-dev librocm-smi-dev binutils openssl zstd)
+test_packages=(libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev binutils openssl zstd)
 
 # Newest first. The sources are formatted and linted with the first.
 llvm_versions=(22 21 20 19 18 17)

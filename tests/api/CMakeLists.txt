@@ -1,0 +1,12 @@
+rocd_gtest(api_tests SOURCES context_test.cpp validation_test.cpp USES rocd_workload)
+target_compile_definitions(api_tests PRIVATE PLUGINS="${ROCD_TEST_DIR}/plugins")
+add_dependencies(api_tests scripted_plugins)
+
+rocd_gtest(overlap_tests SOURCES overlap_test.cpp USES rocd_ops)
+
+add_executable(c_api_test c_api_test.c)
+target_compile_options(c_api_test PRIVATE -std=c99 -pedantic -Wpadded)
+target_link_libraries(c_api_test PRIVATE rocm_dispatch)
+add_test(NAME c_api_test COMMAND c_api_test)
+
+rocd_python_test(exports_test.py)

@@ -1,0 +1,159 @@
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <atomic>
+#include <thread>
+
+#include "scenarios/workload.hpp"
+
+namespace rocd {
+namespace {
+
+using test::Workload;
+using testing::HasSubstr;
+
+auto fails_with(rocd_status status, const char* words) {
+  return testing::Throws<Error>(testing::AllOf(testing::Property(&Error::status, status),
+                                               testing::Property(&Error::what, HasSubstr(words))));
+}
+
+Context with_plugins() {
+  return Context({.lib_path = PLUGINS "/first:" PLUGINS "/second", .probe = ROCD_OFF});
+}
+
+TEST(Contexts, TheLogGoesToTheCallbackAtTheLevelAskedFor) {
+  std::string log;
+  const rocd_log_fn append = [](void* to, rocd_log_level level, const char* message) {
+    *static_cast<std::string*>(to) += std::to_string(level) + " " + message + "\n";
+  };
+  testing::internal::CaptureStderr();
+  const Context context(
+      {.lib_path = "/no/such/folder", .log_level = ROCD_LOG_INFO, .log = append, .log_user = &log});
+  Workload(context, "gemm", cpu).launch();
+  EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+  EXPECT_THAT(log, HasSubstr("3 ROCM_DISPATCH_LIB_PATH names /no/such/folder"));
+  EXPECT_THAT(log, HasSubstr("4 cpu: builtin-cpu"));
+  EXPECT_THAT(log, testing::Not(HasSubstr("\n5 ")));
+}
+
+TEST(Contexts, ABadSettingIsAnErrorThatNamesIt) {
+  EXPECT_THAT([] { Context({.provider = "gem=magma"}); },
+              fails_with(ROCD_INVALID_ARGUMENT, "\"gem=magma\", but the operations are"));
+  EXPECT_THAT([] { Context({.provider = "magma;rocblas"}); },
+              fails_with(ROCD_INVALID_ARGUMENT, "commas between them"));
+}
+
+TEST(Contexts, TheHostCanLendItsThreads) {
+  const Context context(rocd_context_options{});
+  int most_tasks = 0;
+  const rocd_parallel_for_fn backwards = [](void* most, int32_t count, rocd_task_fn task,
+                                            void* arg) {
+    *static_cast<int*>(most) = std::max(*static_cast<int*>(most), count);
+    while (count-- > 0) task(arg, count);
+  };
+  constexpr int64_t kSize = 384;
+  const std::vector<float> ones(kSize * kSize, 1);
+  std::vector<float> out(ones.size());
+  const Tensor input(ones.data(), f32, {kSize, kSize});
+  const Gemm gemm{.a = input, .b = input, .out = Tensor(out.data(), f32, {kSize, kSize})};
+
+  check(rocd_set_parallel_for(context.get(), backwards, &most_tasks, 3));
+  context.run(gemm);
+  EXPECT_EQ(most_tasks, 3);
+  EXPECT_EQ(std::ranges::count(out, kSize), std::ssize(out));
+  most_tasks = 0;
+  check(rocd_set_parallel_for(context.get(), nullptr, nullptr, 0));
+  context.run(gemm);
+  EXPECT_EQ(most_tasks, 0);
+}
+
+TEST(Calls, AWorkspaceMustBeAsLargeAsPrepareSays) {
+  const Context context;
+  const Workload attention(context, "attention", cpu);
+  const rocd_plan plan = attention.prepare();
+  ASSERT_STREQ(plan.provider, "builtin-cpu");
+  ASSERT_GT(plan.workspace_bytes, 0U);
+  const Buffer workspace(context, cpu, plan.workspace_bytes);
+  CallOptions options{.workspace = workspace.data(), .workspace_bytes = plan.workspace_bytes - 1};
+  EXPECT_THAT([&] { attention.launch(options); }, fails_with(ROCD_INVALID_ARGUMENT, "needs"));
+  EXPECT_STREQ(rocd_last_provider(), "");
+  ++options.workspace_bytes;
+  attention.launch(options);
+  EXPECT_TRUE(attention.is_right());
+}
+
+TEST(Calls, APinOutranksTheContextsRule) {
+  const Context context(
+      {.lib_path = PLUGINS "/first", .provider = "-builtin-cpu", .probe = ROCD_OFF});
+  const Workload gemm(context, "gemm", cpu);
+  EXPECT_STREQ(gemm.launch(), "first");
+  EXPECT_STREQ(gemm.launch({.provider = "builtin-cpu"}), "builtin-cpu");
+  EXPECT_THAT([&] { gemm.launch({.provider = "magma"}); },
+              fails_with(ROCD_UNSUPPORTED, "forced provider magma"));
+}
+
+TEST(Calls, APluginIsNotGivenAFeatureThatItDoesNotList) {
+  const Workload gemm(with_plugins(), "gemm", cpu);
+  EXPECT_STREQ(gemm.launch({.deterministic = true}), "builtin-cpu");
+}
+
+TEST(Calls, BackwardRunsOnlyWhereForwardsDropoutMaskIsDrawn) {
+  const Context context = with_plugins();
+  float memory[9] = {};
+  const auto scalar = [&](int index) { return Tensor(&memory[index], f32, {1, 1, 1, 1}); };
+  rocd_dropout dropout{.struct_size = sizeof(dropout), .probability = 0.5};
+  const Attention forward{scalar(0), scalar(1), scalar(2), scalar(3), {&memory[4], f32, {1, 1, 1}}};
+  AttentionBackward backward{forward, scalar(5), scalar(6), scalar(7), scalar(8)};
+  backward.forward.dropout = &dropout;
+  context.run(backward.forward, {.provider = "second"});
+  EXPECT_STREQ(context.run(backward), "second");
+  EXPECT_THAT([&] { context.run(backward, {.provider = "first"}); },
+              fails_with(ROCD_UNSUPPORTED, "but forward drew"));
+}
+
+TEST(Calls, EmptyOutputsNeedNoProviderOrDevice) {
+  const auto empty = [](const Dims& shape) { return Tensor(nullptr, f32, shape, gpu(99)); };
+  EXPECT_STREQ(Context().run(Gemm{.a = empty({0, 0}), .b = empty({0, 5}), .out = empty({0, 5})}),
+               "");
+}
+
+TEST(Calls, ErrorsBelongToTheirThread) {
+  rocd_device_count(nullptr, nullptr);
+  std::thread([] {
+    EXPECT_STREQ(rocd_last_error(), "");
+    rocd_gemm(nullptr, nullptr, nullptr);
+  }).join();
+  EXPECT_THAT(rocd_last_error(), HasSubstr("count is NULL"));
+}
+
+TEST(Memory, TooMuchIsAStatus) {
+  EXPECT_THAT([] { Buffer(Context(), cpu, UINT64_MAX); },
+              fails_with(ROCD_OUT_OF_MEMORY, "18446744073709551615 bytes"));
+}
+
+#ifndef __SANITIZE_THREAD__  // ThreadSanitizer cannot follow a fork of several threads.
+TEST(Fork, AChildWorksWhateverItsParentsOtherThreadsWereDoing) {
+  std::atomic<bool> stop = false;
+  std::thread busy([&] {
+    while (!stop) Workload(Context(rocd_context_options{}), "gemm", cpu).launch();
+  });
+  for (int round = 0; round < 30; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      const Workload gemm(Context(rocd_context_options{}), "gemm", cpu);
+      gemm.launch();
+      _exit(gemm.is_right() ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+    if (status != 0) break;
+  }
+  stop = true;
+  busy.join();
+}
+#endif
+
+}  // namespace
+}  // namespace rocd

@@ -1,0 +1,97 @@
+// A plug-in for f32 GEMM that misbehaves on cue. $SCRIPTED_<name> is one of:
+//   crash_on_load, hang_on_load, crash, hang, exit, killed, nothing, zeros, fail, decline, refuse
+// Each load appends the process's name to the file $SCRIPTED_LOG.
+#include <rocm_dispatch/provider.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "reference/reference.hpp"
+
+namespace {
+
+bool cue(const char* name) {
+  const char* value = std::getenv("SCRIPTED_" NAME);
+  return value != nullptr && std::strcmp(value, name) == 0;
+}
+
+void crash() {
+  std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would turn it into an exit.
+  std::raise(SIGSEGV);
+}
+
+[[gnu::constructor]] void on_load() {
+  if (const char* path = std::getenv("SCRIPTED_LOG")) {
+    std::FILE* log = std::fopen(path, "a");
+    std::fprintf(log, "%s %s\n", NAME, program_invocation_short_name);
+    std::fclose(log);
+  }
+  if (cue("crash_on_load")) crash();
+  if (cue("hang_on_load")) pause();
+}
+
+rocd::reference::View view(const rocd_view& of) {
+  const int64_t* stride = of.stride;
+  return {of.data, rocd::reference::Type::f32, {stride[0], stride[1], stride[2], stride[3]}};
+}
+
+void explain(rocd_reason* reason, const char* code) {
+  if (reason == nullptr) return;
+  std::snprintf(reason->code, sizeof(reason->code), "%s", code);
+  std::snprintf(reason->message, sizeof(reason->message), "told to \x1b[31m%s", code);
+}
+
+int32_t supports(const rocd_problem*, const char*, rocd_reason* reason) {
+  if (!cue("refuse")) return 1;
+  explain(reason, "refuse");
+  return 0;
+}
+
+rocd_status launch(const rocd_problem* problem, const rocd_launch*, rocd_reason* reason) {
+  if (cue("crash")) crash();
+  if (cue("hang")) pause();
+  if (cue("killed")) std::raise(SIGKILL);
+  if (cue("exit")) {
+    std::puts("giving up");
+    std::exit(0);
+  }
+  if (cue("decline") || cue("fail")) {
+    explain(reason, cue("fail") ? "fail" : "decline");
+    return cue("fail") ? ROCD_LAUNCH_FAILED : ROCD_UNSUPPORTED;
+  }
+  if (cue("nothing") || problem->op != ROCD_OP_GEMM) return ROCD_OK;
+  const rocd_gemm_problem& p = problem->as.gemm;
+  const double factor = cue("zeros") ? 0 : 1;
+  rocd::reference::gemm({{p.batch[0], p.batch[1]},
+                         p.m,
+                         p.n,
+                         p.k,
+                         factor * p.alpha,
+                         factor * p.beta,
+                         view(p.a),
+                         view(p.b),
+                         view(p.c),
+                         view(p.out)});
+  return ROCD_OK;
+}
+
+}  // namespace
+
+// It claims attention too, and computes none of it, so that tests can see who is given such calls.
+constinit const rocd_provider rocd_provider_v1 = {
+    .struct_size = sizeof(rocd_provider),
+    .manifest = {.name = NAME,
+                 .version = "1.2.3",
+                 .device_type = ROCD_DEVICE_CPU,
+                 .rank = RANK,
+                 .operations = ROCD_BIT(ROCD_OP_GEMM) | ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
+                               ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD),
+                 .types = ROCD_BIT(ROCD_TYPE_F32),
+                 .features = ROCD_FEATURE_DROPOUT},
+    .supports = supports,
+    .launch = launch,
+};

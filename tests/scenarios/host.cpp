@@ -1,0 +1,107 @@
+// A host application that does what its arguments say, and prints a line of JSON for each step:
+//   gemm@DEVICE, attention@DEVICE, dequantize@DEVICE   run and check a call; DEVICE is cpu or gpu:N
+//   explain@DEVICE    explain the GEMM
+//   devices           list the devices
+//   loaded            list the libraries in the process
+//   children          report whether any child, or zombie, is left
+// These print nothing:
+//   dlopen@PATH, fork (the child takes the remaining steps), ignore-sigchld, close-stdin
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "scenarios/workload.hpp"
+
+namespace {
+
+std::string quoted(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    char escape[8];
+    std::snprintf(escape, sizeof(escape), "\\u%04x", static_cast<unsigned char>(c));
+    result += c < ' ' || c == '"' || c == '\\' ? std::string(escape) : std::string(1, c);
+  }
+  return result + "\"";
+}
+
+std::string list(const std::vector<std::string>& items) {
+  std::string result;
+  for (const std::string& item : items) result += (result.empty() ? "" : ", ") + quoted(item);
+  return "[" + result + "]";
+}
+
+std::string loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto add = [](dl_phdr_info* info, std::size_t, void* to) {
+    static_cast<std::vector<std::string>*>(to)->emplace_back(info->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &paths);
+  return list(paths);
+}
+
+void continue_in_child() {
+  const pid_t child = fork();
+  if (child == 0) return;
+  int status = 0;
+  waitpid(child, &status, 0);
+  _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
+}
+
+std::string step(const std::string& name, const std::string& argument) {
+  const rocd::Context context;
+  if (name == "dlopen") {
+    if (dlopen(argument.c_str(), RTLD_NOW) == nullptr) throw std::runtime_error(dlerror());
+    return "";
+  }
+  if (name == "fork") return continue_in_child(), "";
+  if (name == "ignore-sigchld") return std::signal(SIGCHLD, SIG_IGN), "";
+  if (name == "close-stdin") return close(STDIN_FILENO), "";
+  if (name == "loaded") return loaded_libraries();
+  if (name == "children") return waitpid(-1, nullptr, WNOHANG) < 0 ? "false" : "true";
+  if (name == "devices") {
+    std::vector<std::string> archs;
+    for (const rocd_device_info& info : context.devices()) archs.emplace_back(info.arch);
+    return list(archs);
+  }
+
+  const rocd_device device =
+      argument == "cpu" ? rocd::cpu : rocd::gpu(std::stoi(argument.substr(4)));
+  const rocd::test::Workload workload(context, name == "explain" ? "gemm" : name, device);
+  if (name == "explain") {
+    std::string json = workload.explain();
+    std::erase(json, '\n');
+    return json;
+  }
+  const char* provider = workload.launch();
+  const char* status = workload.is_right() ? "ROCD_OK" : "wrong";
+  return R"({"status": )" + quoted(status) + R"(, "provider": )" + quoted(provider) + "}";
+}
+
+std::string step_or_error(const std::string& word) {
+  const std::size_t at = std::min(word.find('@'), word.size());
+  try {
+    return step(word.substr(0, at), word.substr(std::min(at + 1, word.size())));
+  } catch (const rocd::Error& error) {
+    return R"({"status": )" + quoted(rocd_status_name(error.status())) + R"(, "message": )" +
+           quoted(error.what()) + "}";
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  for (int i = 1; i < argc; ++i) {
+    const std::string line = step_or_error(argv[i]);
+    if (!line.empty()) std::puts(line.c_str());
+    std::fflush(stdout);
+  }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,120 @@
+"""Living in someone else's process: its HIP runtime, its forks, its start-up time."""
+
+import unittest
+
+from blas.vendors import Vendors
+from scenarios.support import GEMM, Scenario, install_aotriton
+
+
+def runtimes(loaded):
+    return [path for path in loaded if "libamdhip64" in path]
+
+
+class OneRuntime(Scenario):
+    def setUp(self):
+        super().setUp()
+        self.root = self.machine("gfx942", hip=6)
+        Vendors(self.root, ["gfx942"]).rocblas()
+        site = "venv/lib/python3.12/site-packages"
+        self.wheel = self.root.install_hip(7, f"{site}/torch/lib", name="libamdhip64.so")
+
+    def test_the_loaded_runtime_is_used_and_no_second_is_brought(self):
+        result, explained, loaded = self.host(
+            f"dlopen@{self.wheel}", "gemm@gpu:0", "explain@gpu:0", "loaded"
+        )
+        self.assertEqual(result, {"status": "ROCD_OK", "provider": "builtin-gpu"})
+        self.assertEqual(runtimes(loaded), [str(self.wheel)])
+        self.assertFalse([path for path in loaded if "rocblas" in path])
+        self.assertEqual(
+            self.candidate(explained, "rocblas")["reason"]["code"], "second_hip_runtime"
+        )
+
+    def test_the_python_environments_runtime_comes_first(self):
+        self.env["VIRTUAL_ENV"] = str(self.root / "venv")
+        result, loaded = self.host("gemm@gpu:0", f"dlopen@{self.wheel}", "loaded")
+        self.assertEqual(result["status"], "ROCD_OK")
+        self.assertEqual(runtimes(loaded), [str(self.wheel)])
+
+    def test_a_host_with_two_runtimes_is_refused_naming_both(self):
+        other = self.root / "opt/rocm/lib/libamdhip64.so.6"
+        gpu, cpu = self.host(f"dlopen@{self.wheel}", f"dlopen@{other}", "gemm@gpu:0", "gemm@cpu")
+        self.assertEqual(gpu["status"], "ROCD_NO_DEVICE")
+        self.assertIn(str(self.wheel), gpu["message"])
+        self.assertIn(str(other), gpu["message"])
+        self.assertEqual(cpu["status"], "ROCD_OK")
+
+
+class Fork(Scenario):
+    def setUp(self):
+        super().setUp()
+        self.machine("gfx942", hip=6)
+
+    def test_after_a_query_the_child_can_use_the_gpu(self):
+        devices, _, loaded, gpu, cpu = self.host(
+            "devices", "gemm@cpu", "loaded", "fork", "gemm@gpu:0", "gemm@cpu"
+        )
+        self.assertEqual(devices[0], "gfx942")
+        self.assertEqual(runtimes(loaded), [])
+        self.assertEqual([gpu["status"], cpu["status"]], ["ROCD_OK", "ROCD_OK"])
+
+    def test_after_hip_has_started_the_child_is_told_so(self):
+        _, gpu, cpu = self.host("gemm@gpu:0", "fork", "gemm@gpu:0", "gemm@cpu")
+        self.assertEqual(gpu["status"], "ROCD_NO_DEVICE")
+        self.assertIn("forked after HIP was initialised", gpu["message"])
+        self.assertEqual(cpu["status"], "ROCD_OK")
+
+
+class Laziness(Scenario):
+    def test_magma_is_never_opened_for_attention(self):
+        root = self.machine("gfx942", hip=6)
+        vendors = Vendors(root, ["gfx942"])
+        vendors.rocblas()
+        vendors.magma()
+        install_aotriton(root, "0.13.0", "opt/rocm")
+        result, loaded = self.host("attention@gpu:0", "loaded", env={"ROCM_DISPATCH_LOG": "trace"})
+        self.assertEqual(result, {"status": "ROCD_OK", "provider": "aotriton"})
+        self.assertNotIn("magma", " ".join(loaded) + self.stderr.replace(str(self.tmp), ""))
+
+    def test_info_and_explain_leave_hip_alone(self):
+        Vendors(self.machine("gfx942", hip=6), ["gfx942"]).rocblas()
+        trace = self.tmp / "hip-calls"
+        self.env["STANDIN_HIP_TRACE"] = str(trace)
+        self.cli("info")
+        self.cli("explain", GEMM)
+        self.assertFalse(trace.exists())
+        self.cli("run", GEMM)
+        self.assertTrue(trace.exists())
+
+
+class Numbering(Scenario):
+    def test_hip_is_believed_over_sysfs(self):
+        Vendors(self.machine("gfx942", "gfx1100", hip=6), ["gfx1100"]).rocblas()
+        before, first, second, after = self.host(
+            "devices", "gemm@gpu:0", "gemm@gpu:1", "devices", env={"STANDIN_HIP_ORDER": "1,0"}
+        )
+        self.assertEqual((before[:2], after[:2]), (["gfx942", "gfx1100"], ["gfx1100", "gfx942"]))
+        self.assertEqual(first, {"status": "ROCD_OK", "provider": "rocblas"})
+        self.assertEqual(second, {"status": "ROCD_OK", "provider": "builtin-gpu"})
+
+    def test_a_missing_gpu_or_runtime_is_explained(self):
+        self.machine("gfx942", hip=6)
+        (result,) = self.host("gemm@gpu:1")
+        self.assertEqual(result["status"], "ROCD_NO_DEVICE")
+        self.assertIn("no gpu:1", result["message"])
+        self.machine("gfx942")
+        (result,) = self.host("gemm@gpu:0")
+        self.assertEqual(result["status"], "ROCD_NO_DEVICE")
+        self.assertIn("libamdhip64", result["message"])
+        self.assertEqual(self.cli_json("run", GEMM)["device"], "cpu")
+
+    def test_under_wsl_the_helper_lists_the_gpus(self):
+        self.machine("gfx1100", hip=6, wsl=True)
+        devices, loaded, result = self.host("devices", "loaded", "fork", "gemm@gpu:0")
+        self.assertEqual(devices[0], "gfx1100")
+        self.assertEqual(runtimes(loaded), [])
+        self.assertEqual(result["status"], "ROCD_OK")
+        self.assertNotIn("amdgpu", self.cli("info").stdout)
+
+
+if __name__ == "__main__":
+    unittest.main()
