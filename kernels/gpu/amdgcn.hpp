@@ -46,7 +46,7 @@ inline constexpr int kLeastWaves = 2;
 inline constexpr int kLeastWaves = 1;
 #endif
 
-ROCD_INLINE uint32_t thread_index() { return __builtin_amdgcn_workitem_id_x(); }
+ROCD_INLINE int thread_index() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 
 ROCD_INLINE Index3 launched_block() {
   return {__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y(),
@@ -67,7 +67,11 @@ ROCD_INLINE void wave_barrier() {
 }
 
 /// A value that all lanes share, moved to a scalar register.
-ROCD_INLINE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
+template <class T>
+ROCD_INLINE T uniform(T value) {
+  static_assert(sizeof(T) == 4);
+  return __builtin_amdgcn_readfirstlane(value);
+}
 
 ROCD_INLINE bool any_lane(bool condition) {
   if constexpr (kTarget.wave == 32) return __builtin_amdgcn_ballot_w32(condition) != 0;

@@ -48,9 +48,13 @@ struct GemmOperand {
   uint32_t reserved;
 };
 
+/// A block's scale is a factor, times an entry of the nested map if there is one. Plain scales are
+/// described in the same terms, so that fetching either takes no branch.
 struct Weights4Bit {
   rocd_packed_4bit packed;
-  uint32_t block_shift, nested_shift;  ///< The block sizes' base-2 logarithms.
+  rocd_vector factors;      ///< f32, one for every 2^factor_shift values.
+  rocd_vector map_indices;  ///< u8, one for every 2^block_shift values; any byte if not nested.
+  uint32_t factor_shift, block_shift;
 };
 
 /// For GEMM and for 4-bit matmul, whose bias is `c`. The grid is (tile and split, batch 1, batch

@@ -17,10 +17,12 @@ struct HeadColumns {
   int64_t stride;
   int columns;
 
-  ROCD_INLINE HeadColumns(const rocd_view& view, int64_t size, int first)
-      : data(static_cast<const T*>(view.data) + first * view.stride[3]),
-        stride(view.stride[3]),
-        columns(static_cast<int>(size) - first) {}
+  static ROCD_INLINE HeadColumns of(const rocd_view& view, int64_t size) {
+    return {static_cast<const T*>(view.data), view.stride[3], static_cast<int>(size)};
+  }
+  [[nodiscard]] ROCD_INLINE HeadColumns from(int column) const {
+    return {data + column * stride, stride, columns - column};
+  }
 
   [[nodiscard]] ROCD_INLINE bool in_packs() const {
     return stride == 1 && columns % kPackSize<T> == 0;
@@ -110,11 +112,18 @@ class Attention {
         block_(block),
         shared_(shared),
         wave_row_(static_cast<int>(wave_index()) * kShape.wave_rows),
+        k_(HeadColumns<T>::of(problem_.k, problem_.dim)),
+        v_(HeadColumns<T>::of(problem_.v, problem_.dim_v).from(first_column())),
         finder_(problem_, block),
         softmax_(problem_) {
     // An initialiser would become a rolled loop, which keeps the whole object out of registers.
 #pragma unroll
     for (int i = 0; i < kValueHigh * kWide; ++i) values_[i / kWide][i % kWide] = Fragment{};
+  }
+
+  /// Of V and of the output.
+  [[nodiscard]] ROCD_INLINE int first_column() const {
+    return static_cast<int>(block_.slice) * kHead;
   }
 
   ROCD_INLINE void attend() {
@@ -156,7 +165,7 @@ class Attention {
   ROCD_INLINE void describe_rows() {
     if (thread_index() >= kTableRows) return;
     const Sequence& sequence = block_.sequence;
-    const Row row = block_.row(arguments_, min<int>(thread_index(), block_.rows - 1));
+    const Row row = block_.row(arguments_, min(thread_index(), block_.rows - 1));
     const KeyRange seen = sequence.visible(arguments_, row.query, row.query);
     shared_.row_offsets[thread_index()] = row.offset(problem_.q, sequence);
     shared_.masks[thread_index()] = {
@@ -165,7 +174,7 @@ class Attention {
   }
 
   ROCD_INLINE void seek_tile(int first) {
-    if (thread_index() < kKeys) finder_.seek(first + static_cast<int>(thread_index_here()));
+    if (thread_index() < kKeys) finder_.seek(first + thread_index_here());
   }
 
   /// Of the tile that was sought last.
@@ -176,41 +185,36 @@ class Attention {
     offsets.v[Core::depth_of_row(key)] = finder_.offset(problem_.v);
   }
 
-  [[nodiscard]] ROCD_INLINE HeadColumns<T> value_columns() const {
-    return {problem_.v, problem_.dim_v, static_cast<int>(block_.slice) * kHead};
-  }
-
   ROCD_INLINE void fetch_keys(const KeyOffsets& offsets, int column) {
-    HeadColumns<T>(problem_.k, problem_.dim, column)
-        .fetch(staged_, offsets.k + KeyCopy::row(0), KeyCopy::kRowStep, KeyCopy::depth());
+    k_.from(column).fetch(staged_, offsets.k + KeyCopy::row(0), KeyCopy::kRowStep,
+                          KeyCopy::depth());
   }
 
   ROCD_INLINE void store_keys(const KeyOffsets& offsets, int column) {
-    const HeadColumns<T> keys(problem_.k, problem_.dim, column);
+    const HeadColumns<T> keys = k_.from(column);
     if (keys.in_packs()) return KeyCopy::store(shared_.keys, staged_);
     gather<kThreads>(shared_.keys, [&](int key, int at) { return keys.read(offsets.k[key], at); });
   }
 
   ROCD_INLINE void store_values(const KeyOffsets& offsets) {
-    const HeadColumns<T> values = value_columns();
-    if (values.in_packs()) return ValueCopy::store(shared_.values, staged_);
-    gather<kThreads>(shared_.values,
-                     [&](int at, int key) { return values.read(offsets.v[key], at); });
+    if (v_.in_packs()) return ValueCopy::store(shared_.values, staged_);
+    gather<kThreads>(shared_.values, [&](int at, int key) { return v_.read(offsets.v[key], at); });
   }
 
   ROCD_INLINE void copy_queries(QueryTile& tile, const int64_t* offsets, int column) {
     using Copy = AlongDepth<QueryTile, kThreads>;
-    const HeadColumns<T> queries(problem_.q, problem_.dim, column);
+    const HeadColumns<T> queries = HeadColumns<T>::of(problem_.q, problem_.dim).from(column);
     if (!queries.in_packs()) {
       return gather<kThreads>(tile,
                               [&](int row, int at) { return queries.read(offsets[row], at); });
     }
     constexpr int kInFlight = min(Copy::kPacks, kShape.any_head ? 2 : 4);
+    const int thread = thread_index_here();
     for (int first = 0; first < Copy::kPacks; first += kInFlight) {
       Pack packs[kInFlight];
-      queries.fetch(packs, offsets + Copy::row(first), Copy::kRowStep, Copy::depth());
+      queries.fetch(packs, offsets + Copy::row(first, thread), Copy::kRowStep, Copy::depth(thread));
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) Copy::place(tile, first + i) = packs[i];
+      for (int i = 0; i < kInFlight; ++i) Copy::place(tile, first + i, thread) = packs[i];
     }
   }
 
@@ -235,7 +239,7 @@ class Attention {
 
   /// Expects the tile's first columns of K in flight, and leaves its V in flight.
   ROCD_INLINE void score(Scores& scores, const KeyOffsets& offsets, bool wanted, bool first_tile) {
-    const int columns = kShape.any_head ? static_cast<int>(problem_.dim) : kHead;
+    const int columns = kShape.any_head ? k_.columns : kHead;
     int column = 0;
     do {
       if (kShape.any_head && (first_tile || columns > kHead)) load_queries(column);
@@ -246,7 +250,7 @@ class Attention {
       if (column < columns) {
         fetch_keys(offsets, column);
       } else {
-        value_columns().fetch(staged_, offsets.v + ValueCopy::depth(0), 1, ValueCopy::row());
+        v_.fetch(staged_, offsets.v + ValueCopy::depth(0), 1, ValueCopy::row());
       }
       if (!wanted) continue;
       Core::multiply(scores, shared_.keys, 0, [&](int j, int step) {
@@ -291,12 +295,11 @@ class Attention {
     barrier();
     softmax_.publish(shared_.end.states + wave_row_);
     barrier();
-    if (static_cast<int>(thread_index()) < block_.rows) finish_row(thread_index());
+    if (thread_index() < block_.rows) finish_row(thread_index());
     barrier();
     if (wave_row_ >= block_.rows) return;
-    const int first_column = static_cast<int>(block_.slice) * kHead;
     shared_.outlets[wave_index()].drain(values_, [&](int row, int column, const float* sums) {
-      if (wave_row_ + row < block_.rows) write(wave_row_ + row, first_column + column, sums);
+      if (wave_row_ + row < block_.rows) write(wave_row_ + row, first_column() + column, sums);
     });
   }
 
@@ -309,7 +312,8 @@ class Attention {
       shared_.row_offsets[index] = partial * problem_.dim_v;
     } else {
       shared_.end.factors[index] =
-          finish_softmax(problem_, block_.sequence, row, state, block_.slice == 0);
+          finish_softmax(problem_, block_.sequence, row, state, block_.slice == 0) *
+          Softmax::kUnboost;
       shared_.row_offsets[index] = row.offset(problem_.out, block_.sequence);
     }
   }
@@ -319,7 +323,8 @@ class Attention {
     const int count = min(kWidth, static_cast<int>(problem_.dim_v) - column);
     const int64_t offset = shared_.row_offsets[row];
     if (arguments_.splits > 1) {
-      for (int i = 0; i < count; ++i) arguments_.partial_out[offset + column + i] = sums[i];
+      float* const partial = arguments_.partial_out + offset + column;
+      for (int i = 0; i < count; ++i) partial[i] = sums[i] * Softmax::kUnboost;
       return;
     }
     const float factor = shared_.end.factors[row];
@@ -328,10 +333,11 @@ class Attention {
     if (count == kWidth && stride == 1) {
       float scaled[kWidth];
 #pragma unroll
-      for (int i = 0; i < kWidth; ++i) scaled[i] = sums[i] * factor;
+      for (int i = 0; i < kWidth; ++i) scaled[i] = normalised(sums[i], factor);
       return store_narrowed<kWidth>(out + column, scaled);
     }
-    for (int i = 0; i < count; ++i) out[(column + i) * stride] = narrow<T>(sums[i] * factor);
+    for (int i = 0; i < count; ++i)
+      out[(column + i) * stride] = narrow<T>(normalised(sums[i], factor));
   }
 
   static constexpr int kQuerySteps = KeyTile::kDepthBytes / Core::kStepBytes;
@@ -341,6 +347,7 @@ class Attention {
   const AttentionBlock& block_;
   Shared& shared_;
   const int wave_row_;
+  const HeadColumns<T> k_, v_;
   KeyFinder finder_;
   Softmax softmax_;
   Pack staged_[KeyCopy::kPacks];

@@ -88,6 +88,11 @@ ROCD_INLINE float finish_softmax(const rocd_attention_problem& problem, const Se
   return state.sum == 0.0f ? 0.0f : weight / state.sum;
 }
 
+/// A row that sees no key is exactly 0, even if its zero weights have met a NaN in V.
+ROCD_INLINE float normalised(float sum, float factor) {
+  return factor == 0.0f ? 0.0f : sum * factor;
+}
+
 /// A workgroup's share of the problem.
 struct AttentionBlock {
   Sequence sequence;
@@ -103,14 +108,15 @@ struct AttentionBlock {
     const uint32_t rest = uniform(block.x / arguments.splits);
     slice = uniform(rest % slices);
     // Under a causal mask the last rows have the most keys, so they start first.
-    first_row = uniform((arguments.row_tiles - 1 - rest / slices) * shape.rows());
+    first_row = static_cast<int>(arguments.row_tiles - 1 - uniform(rest / slices)) * shape.rows();
     rows = min(shape.rows(), sequence.queries * arguments.group - first_row);
 
     // The split follows the lengths on the device, so a captured graph stays balanced as they grow.
     const KeyRange all = visible(arguments, 0, max(rows, 1) - 1);
     const uint32_t count = max(0, all.end - all.begin);
     const uint32_t tiles = (count + shape.keys - 1) / shape.keys;
-    const int share = uniform((tiles + arguments.splits - 1) / arguments.splits * shape.keys);
+    const int share =
+        static_cast<int>(uniform((tiles + arguments.splits - 1) / arguments.splits)) * shape.keys;
     keys.begin = all.begin + static_cast<int>(split) * share;
     keys.end = keys.begin + min(share, static_cast<int>(count) - static_cast<int>(split) * share);
   }
@@ -185,7 +191,7 @@ struct AttentionCombine {
       }
       const int64_t at = row.offset(problem.out, sequence) + column * problem.out.stride[3];
       with_type(arguments.type, problem.out.data,
-                [&]<class T>(T* out) { out[at] = narrow<T>(sum * factor); });
+                [&]<class T>(T* out) { out[at] = narrow<T>(normalised(sum, factor)); });
     }
   }
 
@@ -201,7 +207,7 @@ struct AttentionCombine {
     for (uint32_t split = lane_index(); split < splits; split += kWave) {
       const float weight = exp2((states[split].largest - softmax_base(total.largest)) * kLog2E);
       total.sum = fma(states[split].sum, weight, total.sum);
-      if (split == thread_index()) shared.weights[split] = weight;
+      if (thread_index() < kWave) shared.weights[split] = weight;
     }
     total.sum = sum_of_lanes<1>(total.sum);
     barrier();

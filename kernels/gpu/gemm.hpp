@@ -48,6 +48,10 @@ class DenseReader {
 
   /// Completes the fetch, and moves on to the next tile.
   ROCD_INLINE void store(Tile& tile, int left) {
+    // Waiting here on every path tells the compiler that no load is pending at the next fetch,
+    // where it would otherwise hold one operand's loads until the other's had arrived.
+#pragma unroll
+    for (Pack& pack : staged_) pack = pinned(pack);
     if (!in_packs(left)) {
       gather<kThreads>(tile, [&](int row, int depth) {
         return row < rows_ && depth < left ? corner_[offset(row, depth)] : T{};
@@ -68,7 +72,7 @@ class DenseReader {
     return offset_in(operand_.view, 0, 0, row, depth);
   }
 
-  const GemmOperand& operand_;
+  const GemmOperand operand_;  ///< A copy stays in scalar registers.
   int rows_;
   const T* corner_;
   int64_t offsets_[Straight::kPacks];

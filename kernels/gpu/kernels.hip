@@ -34,6 +34,7 @@ constexpr auto implementation() {
 
 #define ROCD_GPU_DEFINE(name, kernel, element_type)                                   \
   using name##_type = decltype(implementation<Kernel::kernel, element_type>())::type; \
+  static_assert(name##_type::kThreads <= kMostThreads);                               \
   ROCD_GPU_ENTRY(name, name##_type)
 ROCD_GPU_VARIANTS(ROCD_GPU_DEFINE)
 

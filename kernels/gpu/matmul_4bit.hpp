@@ -34,6 +34,9 @@ class QuantizedReader {
 
   ROCD_INLINE void store(Tile& tile, int left) {
     const uint32_t origin = Tile::locate(row(), depth() * sizeof(T));
+#pragma unroll
+    for (int i = 0; i < kCodes / kCodesPerWord; ++i) words_[i] = pinned<uint32_t>(words_[i]);
+    scale_.await();
     if (in_runs_) {
       store_run(tile, origin, depth() < left);
     } else {
@@ -67,7 +70,7 @@ class QuantizedReader {
     }
   }
 
-  const Weights4Bit& weights_;
+  const Weights4Bit weights_;
   CodeBook book_;
   bool in_runs_;
   int64_t row_start_;  ///< The index of the first code of the thread's row in this tile.

@@ -36,9 +36,11 @@ KINDS = {
     "barrier": r"s_barrier(_wait)?$",
 }
 
-KERNEL = re.compile(r"^(rocd_\w+):.*?^\.Lfunc_end\d+:(.*?; Occupancy: \d+)", re.M | re.S)
-BLOCK = re.compile(r"^(?:\.L(BB\w+):|; %bb\.\d+:)", re.M)
-INSTRUCTION = re.compile(r"^\t([a-z]\w+)", re.M)
+KERNEL = re.compile(
+    r"^(rocd_\w+):.*?^\.Lfunc_end\d+:(.*?; Occupancy: \d+)", re.MULTILINE | re.DOTALL
+)
+BLOCK = re.compile(r"^(?:\.L(BB\w+):|; %bb\.\d+:)", re.MULTILINE)
+INSTRUCTION = re.compile(r"^\t([a-z]\w+)", re.MULTILINE)
 KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in KINDS.items()))
 
 

@@ -31,6 +31,12 @@ class OnlineSoftmax {
  public:
   using Scores = Fragment[kHigh][kWide];
 
+  /// Weights in f16 are raised by 2^kBoost. Over thousands of keys, those below f16's normal range
+  /// can hold much of the sum, and some GPUs' multipliers take them for zero.
+  static constexpr int kBoost = kSame<T, f16> ? 14 : 0;
+  /// For the weighted values.
+  static constexpr float kUnboost = 1.0f / (1 << kBoost);
+
   ROCD_INLINE explicit OnlineSoftmax(const rocd_attention_problem& problem)
       : problem_(problem),
         plain_(problem.scale > 0.0f && problem.softcap == 0.0f && !problem.bias.data),
@@ -103,7 +109,7 @@ class OnlineSoftmax {
     for (int j = 0; j < kWide; ++j) {
       const float sum = sum_of_lanes<Core::kColumns>(states_[j].sum);
       if (Core::group() == 0) {
-        states[j * Core::kColumns + Core::column()] = {states_[j].largest * unit_, sum};
+        states[j * Core::kColumns + Core::column()] = {states_[j].largest * unit_, sum * kUnboost};
       }
     }
   }
@@ -111,16 +117,21 @@ class OnlineSoftmax {
  private:
   [[nodiscard]] ROCD_INLINE float to_exponent() const { return unit_ * kLog2E; }
 
+  [[nodiscard]] ROCD_INLINE float weight(float below_largest) const {
+    return exp2(kBoost ? fma(below_largest, to_exponent(), float{kBoost})
+                       : below_largest * to_exponent());
+  }
+
   ROCD_INLINE void exponentiate(Scores& scores, int j) {
-    using Pair = Vector<float, 2>;  // CDNA has packed additions and multiplications.
+    using Pair = Vector<float, 2>;  // CDNA has packed additions.
     const float base = softmax_base(states_[j].largest);
     Pair sums = {states_[j].sum, 0.0f};
 #pragma unroll
     for (int i = 0; i < kHigh; ++i) {
-      const Fragment exponents = (scores[i][j] - base) * to_exponent();
+      const Fragment below = scores[i][j] - base;
 #pragma unroll
       for (int r = 0; r < Core::kRun; r += 2) {
-        const Pair weights = {exp2(exponents[r]), exp2(exponents[r + 1])};
+        const Pair weights = {weight(below[r]), weight(below[r + 1])};
         scores[i][j][r] = weights[0];
         scores[i][j][r + 1] = weights[1];
         sums += weights;

@@ -49,13 +49,16 @@ struct AlongDepth {
   static constexpr int kPacksPerRow = Tile::kDepthBytes / sizeof(Pack);
   static constexpr int kRowStep = kThreads / kPacksPerRow;
 
-  static ROCD_INLINE int row(int pack) { return thread_index() / kPacksPerRow + pack * kRowStep; }
-  static ROCD_INLINE int depth() {
-    return thread_index() % kPacksPerRow * kPackSize<typename Tile::Element>;
+  static ROCD_INLINE int row(int pack, int thread = thread_index()) {
+    return thread / kPacksPerRow + pack * kRowStep;
+  }
+  static ROCD_INLINE int depth(int thread = thread_index()) {
+    return thread % kPacksPerRow * kPackSize<typename Tile::Element>;
   }
 
-  static ROCD_INLINE Pack& place(Tile& tile, int pack) {
-    const uint32_t origin = Tile::locate(row(0), depth() * sizeof(typename Tile::Element));
+  static ROCD_INLINE Pack& place(Tile& tile, int pack, int thread = thread_index()) {
+    const uint32_t origin =
+        Tile::locate(row(0, thread), depth(thread) * sizeof(typename Tile::Element));
     return tile.template at<Pack>(origin, pack * kRowStep);
   }
 

@@ -45,7 +45,7 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, the table below or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 2;
+inline constexpr uint32_t kInterfaceVersion = 3;
 
 enum class Kernel {
   kAttention64,
@@ -143,6 +143,8 @@ constexpr GemmShape gemm_shape(Kernel kernel) {
   const bool skinny = kernel == Kernel::kGemmSkinny || kernel == Kernel::kMatmul4BitSkinny;
   return skinny ? GemmShape{16, 64, 128, 128} : GemmShape{128, 128, 64, 256};
 }
+
+inline constexpr int kMostThreads = 256;
 
 /// The workgroup of the kernels that have no shape above.
 inline constexpr int kPlainThreads = 256;

@@ -30,10 +30,10 @@ ROCD_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c
 ROCD_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
 ROCD_INLINE uint32_t lane_index() { return thread_index() % kWave; }
-ROCD_INLINE uint32_t wave_index() { return uniform(static_cast<int>(thread_index() / kWave)); }
+ROCD_INLINE uint32_t wave_index() { return uniform(thread_index() / kWave); }
 
 /// For rare paths inside a main loop, whose addresses would otherwise hold registers throughout.
-ROCD_INLINE uint32_t thread_index_here() { return pinned(thread_index()) % 256; }
+ROCD_INLINE int thread_index_here() { return pinned(thread_index()) & (kMostThreads - 1); }
 
 ROCD_INLINE Index3 block_index(const GridOrigin& origin) {
   const Index3 block = launched_block();

@@ -41,26 +41,25 @@ class BlockScale {
   BlockScale() = default;
 
   /// Of the block that holds value `index`.
-  ROCD_INLINE BlockScale(const Weights4Bit& weights, int64_t index) : code_(0) {
-    const rocd_packed_4bit& packed = weights.packed;
-    const int64_t block = index >> weights.block_shift;
-    if (packed.nested_blocksize == 0) {
-      factor_ = element<const float>(packed.absmax, block);
-    } else {
-      code_ = element<const uint8_t>(packed.absmax, block);
-      factor_ = element<const float>(packed.nested_absmax, block >> weights.nested_shift);
-    }
+  ROCD_INLINE BlockScale(const Weights4Bit& weights, int64_t index)
+      : factor_(element<const float>(weights.factors, index >> weights.factor_shift)),
+        map_index_(element<const uint8_t>(weights.map_indices, index >> weights.block_shift)) {}
+
+  /// For the reason that DenseReader::store gives.
+  ROCD_INLINE void await() {
+    factor_ = pinned(factor_);
+    map_index_ = pinned(map_index_);
   }
 
   [[nodiscard]] ROCD_INLINE float value(const Weights4Bit& weights) const {
     const rocd_packed_4bit& packed = weights.packed;
     if (packed.nested_blocksize == 0) return factor_;
-    return element<const float>(packed.nested_map, code_) * factor_ + packed.nested_offset;
+    return element<const float>(packed.nested_map, map_index_) * factor_ + packed.nested_offset;
   }
 
  private:
   float factor_;
-  uint32_t code_;
+  uint32_t map_index_;
 };
 
 }  // namespace rocd::impl::gpu

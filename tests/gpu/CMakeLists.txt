@@ -6,9 +6,10 @@ rocd_gtest(gpu_plan_tests SOURCES plan_test.cpp host/workgroup_test.cpp
 target_compile_definitions(gpu_plan_tests PRIVATE HOST_KERNELS="$<TARGET_FILE:host_kernels_gfx942>")
 add_dependencies(gpu_plan_tests host_kernels_gfx942)
 
-rocd_python_test(report_test.py)
+rocd_python_test(gpu_configure_test.py)
+rocd_python_test(gpu_report_test.py)
 if("gfx942" IN_LIST targets)
-  rocd_python_test(discovery_test.py)
+  rocd_python_test(gpu_discovery_test.py)
 endif()
 if(targets)
   list(TRANSFORM targets REPLACE .+ ${PROJECT_BINARY_DIR}/gpu-report/\\0.json OUTPUT_VARIABLE reports)

@@ -1,6 +1,8 @@
 // Graphs, errors and grids. Tests named Standin need the stand-in HIP runtime's faults or speed.
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "gpu/fixture.hpp"
 
 namespace rocd::suite {
@@ -49,6 +51,19 @@ class Launches : public OnGpu {
       EXPECT_STREQ(rocd_status_name(error.status()), rocd_status_name(status));
       EXPECT_THAT(error.what(), HasSubstr(words));
     }
+  }
+
+  /// The output of f16 attention with no operands but q, k and v.
+  std::vector<double> attend(Trial& trial) {
+    const Placements placements = place(trial);
+    run(trial);
+    const Operand& out = trial.operands[3];
+    const Bytes image = placements[3].read_back(stream_.get());
+    std::vector<double> values(out.count());
+    for (int64_t i = 0; i < out.count(); ++i) {
+      values[i] = reference::load(Type::f16, &image[out.first_byte() + 2 * i]);
+    }
+    return values;
   }
 
   void verify_in_graph(Trial& trial) {
@@ -118,6 +133,22 @@ TEST_F(Launches, SplitSumsGiveTheSameBitsEveryTime) {
     run(*trial);
     EXPECT_EQ(placements.back().read_back(stream_.get()), first);
   }
+}
+
+TEST_F(Launches, WeightsTooSmallForF16StillCount) {
+  // One key outweighs each of the others 2^26 times, which in f16 would round them to zero.
+  const auto trial = make_trial(AttentionSpec{.seq_q = 1, .seq_k = 200, .dim = 1, .scale = 1}, 1);
+  trial->operands[0].fill([](int64_t) { return 1.0; });
+  trial->operands[1].fill([](int64_t key) { return key == 0 ? 18.0 : 0.0; });
+  trial->operands[2].fill([](int64_t key) { return key == 0 ? 0.0 : 60000.0; });
+  EXPECT_NEAR(attend(*trial).at(0), 199 * 60000 * std::exp(-18.0), 1e-3);
+}
+
+TEST_F(Launches, ARowThatSeesNoKeyIsZeroWhateverVHolds) {
+  const auto trial = make_trial(
+      AttentionSpec{.seq_q = 3, .seq_k = 2, .dim = 1, .causal = ROCD_CAUSAL_BOTTOM_RIGHT}, 1);
+  trial->operands[2].fill([](int64_t) { return NAN; });
+  EXPECT_THAT(attend(*trial), ElementsAre(0.0, testing::IsNan(), testing::IsNan()));
 }
 
 TEST_F(Launches, AHostPointerIsRefusedAndTheContextLives) {

@@ -12,9 +12,8 @@
 namespace rocd::impl::builtin_gpu {
 namespace {
 
-// One launch's workgroups. HIP wants fewer than 2^32 threads along an axis, and a kernel has at
-// most 256 in a workgroup.
-constexpr std::array<int64_t, 3> kMostGrid = {int64_t{1} << 23, 65535, 65535};
+// One launch's workgroups. HIP wants fewer than 2^32 threads along an axis.
+constexpr std::array<int64_t, 3> kMostGrid = {(int64_t{1} << 31) / gpu::kMostThreads, 65535, 65535};
 
 struct Module {
   std::string image;  ///< HIP may go on reading it.

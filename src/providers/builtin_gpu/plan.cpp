@@ -176,9 +176,14 @@ Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware&
   return plan_tiles(kernel, arguments, problem.batch[0], hardware, workspace);
 }
 
-gpu::Weights4Bit with_shifts(const rocd_packed_4bit& packed) {
+gpu::Weights4Bit describe_weights(const rocd_packed_4bit& packed) {
   const auto shift = [](uint64_t size) { return static_cast<uint32_t>(std::countr_zero(size)); };
-  return {packed, shift(packed.blocksize), shift(packed.nested_blocksize)};
+  const uint32_t block_shift = shift(packed.blocksize);
+  if (packed.nested_blocksize == 0) {
+    return {packed, packed.absmax, {packed.absmax.data, 0}, block_shift, block_shift};
+  }
+  return {packed, packed.nested_absmax, packed.absmax,
+          std::min(63u, block_shift + shift(packed.nested_blocksize)), block_shift};
 }
 
 Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
@@ -196,7 +201,7 @@ Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
       .out = problem.out,
       .a = {problem.x},
       .b = {.layout = in_runs ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
-      .weights = with_shifts(problem.weights)};
+      .weights = describe_weights(problem.weights)};
   if (problem.m == 1 && in_runs && problem.x.stride[3] == 1) {
     const int rows = gpu::kPlainThreads / hardware.target.wave * gpu::kMatvecRows;
     return {.main = {find_variant(Kernel::kMatvec4Bit, type),
@@ -210,7 +215,7 @@ Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
 
 Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_type type) {
   const int64_t count = problem.weights.count;
-  gpu::ConvertArguments arguments = {.weights = with_shifts(problem.weights),
+  gpu::ConvertArguments arguments = {.weights = describe_weights(problem.weights),
                                      .values = problem.values,
                                      .type = type,
                                      .dense = problem.shape[3] == count &&

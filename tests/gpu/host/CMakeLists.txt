@@ -4,8 +4,7 @@ target_include_directories(host_workgroup PUBLIC .. ${PROJECT_SOURCE_DIR}/kernel
 target_link_libraries(host_workgroup PUBLIC rocd_headers)
 # ThreadSanitizer cannot follow the fibers, and one lock guards them all.
 target_compile_options(host_workgroup PUBLIC -O1 -fno-sanitize=thread -fno-strict-aliasing
-  -ffp-contract=off -Wno-unknown-pragmas -Wno-psabi
-  $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)  # Vectors are filled an element at a time.
+  -ffp-contract=off -Wno-unknown-pragmas -Wno-psabi)
 
 add_custom_target(host_kernels)
 

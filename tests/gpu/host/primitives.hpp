@@ -7,6 +7,12 @@
 
 #include "host/workgroup.hpp"
 
+// The kernels fill vectors an element at a time, and pin registers that a rare path leaves unset.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
 #define ROCD_INLINE inline
 
 #define ROCD_GPU_ENTRY(name, Kernel)                                    \
@@ -22,9 +28,9 @@ namespace rocd::impl::gpu {
 
 inline constexpr Target kTarget = {Family::HOST_FAMILY, HOST_WAVE};
 
-inline uint32_t thread_index() { return host::position.thread; }
+inline int thread_index() { return static_cast<int>(host::position.thread); }
 inline Index3 launched_block() { return host::position.block; }
-inline int uniform(int value) { return value; }
+auto uniform(auto value) { return value; }
 
 inline void barrier(int line = __builtin_LINE()) { host::wait_for_workgroup(line); }
 inline void wave_barrier() {
@@ -74,7 +80,10 @@ inline float exp2(float value) { return std::exp2(value); }
 inline float log2(float value) { return std::log2(value); }
 inline float approximate_reciprocal(float value) { return 1.0f / value; }
 inline float largest(float a, float b) { return b > a || std::isnan(a) ? b : a; }
-inline auto pinned(auto value) { return value; }
+template <class T>
+T pinned(T value) {
+  return value;
+}
 inline void keep_order() {}
 
 inline uint32_t join_halves(uint32_t first, uint32_t second, int half) {

@@ -25,8 +25,6 @@ Position position;
 namespace {
 
 constexpr std::size_t kStackBytes = 128 << 10;
-constexpr int kMostThreads = 256;
-
 /// What a thread has stopped for: the wave, the workgroup, or (with neither) nothing more.
 struct Wait {
   void (*combine)(void* const*) = nullptr;

@@ -41,8 +41,10 @@ def kernels(product="v_mfma_f32_16x16x16_f16", scratch=0):
 class Report(unittest.TestCase):
     def test_counts_the_main_loop_with_its_inner_loops_and_nothing_else(self):
         counted = {name: value for name, value in kernels()["rocd_gemm_f16"].items() if value}
-        resources = dict(vgprs=12, sgprs=20, lds_bytes=512, occupancy=8, code_bytes=64)
-        self.assertEqual(counted, resources | dict(matrix=1, lds_read=1, wide_load=1, barrier=1))
+        resources = {"vgprs": 12, "sgprs": 20, "lds_bytes": 512, "occupancy": 8, "code_bytes": 64}
+        self.assertEqual(
+            counted, resources | {"matrix": 1, "lds_read": 1, "wide_load": 1, "barrier": 1}
+        )
 
     def test_a_tuned_kernel_passes(self):
         self.assertEqual(list(faults("gfx942", kernels())), [])
