@@ -96,7 +96,7 @@ class CaseFileTest(AotritonTestCase):
         for name, code in (
             ("f16_masked_rows", "unsupported_bias"),
             ("f16_more_queries_than_keys", "known_fault"),
-            ("f32_bias", "strides"),
+            ("f32_bias", "layout"),
             ("f32_odd_dims_scale", "head_size"),
         ):
             with self.subTest(name):
@@ -150,7 +150,7 @@ class SelectionTest(AotritonTestCase):
 
     def test_files_that_cannot_be_called(self):
         self.install("0.8.2", calls_itself="0.6.0")
-        self.assert_rejected("version_too_old", "0.6.0", "0.7.0")
+        self.assert_rejected("unsupported_version", "0.6.0", "0.7.0")
         self.install("0.8.2", calls_itself="0.9.2")
         self.assert_rejected("missing_symbol", "AOTriton 0.9.2", "attn_fwd")
         self.install("0.13.0", calls_itself="custom")
@@ -181,6 +181,12 @@ class SelectionTest(AotritonTestCase):
         case = self.case(seq=(3, 5), dim=512)
         self.assert_rejected("head_size", "head size 512, limit 256 on gfx1151", case=case)
         self.assert_served_by("aotriton", case, "gpu:1")
+
+    def test_another_versions_fixup_kernels_are_passed_over(self):
+        name = "aotriton-fixups-gfx942.co"
+        ours = (harness.build_dir() / "lib/rocm_dispatch" / name).read_bytes()
+        (self.install("0.13.0") / name).write_bytes(ours.replace(b"_rows_v1", b"_rows_v0"))
+        self.assert_served_by("aotriton", MASKED)
 
     def test_without_a_fixup_kernel_only_final_results_are_served(self):
         self.machine("gfx1030", hip=6)

@@ -300,9 +300,9 @@ TEST_F(Aotriton, LeavesTheHostsPendingErrorAlone) {
 }
 
 TEST_F(Aotriton, MakesFirstCallsOneAtATime) {
-  std::vector<std::jthread> threads;
+  std::array<std::jthread, 4> threads;
   for (int index = 0; index < 4; ++index) {
-    threads.emplace_back([this, device = gpu(index % 2)] {
+    threads[index] = std::jthread([this, device = gpu(index % 2)] {
       const Stream stream(context, device);
       const Trial plain(context, {}, device);
       const Trial causal(context, {.causal = kTopLeft}, device);

@@ -30,8 +30,8 @@ int run(const uint32_t grid[3], const uint32_t block[3], const void* bytes, std:
 #pragma GCC visibility push(default)
 
 extern "C" void* host_kernel_find(const char* name) {
-  if (std::string_view(name) == "aotriton_select_rows") return &select_rows_handle;
-  return std::string_view(name) == "aotriton_finish_rows" ? &finish_rows_handle : nullptr;
+  if (std::string_view(name) == kSelectRowsName) return &select_rows_handle;
+  return std::string_view(name) == kFinishRowsName ? &finish_rows_handle : nullptr;
 }
 
 extern "C" int host_kernel_launch(void* kernel, const uint32_t grid[3], const uint32_t block[3],

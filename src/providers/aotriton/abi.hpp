@@ -11,7 +11,7 @@
 
 namespace rocd::impl::aotriton::abi {
 
-enum DType : int32_t { kFloat32 = 1, kFloat16 = 2, kBFloat16 = 3, kInt32 = 12 };
+enum DType : int32_t { kUnknown = 0, kFloat32 = 1, kFloat16 = 2, kBFloat16 = 3, kInt32 = 12 };
 
 /// A null `data` makes it absent. Strides count elements.
 template <int Rank>

@@ -60,9 +60,9 @@ FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) 
   try {
     void* module = nullptr;
     hip.check(hip.hipModuleLoadData(&module, image), "load " + code_object_path);
-    hip.check(hip.hipModuleGetFunction(&select_rows_, module, "aotriton_select_rows"),
+    hip.check(hip.hipModuleGetFunction(&select_rows_, module, kSelectRowsName),
               "find a kernel in " + code_object_path);
-    hip.check(hip.hipModuleGetFunction(&finish_rows_, module, "aotriton_finish_rows"),
+    hip.check(hip.hipModuleGetFunction(&finish_rows_, module, kFinishRowsName),
               "find a kernel in " + code_object_path);
   } catch (const Error& error) {
     if (error.status() == ROCD_OUT_OF_MEMORY) throw;

@@ -90,7 +90,7 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
   const long bias_row = offset_of(args.bias, sequence, head, row);
   const long query = offset_of(args.q, sequence, head, row);
   RowPart part;
-  double highest = -kInfinity;
+  double highest = -__builtin_huge_val();
   float total = 0;
   for (long key = 0; key < args.seq_k; ++key) {
     const float bias = load_element(args.bias, args.type, bias_row + key);

@@ -6,6 +6,10 @@
 
 namespace rocd::impl::aotriton {
 
+// The suffix changes with the structs below, so that another version's code object is passed over.
+inline constexpr const char* kSelectRowsName = "aotriton_select_rows_v1";
+inline constexpr const char* kFinishRowsName = "aotriton_finish_rows_v1";
+
 inline constexpr int kFixupThreads = 256;
 inline constexpr int kColumnsPerThread = 8;
 

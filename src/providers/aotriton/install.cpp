@@ -85,7 +85,7 @@ Install inspect(const ElfFile& elf) {
   const Version version = stated.value_or(kOldest);
   if (version < kOldest) {
     throw Declined(
-        {"version_too_old",
+        {"unsupported_version",
          text("it is AOTriton {}; the oldest usable is {}", version.str(), kOldest.str()),
          reinstall});
   }

@@ -125,19 +125,18 @@ bool layout_fits(const Operand& operand, int multiple, Why why) {
                        reinterpret_cast<uintptr_t>(view.data) % 16);
   }
   if (operand.shape[3] > 1 && view.stride[3] != 1) {
-    return why.decline("strides", "{} has innermost stride {}, not 1", operand.name,
-                       view.stride[3]);
+    return why.decline("layout", "{} has innermost stride {}, not 1", operand.name, view.stride[3]);
   }
   for (int axis = 0; axis < 3; ++axis) {
     if (view.stride[axis] % multiple == 0) continue;
-    return why.decline("strides", "{} has stride {} in dimension {}, not a multiple of {}",
+    return why.decline("layout", "{} has stride {} in dimension {}, not a multiple of {}",
                        operand.name, view.stride[axis], axis, multiple);
   }
   return true;
 }
 
 bool within(const char* what, int64_t count, int64_t limit, Why why) {
-  return count <= limit || why.decline("too_large", "{} {}, limit {}", count, what, limit);
+  return count <= limit || why.decline("size_limit", "{} {}, limit {}", count, what, limit);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // AOTriton's flash attention, forward.
 #include "providers/provider.hpp"
 
+#include "providers/aotriton/fixups.hpp"
 #include "providers/aotriton/install.hpp"
 #include "providers/aotriton/kernels.hpp"
 #include "providers/aotriton/limits.hpp"
@@ -19,7 +20,7 @@ std::optional<std::string> find_fixups(Loader& loader, const std::string& proces
   const Wanted wanted = {[&](std::string_view file_name) { return file_name == name; },
                          [](const ElfFile&) { return false; }};
   for (const FoundFile& file : loader.find(wanted)) {
-    if (!file.unreadable) return file.path;
+    if (file.elf && file.elf->exports(kFinishRowsName)) return file.path;
   }
   return std::nullopt;
 }
