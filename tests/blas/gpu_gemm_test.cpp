@@ -72,8 +72,8 @@ TEST_P(GpuGemm, PrepareWritesNothingAndAllowsCapture) {
   context.run(single, options);
   context.run(batched, options);
   void* graph = end_capture();
-  // The graph uses the handle's memory.
-  context.release_scratch();
+  // The graph uses the handle's memory, and outlives the stream that it was captured on.
+  stream = Stream(context, device);
   ASSERT_EQ(HIP(hipGraphLaunch)(graph, stream.get()), 0);
   expect_product();
 }

@@ -6,7 +6,7 @@ namespace rocd::impl::bitsandbytes {
 namespace {
 
 /// A model has one nested offset for each of its layers.
-constexpr uint64_t kCapacityBytes = 65536 * sizeof(float);
+constexpr uint64_t kCapacity = 65536;
 
 }  // namespace
 
@@ -20,19 +20,18 @@ const float* DeviceConstants::find_or_upload(std::span<const float> values, cons
          "the stream is capturing, and bitsandbytes needs constants for these weights on the "
          "device; call rocd_prepare before the capture");
   }
-  if (used_bytes_ + bytes.size() > kCapacityBytes) {
-    throw Declined(
-        {"nested_scales",
-         text("all {} bytes kept for distinct nested offsets are in use", kCapacityBytes),
-         {}});
+  if (used_ + values.size() > kCapacity) {
+    throw Declined({"nested_scales",
+                    text("all {} places for distinct nested offsets are in use", kCapacity),
+                    {}});
   }
-  if (!memory_) memory_.emplace(hip_, kCapacityBytes, "bitsandbytes' constants");
-  auto* slot = static_cast<float*>(memory_->data()) + used_bytes_ / sizeof(float);
+  if (!memory_) memory_.emplace(hip_, kCapacity * sizeof(float), "bitsandbytes' constants");
+  auto* slot = static_cast<float*>(memory_->data()) + used_;
   hip_.check(
       hip_.hipMemcpyAsync(slot, bytes.data(), bytes.size(), hip::kCopyHostToDevice, launch.stream),
       "uploading constants");
   hip_.check(hip_.hipStreamSynchronize(launch.stream), "uploading constants");
-  used_bytes_ += bytes.size();
+  used_ += values.size();
   by_bytes_.emplace(bytes, slot);
   return slot;
 }

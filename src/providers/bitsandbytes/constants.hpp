@@ -24,7 +24,7 @@ class DeviceConstants {
   const Hip& hip_;
   std::mutex mutex_;
   std::optional<blas::DeviceBuffer> memory_;
-  uint64_t used_bytes_ = 0;
+  uint64_t used_ = 0;
   std::map<std::string, const float*, std::less<>> by_bytes_;
 };
 

@@ -1,16 +1,14 @@
 #include "providers/bitsandbytes/release.hpp"
 
 #include <algorithm>
-#include <filesystem>
 #include <iterator>
 #include <string>
 #include <string_view>
-#include <system_error>
+
+#include "loader/files.hpp"
 
 namespace rocd::impl::bitsandbytes {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr Release kReleases[] = {
     // From blocks of 1024, quantize mixes every second byte with the one before it.
@@ -66,10 +64,7 @@ const Release& release_of(const Version& version) {
 Version identify(const FoundFile& file) {
   const Range range = allowed_by_exports(*file.elf);
   std::optional<Version> oldest;
-  std::error_code error;
-  const fs::path packages = fs::canonical(file.path, error).parent_path().parent_path();
-  for (fs::directory_iterator entry(packages, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : list_directory(parent_of(parent_of(real_path(file.path))))) {
     if (!name.starts_with("bitsandbytes-") || !name.ends_with(".dist-info")) continue;
     const auto version = version_after(name, "-");
     if (!version || *version < range.first || *version >= range.end) continue;
@@ -83,7 +78,7 @@ bool is_newer_than_known(const Version& version) { return version >= kFirstUnkno
 
 std::optional<Version> built_for_hip(const FoundFile& file) {
   if (const auto version = version_in_comments(*file.elf, " roc-")) return version;
-  return version_in_name(fs::path(file.path).filename());
+  return version_in_name(file_name_of(file.path));
 }
 
 bool truncates_sums(const ElfFile& elf, const std::optional<Version>& runtime) {

@@ -1,8 +1,8 @@
 #include "providers/blas_common/library_file.hpp"
 
-#include <filesystem>
 #include <optional>
-#include <system_error>
+
+#include "loader/files.hpp"
 
 namespace rocd::impl::blas {
 namespace {
@@ -29,9 +29,7 @@ Wanted library_named(const char* stem, const char* symbol) {
 }
 
 Version library_version(const FoundFile& file) {
-  std::error_code ignored;
-  const auto named =
-      version_after_so(std::filesystem::canonical(file.path, ignored).filename().string());
+  const auto named = version_after_so(file_name_of(real_path(file.path)));
   const auto declared = version_after_so(file.elf->soname());
   if (named && (!declared || declared->major == named->major)) return *named;
   return declared.value_or(Version{});

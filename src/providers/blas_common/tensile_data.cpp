@@ -3,18 +3,15 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <set>
 #include <string>
-#include <system_error>
 #include <vector>
 
+#include "loader/files.hpp"
 #include "providers/blas_common/library_file.hpp"
 
 namespace rocd::impl::blas {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct Directory {
   const char* path;
@@ -57,17 +54,17 @@ bool readable(const std::string& path) { return access(path.c_str(), R_OK) == 0;
 std::string base_directory(const Lookup& lookup, const FoundFile& library) {
   // The vendor obeys this even when it is empty, and in a setuid process.
   if (const char* given = std::getenv(lookup.variable)) return given;
-  const fs::path beside = fs::path(library.path).parent_path();
+  const std::string beside = parent_of(library.path) + "/";
   const Version version = library_version(library);
   for (const auto& [path, since] : lookup.directories) {
-    if (version >= since && readable(beside / path)) return beside / path;
+    if (version >= since && readable(beside + path)) return beside + path;
   }
-  return beside / lookup.directories.back().path;
+  return beside + lookup.directories.back().path;
 }
 
 std::string arch_directory(const std::string& base, const TargetId& target) {
   const std::string plain = text("{}/{}", base, target.processor);
-  const std::string by_mode = plain + (target.xnack == TargetFeature::kOn ? "-xnack+" : "-xnack-");
+  std::string by_mode = plain + (target.xnack == TargetFeature::kOn ? "-xnack+" : "-xnack-");
   if (target.xnack != TargetFeature::kAny && readable(by_mode)) return by_mode;
   return readable(plain) ? plain : base;
 }
@@ -75,9 +72,7 @@ std::string arch_directory(const std::string& base, const TargetId& target) {
 /// The processors that the entries of `directory` are named after.
 std::set<std::string> archs_named_in(const std::string& directory, bool code_objects_only) {
   std::set<std::string> archs;
-  std::error_code error;
-  for (fs::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : list_directory(directory)) {
     if (code_objects_only && !name.ends_with(".co") && !name.ends_with(".hsaco")) continue;
     const std::size_t start = name.rfind("gfx");
     if (start == std::string::npos) continue;
@@ -91,8 +86,7 @@ std::optional<std::string> find_index(const Lookup& lookup, const std::string& d
   for (const std::string& suffix : {"_lazy_" + arch, "_" + arch, std::string()}) {
     for (const char* extension : lookup.extensions) {
       std::string path = text("{}/TensileLibrary{}{}", directory, suffix, extension);
-      std::error_code ignored;
-      if (!fs::is_regular_file(path, ignored) || !readable(path)) continue;
+      if (!readable(path) || is_directory(path)) continue;
       // An index for all archs does not say which they are.
       if (!suffix.empty() || archs_named_in(directory, true).contains(arch)) return path;
     }

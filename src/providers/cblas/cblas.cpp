@@ -2,12 +2,11 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <limits>
 #include <memory>
 #include <string>
-#include <system_error>
 
+#include "loader/files.hpp"
 #include "providers/blas_common/column_major.hpp"
 #include "providers/blas_common/library_file.hpp"
 #include "providers/cblas/mkl_parts.hpp"
@@ -131,9 +130,7 @@ class CblasCandidate final : public Candidate {
     if (family->inner_symbol == nullptr || !file.elf->exports(family->inner_symbol)) return {};
     Dl_info owner{};
     const void* global = dlsym(RTLD_DEFAULT, family->inner_symbol);
-    std::error_code ignored;
-    if (global == nullptr || dladdr(global, &owner) == 0 ||
-        std::filesystem::equivalent(owner.dli_fname, file.path, ignored)) {
+    if (global == nullptr || dladdr(global, &owner) == 0 || same_file(owner.dli_fname, file.path)) {
       return {};
     }
     return Reason{"symbol_clash",

@@ -4,13 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <string>
+
+#include "loader/files.hpp"
 
 namespace rocd::impl::cblas {
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr const char* kOpenMp = "libiomp5.so";
 
@@ -30,22 +29,20 @@ std::string threading_part() {
   return (layer == "gnu" || layer == "tbb" ? layer : "intel") + "_thread";
 }
 
-bool readable(const fs::path& path) { return access(path.c_str(), R_OK) == 0; }
+bool readable(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
-bool finds_openmp(const fs::path& directory) {
-  if (readable(directory / kOpenMp) || dlsym(RTLD_DEFAULT, "__kmpc_fork_call") != nullptr) {
+bool finds_openmp(const std::string& directory) {
+  if (readable(directory + "/" + kOpenMp) || dlsym(RTLD_DEFAULT, "__kmpc_fork_call") != nullptr) {
     return true;
   }
-  return std::ranges::any_of(split(environment_variable("LD_LIBRARY_PATH").value_or(""), ':'),
-                             [](const std::string& entry) {
-                               return !entry.empty() && readable(fs::path(entry) / kOpenMp);
-                             });
+  return std::ranges::any_of(
+      split(environment_variable("LD_LIBRARY_PATH").value_or(""), ':'),
+      [](const std::string& entry) { return !entry.empty() && readable(entry + "/" + kOpenMp); });
 }
 
-Reason missing(const std::string& name, const fs::path& directory, const char* fix) {
+Reason missing(const std::string& name, const std::string& directory, const char* fix) {
   return {"missing_dependency",
-          text("MKL would open {} from {}, and exit as it is not there", name, directory.string()),
-          fix};
+          text("MKL would open {} from {}, and exit as it is not there", name, directory), fix};
 }
 
 }  // namespace
@@ -53,7 +50,7 @@ Reason missing(const std::string& name, const fs::path& directory, const char* f
 void check_mkl_parts(Candidate& candidate) {
   if (candidate.rejection) return;
   // It looks beside the name that it was loaded by, even if that is a link.
-  const fs::path directory = fs::path(candidate.file.path).parent_path();
+  const std::string directory = parent_of(candidate.file.path);
   const std::string& soname = candidate.file.elf->soname();
   const std::size_t dot = soname.find('.');
   const std::string extension = dot == std::string::npos ? ".so" : soname.substr(dot);
@@ -61,11 +58,12 @@ void check_mkl_parts(Candidate& candidate) {
   // "def" holds the kernels that any CPU can fall back on.
   for (const std::string& part : {std::string("core"), interface_part(), threading, {"def"}}) {
     const std::string name = text("libmkl_{}{}", part, extension);
-    if (!readable(directory / name)) {
+    const std::string path = text("{}/{}", directory, name);
+    if (!readable(path)) {
       candidate.rejection = missing(name, directory, "Install the whole of MKL in one directory");
       return;
     }
-    candidate.companions.push_back(directory / name);
+    candidate.companions.push_back(path);
   }
   if (threading == "intel_thread" && !finds_openmp(directory)) {
     candidate.rejection =
