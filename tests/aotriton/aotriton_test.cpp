@@ -292,6 +292,16 @@ TEST_F(Aotriton, ReportsResultsThatItCouldNotConvert) {
   EXPECT_EQ(error_of([&] { context.run(trial.call); }).status(), ROCD_LAUNCH_FAILED);
 }
 
+TEST_F(Aotriton, LoadsItsFixupKernelsOnceForAllContexts) {
+  const Trial trial(context, {.bshd = true});
+  HIP(standin_hip_fail)("hipModuleGetFunction", 2, standin_hip::kOutOfMemory);
+  EXPECT_EQ(error_of([&] { context.run(trial.call); }).status(), ROCD_OUT_OF_MEMORY);
+  EXPECT_EQ(HIP(standin_hip_live)("modules"), 0);
+  context.run(trial.call);
+  make_context("0.13.0-hip7", "aotriton_hip7").run(trial.call);
+  EXPECT_EQ(HIP(standin_hip_live)("modules"), 1);
+}
+
 TEST_F(Aotriton, LeavesTheHostsPendingErrorAlone) {
   const Trial trial(context, {.causal = kTopLeft, .cu_q = {0, 9, 20}});
   HIP(standin_hip_set_last_error)(standin_hip::kNotFound);

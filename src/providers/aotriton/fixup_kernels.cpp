@@ -1,8 +1,9 @@
 #include "providers/aotriton/fixup_kernels.hpp"
 
+#include <map>
+#include <memory>
 #include <mutex>
 #include <numbers>
-#include <set>
 
 #include "loader/files.hpp"
 #include "providers/aotriton/fixups.hpp"
@@ -11,13 +12,43 @@
 namespace rocd::impl::aotriton {
 namespace {
 
-/// HIP may read an image at any later time, and a captured graph may outlive its context.
-const void* keep_file(const std::string& path) {
+struct Module {
+  std::string image;  ///< HIP may read it at any later time.
+  void* select_rows = nullptr;
+  void* finish_rows = nullptr;
+};
+
+void load(const Hip& hip, Module& module, const std::string& path) {
+  void* handle = nullptr;
+  try {
+    hip.check(hip.hipModuleLoadData(&handle, module.image.data()), "load the fix-up kernels");
+    hip.check(hip.hipModuleGetFunction(&module.select_rows, handle, kSelectRowsName),
+              kSelectRowsName);
+    hip.check(hip.hipModuleGetFunction(&module.finish_rows, handle, kFinishRowsName),
+              kFinishRowsName);
+  } catch (const Error& error) {
+    if (handle && hip.hipModuleUnload(handle) != hip::kSuccess) hip.hipGetLastError();
+    if (error.status() == ROCD_OUT_OF_MEMORY) throw;
+    throw Declined({"code_object_refused", text("HIP refuses {}: {}", path, error.what()),
+                    "Reinstall rocm_dispatch"});
+  }
+}
+
+/// One for each file and device, kept for good: a captured graph may outlive its context.
+const Module& module_for_current_device(const Hip& hip, const std::string& path) {
   static std::mutex mutex;
-  static auto& kept = *new std::set<std::string>;
+  static auto& modules = *new std::map<std::pair<std::string, int>, std::unique_ptr<Module>>;
+  int device = 0;
+  hip.check(hip.hipGetDevice(&device), "get the current device");
   const OpenFile file(path);
   const std::scoped_lock lock(mutex);
-  return kept.insert(file.read(0, file.status().size)).first->data();
+  std::unique_ptr<Module>& kept = modules[{file.status().identity(), device}];
+  if (!kept) {
+    auto module = std::make_unique<Module>(Module{file.read(0, file.status().size)});
+    load(hip, *module, path);
+    kept = std::move(module);
+  }
+  return *kept;
 }
 
 template <class Args>
@@ -56,18 +87,9 @@ StridedRows rows_of(const rocd_view& view) {
 }  // namespace
 
 FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) : hip_(hip) {
-  const void* image = keep_file(code_object_path);
-  try {
-    void* module = nullptr;
-    hip.check(hip.hipModuleLoadData(&module, image), "load " + code_object_path);
-    hip.check(hip.hipModuleGetFunction(&select_rows_, module, kSelectRowsName),
-              "find a kernel in " + code_object_path);
-    hip.check(hip.hipModuleGetFunction(&finish_rows_, module, kFinishRowsName),
-              "find a kernel in " + code_object_path);
-  } catch (const Error& error) {
-    if (error.status() == ROCD_OUT_OF_MEMORY) throw;
-    throw Declined({"code_object_refused", error.what(), "Reinstall rocm_dispatch"});
-  }
+  const Module& module = module_for_current_device(hip, code_object_path);
+  select_rows_ = module.select_rows;
+  finish_rows_ = module.finish_rows;
 }
 
 void FixupKernels::select_rows(const Call& call, const Buffers& buffers, void* stream) const {

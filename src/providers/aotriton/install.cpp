@@ -1,16 +1,13 @@
 #include "providers/aotriton/install.hpp"
 
-#include <algorithm>
 #include <charconv>
-#include <filesystem>
 
+#include "loader/files.hpp"
 #include "providers/aotriton/abi.hpp"
 #include "support/error.hpp"
 
 namespace rocd::impl::aotriton {
 namespace {
-
-namespace fs = std::filesystem;
 
 std::optional<Version> stated_version(const ElfFile& elf) {
   constexpr std::string_view kComment = "AOTriton ";
@@ -23,28 +20,25 @@ std::optional<Version> stated_version(const ElfFile& elf) {
   return Version::parse(elf.soname().substr(at + kExtension.size()));
 }
 
-std::vector<std::string> images_in(const fs::path& family, Images form) {
+std::vector<std::string> images_in(const std::string& root, const std::string& family,
+                                   Images form) {
   std::vector<std::string> found;
-  std::error_code ignored;
-  const fs::path folder = family / "flash/attn_fwd";
-  const fs::path zip = family / "flash/attn_fwd.zip";
-  if (form != Images::kZip && fs::is_directory(folder, ignored)) found.push_back(folder);
-  if (form != Images::kFolder && fs::is_regular_file(zip, ignored)) found.push_back(zip);
+  const std::string folder = text("{}/{}/flash/attn_fwd", root, family);
+  const std::string zip = folder + ".zip";
+  if (form != Images::kZip && is_directory(folder)) found.push_back(folder);
+  if (form != Images::kFolder && file_status(zip)) found.push_back(zip);
   return found;
 }
 
-/// "gfx942, gfx110x", or "none at all".
-std::string families_in(const fs::path& root, Images form) {
+/// "gfx110x, gfx942", or "none at all".
+std::string families_in(const std::string& root, Images form) {
   constexpr std::string_view kVendor = "amd-";
   std::vector<std::string> found;
-  std::error_code error;
-  for (fs::directory_iterator at(root, error), end; !error && at != end; at.increment(error)) {
-    const std::string name = at->path().filename();
-    if (name.starts_with(kVendor) && !images_in(at->path(), form).empty()) {
+  for (const std::string& name : list_directory(root)) {
+    if (name.starts_with(kVendor) && !images_in(root, name, form).empty()) {
       found.push_back(printable(name.substr(kVendor.size())));
     }
   }
-  std::sort(found.begin(), found.end());
   return found.empty() ? "none at all" : join(found);
 }
 
@@ -105,7 +99,7 @@ std::vector<std::string> find_images(const std::string& library, const Install& 
                                      const std::string& processor) {
   const Images form = install.release->images;
   // AOTriton looks beside the name by which it was loaded, without following links.
-  const fs::path root = fs::path(library).parent_path() / "aotriton.images";
+  const std::string root = parent_of(library) + "/aotriton.images";
   const std::string version = install.version.str();
 
   if (support_for(processor, install.version) == Support::kNone) {
@@ -120,13 +114,13 @@ std::vector<std::string> find_images(const std::string& library, const Install& 
   if (form == Images::kEmbedded) return {};
 
   const std::string family = image_family(processor, *install.release);
-  std::vector<std::string> images = images_in(root / family, form);
+  std::vector<std::string> images = images_in(root, family, form);
   if (images.empty()) {
     throw Declined(
         {"no_kernels_for_arch",
-         text("no kernels for {}; {} has {}", processor, root.string(), families_in(root, form)),
+         text("no kernels for {}; {} has {}", processor, root, families_in(root, form)),
          text("Install the {} images of AOTriton {} in {}, or run `rocm-dispatch fetch aotriton`",
-              family, version, root.string())});
+              family, version, root)});
   }
   return images;
 }
