@@ -40,11 +40,7 @@ inline constexpr Target kTarget = {kFamily, 64};
 inline constexpr Target kTarget = {kFamily, 32};
 #endif
 
-#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__)
-inline constexpr int kLeastWaves = 2;
-#else
-inline constexpr int kLeastWaves = 1;
-#endif
+inline constexpr int kLeastWaves = kFamily == Family::kCdna2 || kFamily == Family::kCdna4 ? 2 : 1;
 
 ROCD_INLINE int thread_index() { return static_cast<int>(__builtin_amdgcn_workitem_id_x()); }
 

@@ -30,7 +30,7 @@ struct AttentionArguments {
   uint32_t splits;  ///< Of the keys.
   int32_t window_left, window_right;
   rocd_type type;
-  uint32_t reserved;
+  float inverse_softcap;  ///< The GPU's quick reciprocal would make a huge cap's 0.
   /// When split: (sequence, head, query, split), and for `partial_out` (..., column), not yet
   /// divided by the sum.
   SoftmaxState* partial_states;

@@ -115,7 +115,7 @@ class Attention {
         k_(HeadColumns<T>::of(problem_.k, problem_.dim)),
         v_(HeadColumns<T>::of(problem_.v, problem_.dim_v).from(first_column())),
         finder_(problem_, block),
-        softmax_(problem_) {
+        softmax_(arguments) {
     // An initialiser would become a rolled loop, which keeps the whole object out of registers.
 #pragma unroll
     for (int i = 0; i < kValueHigh * kWide; ++i) values_[i / kWide][i % kWide] = Fragment{};

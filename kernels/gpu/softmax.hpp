@@ -37,10 +37,11 @@ class OnlineSoftmax {
   /// For the weighted values.
   static constexpr float kUnboost = 1.0f / (1 << kBoost);
 
-  ROCD_INLINE explicit OnlineSoftmax(const rocd_attention_problem& problem)
-      : problem_(problem),
-        plain_(problem.scale > 0.0f && problem.softcap == 0.0f && !problem.bias.data),
-        unit_(plain_ ? problem.scale : 1.0f) {
+  ROCD_INLINE explicit OnlineSoftmax(const AttentionArguments& arguments)
+      : arguments_(arguments),
+        problem_(arguments.problem),
+        plain_(problem_.scale > 0.0f && problem_.softcap == 0.0f && !problem_.bias.data),
+        unit_(plain_ ? problem_.scale : 1.0f) {
 #pragma unroll
     for (SoftmaxState& state : states_) state = {-kInfinity, 0.0f};
   }
@@ -146,12 +147,11 @@ class OnlineSoftmax {
 #pragma unroll
     for (Fragment& fragment : band) fragment *= problem_.scale;
     if (problem_.softcap != 0.0f) {
-      const float inverse = approximate_reciprocal(problem_.softcap);
 #pragma unroll
       for (Fragment& fragment : band) {
 #pragma unroll
         for (int r = 0; r < Core::kRun; ++r) {
-          fragment[r] = problem_.softcap * tanh(fragment[r] * inverse);
+          fragment[r] = problem_.softcap * tanh(fragment[r] * arguments_.inverse_softcap);
         }
       }
     }
@@ -179,6 +179,7 @@ class OnlineSoftmax {
     }
   }
 
+  const AttentionArguments& arguments_;
   const rocd_attention_problem& problem_;
   bool plain_;
   float unit_;                  ///< A logit is a score times this.

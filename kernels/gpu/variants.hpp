@@ -45,7 +45,7 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, the table below or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 3;
+inline constexpr uint32_t kInterfaceVersion = 4;
 
 enum class Kernel {
   kAttention64,

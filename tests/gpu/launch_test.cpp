@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <limits>
 
 #include "gpu/fixture.hpp"
 
@@ -149,6 +150,10 @@ TEST_F(Launches, ARowThatSeesNoKeyIsZeroWhateverVHolds) {
       AttentionSpec{.seq_q = 3, .seq_k = 2, .dim = 1, .causal = ROCD_CAUSAL_BOTTOM_RIGHT}, 1);
   trial->operands[2].fill([](int64_t) { return NAN; });
   EXPECT_THAT(attend(*trial), ElementsAre(0.0, testing::IsNan(), testing::IsNan()));
+}
+
+TEST_F(Launches, TheLargestSoftcapChangesNothing) {
+  verify(AttentionSpec{.type = Type::f32, .softcap = std::numeric_limits<float>::max()});
 }
 
 TEST_F(Launches, AHostPointerIsRefusedAndTheContextLives) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
 #include <utility>
 
 #include "support/error.hpp"
@@ -68,6 +69,7 @@ Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const
                                        .window_left = bounded_window(problem.window_left),
                                        .window_right = bounded_window(problem.window_right),
                                        .type = type,
+                                       .inverse_softcap = 1.0f / std::max(problem.softcap, FLT_MIN),
                                        .problem = problem};
   Plan plan;
   plan.main = {find_variant(kernel, type),
