@@ -87,6 +87,13 @@ class Files(BitsandbytesTest):
         env = {"ROCM_DISPATCH_LIB_PATH": template("bitsandbytes_xpu")}
         self.assert_declined(NAME, DEQUANTIZE, "wrong_backend", env=env)
 
+    def test_a_hip_build_need_not_name_the_runtime(self):
+        # The released files reach it only through hipBLAS. The loader is left to judge.
+        library = self.package().bitsandbytes()
+        library.write_bytes(library.read_bytes().replace(b"libamdhip64.so.7", b"libindirect.so.7"))
+        (verdict,) = self.verdicts(NAME, DEQUANTIZE)
+        self.assertEqual(verdict["reason"]["code"], "missing_dependency")
+
     def test_the_release_is_told_from_the_exports_alone(self):
         for release, told in (
             ("0.48.2", "0.47.0"),
