@@ -104,10 +104,11 @@ std::optional<GfxVersion> GfxVersion::of_processor(std::string_view processor) {
 
 std::optional<GfxVersion> GfxVersion::of_kfd_node(uint64_t target_version, uint64_t device_id) {
   const uint64_t major = target_version / 10000;
-  if (major != 0 && major <= kLargestMajor) {
-    return GfxVersion{static_cast<unsigned>(major),
-                      static_cast<unsigned>(target_version / 100 % 100),
-                      static_cast<unsigned>(target_version % 100)};
+  const auto minor = static_cast<unsigned>(target_version / 100 % 100);
+  const auto stepping = static_cast<unsigned>(target_version % 100);
+  // A name has one hex digit for each of the last two: 1.16.0 must not pass for gfx1100.
+  if (major != 0 && major <= kLargestMajor && minor < 16 && stepping < 16) {
+    return GfxVersion{static_cast<unsigned>(major), minor, stepping};
   }
   for (const auto& device : kPciDevices) {
     if (device_id >= device.first_id && device_id <= device.last_id) return device.version;

@@ -106,6 +106,7 @@ TEST(Arch, TheDriversNumbersAreDecimalAndTheNamesHex) {
   EXPECT_EQ(GfxVersion::of_kfd_node(0, 0x738c)->processor(), "gfx908");
   EXPECT_EQ(GfxVersion::of_kfd_node(0, 0x1234), std::nullopt);
   EXPECT_EQ(GfxVersion::of_kfd_node(UINT64_MAX, 0), std::nullopt);
+  EXPECT_EQ(GfxVersion::of_kfd_node(11600, 0), std::nullopt);
 }
 
 TEST(Arch, NewerProcessorsAreJudgedByTheirMajor) {
