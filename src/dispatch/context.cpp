@@ -4,6 +4,21 @@
 #include "platform/thread_pool.hpp"
 
 namespace rocd::impl {
+namespace {
+
+/// Also lets queued work finish before the libraries' handles go. An unused GPU is left alone.
+void discard_scratch(DeviceState& state, const Hip& hip) {
+  std::optional<CurrentDevice> current;
+  state.streams.for_each([&](StreamScratch& scratch) {
+    if (!current) {
+      current.emplace(hip, state.device.id.id);
+      if (hip.hipDeviceSynchronize() != hip::kSuccess) hip.hipGetLastError();
+    }
+    scratch.discard(hip);
+  });
+}
+
+}  // namespace
 
 Context::Context(const rocd_context_options& options)
     : settings(read_settings(options)),
@@ -17,9 +32,13 @@ Context::Context(const rocd_context_options& options)
 }
 
 Context::~Context() {
-  try {
-    release(true);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): a device that has failed keeps its memory.
+  const DeviceTable::Listing* listing = devices.confirmed_listing_if_any();
+  if (listing == nullptr) return;
+  for (DeviceState* state : listing->gpus) {
+    try {
+      discard_scratch(*state, *listing->hip);
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the GPU keeps its memory.
+    }
   }
 }
 
@@ -54,22 +73,24 @@ void Context::forget_stream(DeviceState& state, const Hip& hip, void* stream) {
   const std::lock_guard lock(scratch.mutex);
   for (Kernels* kernels : state.catalog.loaded()) kernels->forget_stream(stream);
   scratch.retire_if_captured();
-  scratch.release(hip, false);
+  scratch.release(hip);
+  state.streams.forget(stream);
 }
 
-void Context::release(bool even_if_captured) {
+void Context::release_scratch() {
   host_scratch.release();
   const DeviceTable::Listing* listing = devices.confirmed_listing_if_any();
   if (listing == nullptr) return;
   const Hip& hip = *listing->hip;
   for (DeviceState* state : listing->gpus) {
-    for (const auto& [stream, scratch] : state->streams.all()) {
-      const std::lock_guard lock(scratch->mutex);
+    state->streams.for_each([&](StreamScratch& scratch) {
+      const std::lock_guard lock(scratch.mutex);
+      if (!scratch.is_releasable()) return;
       // The host may have destroyed the stream, so wait for the whole device.
       const CurrentDevice current(hip, state->device.id.id);
       hip.check(hip.hipDeviceSynchronize(), "wait for the device");
-      scratch->release(hip, even_if_captured);
-    }
+      scratch.release(hip);
+    });
   }
 }
 

@@ -41,14 +41,12 @@ class Context {
   /// A null function returns to the library's own pool.
   void lend_threads(const Threads& threads);
 
-  void release_scratch() { release(false); }
+  void release_scratch();
 
   /// Drops what is kept for an idle stream of the current device.
   static void forget_stream(DeviceState& state, const Hip& hip, void* stream);
 
  private:
-  void release(bool even_if_captured);
-
   std::deque<Threads> lent_storage_;  // A running call may still be reading an earlier one.
   std::atomic<const Threads*> lent_ = nullptr;
 };

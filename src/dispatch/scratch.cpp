@@ -65,10 +65,11 @@ void* StreamScratch::reserve(const Hip& hip, void* stream, uint64_t bytes, bool 
     }
     retire_if_captured();
     if (memory_ != nullptr) hip.check(hip.hipStreamSynchronize(stream), "wait for the stream");
-    release(hip, false);
+    release(hip);
     const uint64_t capacity = with_room_to_grow(bytes);
     void* memory = nullptr;
-    hip.check(hip.hipMalloc(&memory, capacity), text("allocate {} bytes of scratch", capacity));
+    const std::string action = text("allocate {} bytes of scratch", capacity);
+    hip.check(hip.hipMalloc(&memory, capacity), action);
     memory_ = memory;
     bytes_ = capacity;
   }
@@ -84,31 +85,42 @@ void StreamScratch::retire_if_captured() {
   captured_ = false;
 }
 
-void StreamScratch::release(const Hip& hip, bool even_if_captured) {
-  if (even_if_captured) {
-    retire_if_captured();
-    for (; !held_by_graphs_.empty(); held_by_graphs_.pop_back()) {
-      hip.check(hip.hipFree(held_by_graphs_.back()), "free scratch");
-    }
-  }
-  if (memory_ == nullptr || captured_) return;
+void StreamScratch::release(const Hip& hip) {
+  if (!is_releasable()) return;
   hip.check(hip.hipFree(memory_), "free scratch");
   memory_ = nullptr;
   bytes_ = 0;
 }
 
-StreamScratch& StreamTable::get(void* stream) {
-  const bool per_thread = reinterpret_cast<uintptr_t>(stream) == hip::kPerThreadStream;
-  const std::lock_guard lock(mutex_);
-  return streams_[{stream, per_thread ? std::this_thread::get_id() : std::thread::id()}];
+void StreamScratch::discard(const Hip& hip) {
+  const auto give_back = [&](void* memory) {
+    if (memory != nullptr && hip.hipFree(memory) != hip::kSuccess) hip.hipGetLastError();
+  };
+  for (void* memory : std::exchange(held_by_graphs_, {})) give_back(memory);
+  give_back(std::exchange(memory_, nullptr));
+  bytes_ = 0;
+  captured_ = false;
 }
 
-std::vector<std::pair<void*, StreamScratch*>> StreamTable::all() {
+StreamTable::Key StreamTable::key_of(void* stream) {
+  const bool per_thread = reinterpret_cast<uintptr_t>(stream) == hip::kPerThreadStream;
+  return {stream, per_thread ? std::this_thread::get_id() : std::thread::id()};
+}
+
+StreamScratch& StreamTable::get(void* stream) {
+  const Key key = key_of(stream);
   const std::lock_guard lock(mutex_);
-  std::vector<std::pair<void*, StreamScratch*>> result;
-  result.reserve(streams_.size());
-  for (auto& [key, scratch] : streams_) result.emplace_back(key.first, &scratch);
-  return result;
+  if (const auto known = streams_.find(key); known != streams_.end()) return known->second->scratch;
+  const auto vacant = std::ranges::find(slots_, false, &Slot::taken);
+  Slot& slot = vacant != slots_.end() ? *vacant : slots_.emplace_front();
+  streams_.emplace(key, &slot);
+  slot.taken = true;
+  return slot.scratch;
+}
+
+void StreamTable::forget(void* stream) {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = streams_.extract(key_of(stream))) entry.mapped()->taken = false;
 }
 
 }  // namespace rocd::impl

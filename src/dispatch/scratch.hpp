@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -62,8 +63,14 @@ class StreamScratch {
 
   void* reserve(const Hip& hip, void* stream, uint64_t bytes, bool capturing);
 
-  /// The device must have finished with the memory.
-  void release(const Hip& hip, bool even_if_captured);
+  /// Whether `release` would free anything.
+  [[nodiscard]] bool is_releasable() const { return memory_ != nullptr && !captured_; }
+
+  /// Frees what no graph uses. The device must have finished with it.
+  void release(const Hip& hip);
+
+  /// Frees all that HIP will take back, whatever fails.
+  void discard(const Hip& hip);
 
   /// A graph outlives its stream, whose handle HIP may reuse: keep its memory, but lend it no more.
   void retire_if_captured();
@@ -79,12 +86,33 @@ class StreamScratch {
 class StreamTable {
  public:
   StreamScratch& get(void* stream);
-  std::vector<std::pair<void*, StreamScratch*>> all();
+
+  /// The stream is being destroyed. Its entry goes to the next new stream, so that the table grows
+  /// with the streams that exist at once and not with all that ever did.
+  void forget(void* stream);
+
+  /// Holds no lock during a visit, and allocates nothing.
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    std::unique_lock lock(mutex_);
+    auto slot = slots_.begin();
+    lock.unlock();
+    for (; slot != slots_.end(); ++slot) visit(slot->scratch);
+  }
 
  private:
-  std::mutex mutex_;
+  struct Slot {
+    StreamScratch scratch;
+    bool taken = false;
+  };
+
   // The per-thread stream has one handle but is many streams.
-  std::map<std::pair<void*, std::thread::id>, StreamScratch> streams_;
+  using Key = std::pair<void*, std::thread::id>;
+  static Key key_of(void* stream);
+
+  std::mutex mutex_;
+  std::forward_list<Slot> slots_;  ///< Only ever added to, at the front.
+  std::map<Key, Slot*> streams_;
 };
 
 }  // namespace rocd::impl
