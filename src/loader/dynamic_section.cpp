@@ -5,7 +5,7 @@
 namespace rocd::impl {
 namespace {
 
-constexpr uint64_t kMaxEntries = 4096;
+constexpr uint64_t kMaxDynamicEntries = 4096;
 constexpr uint64_t kMaxNameBytes = 4096;
 constexpr uint64_t kMaxRunPathBytes = 1 << 20;
 
@@ -37,7 +37,7 @@ DynamicSection read_dynamic_section(std::span<const Elf64_Phdr> segments, const 
   const Elf64_Phdr* segment = find_segment(segments, PT_DYNAMIC);
   if (segment == nullptr) return {};
   const uint64_t count = segment->p_filesz / sizeof(Elf64_Dyn);
-  require_at_most(count, kMaxEntries, "dynamic entries");
+  require_at_most(count, kMaxDynamicEntries, "dynamic entries");
   auto entries = read_array<Elf64_Dyn>(image, segment->p_vaddr, count);
   entries.erase(std::ranges::find(entries, DT_NULL, &Elf64_Dyn::d_tag), entries.end());
 

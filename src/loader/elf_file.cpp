@@ -3,12 +3,14 @@
 #include <gelf.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "loader/elf_layout.hpp"
 #include "loader/locks.hpp"
 #include "loader/offload_bundle.hpp"
 #include "loader/symbol_table.hpp"
 #include "platform/arch.hpp"
+#include "platform/sysfs.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -25,6 +27,7 @@ class Headers {
       const auto lock = lock_caches();
       elf_version(EV_CURRENT);
     }
+    errno = 0;
     elf_ = elf_begin(file.descriptor(), ELF_C_READ, nullptr);
     check(elf_ != nullptr);
   }
@@ -60,7 +63,9 @@ class Headers {
 
  private:
   static void check(bool fine) {
-    if (!fine) reject("damaged_file", "its ELF headers are damaged: {}", elf_errmsg(-1));
+    if (fine) return;
+    throw_if_exhausted(errno);  // libelf's own error numbers are private.
+    reject("damaged_file", "its ELF headers are damaged: {}", elf_errmsg(-1));
   }
 
   Elf* elf_ = nullptr;

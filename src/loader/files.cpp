@@ -26,6 +26,7 @@ FileStatus to_status(const struct stat& status) {
 }
 
 [[noreturn]] void reject_unreadable(int error) {
+  throw_if_exhausted(error);
   reject("unreadable_file", "it cannot be read: {}", error_text(error));
 }
 
@@ -75,7 +76,9 @@ std::string file_name_of(std::string_view path) {
 
 std::string real_path(const std::string& path) {
   char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
+  if (realpath(path.c_str(), resolved) != nullptr) return resolved;
+  throw_if_exhausted(errno);
+  return path;
 }
 
 std::vector<std::string> list_directory(const std::string& path) {

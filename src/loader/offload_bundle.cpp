@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include <algorithm>
 #include <memory>
@@ -138,6 +139,7 @@ class Zlib final : public Decompressor {
     stream_.next_out = reinterpret_cast<Bytef*>(output);
     stream_.avail_out = size;
     const int result = inflate(&stream_, Z_NO_FLUSH);
+    if (result == Z_MEM_ERROR) throw std::bad_alloc();
     if (result != Z_OK && result != Z_STREAM_END) damaged("bad zlib data");
     return {input.size() - stream_.avail_in, size - stream_.avail_out, result == Z_STREAM_END};
   }
@@ -157,6 +159,7 @@ class Zstd final : public Decompressor {
     ZSTD_inBuffer in{input.data(), input.size(), 0};
     ZSTD_outBuffer out{output, size, 0};
     const std::size_t result = ZSTD_decompressStream(context_, &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
     if (ZSTD_isError(result) != 0) damaged("bad zstd data");
     return {in.pos, out.pos, result == 0};
   }

@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <cerrno>
+#include <new>
+
 #include "loader/library_names.hpp"
 #include "loader/loader.hpp"
 
@@ -12,6 +15,25 @@ std::string linker_error() {
   const char* error = dlerror();
   return error != nullptr ? error : "no reason given";
 }
+
+/// Null if the file is refused. A failed malloc is no fault of the file's. It alone sets errno
+/// here: the linker keeps its own errors, such as a failed mmap, for dlerror.
+void* open_library(const char* path, int flags) {
+  errno = 0;
+  void* handle = dlopen(path, flags);
+  if (handle != nullptr || errno != ENOMEM) return handle;
+  dlerror();
+  throw std::bad_alloc();
+}
+
+/// Closed unless they are kept: they would capture the next candidate's dependencies by SONAME.
+struct OpenedLibraries {
+  ~OpenedLibraries() {
+    for (; !handles.empty(); handles.pop_back()) dlclose(handles.back());
+  }
+
+  std::vector<void*> handles;
+};
 
 bool has_own_copy(const std::string& path) {
   const std::string name = file_name_of(path);
@@ -26,8 +48,8 @@ bool is_loaded(const std::string& path) {
 /// Some libraries, such as MKL's, use symbols of siblings that they do not name, and so cannot be
 /// bound alone. Bound lazily, they find those once the library that needs them all is loaded.
 void* open_dependency(const std::string& path) {
-  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  return handle != nullptr ? handle : dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* handle = open_library(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  return handle != nullptr ? handle : open_library(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
 }
 
 }  // namespace
@@ -38,38 +60,37 @@ void* load_exactly(const std::vector<std::string>& paths) {
     if (!path.starts_with('/')) reject("load_failed", "\"{}\" is not an absolute path", path);
   }
   const auto lock = lock_loading();
-  std::vector<void*> opened;
-  opened.reserve(paths.size());
+  OpenedLibraries opened;
+  opened.handles.reserve(paths.size());
   std::vector<std::pair<std::string, std::string>> deferred;  // Path and error.
   for (const std::string& path : std::span(paths).first(paths.size() - 1)) {
     if (has_own_copy(path)) continue;
     // One that cannot be loaded alone may yet come with the last, through that one's run path.
     if (void* handle = open_dependency(path)) {
-      opened.push_back(handle);
+      opened.handles.push_back(handle);
     } else {
       deferred.emplace_back(path, linker_error());
     }
   }
-  void* library = dlopen(paths.back().c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = open_library(paths.back().c_str(), RTLD_NOW | RTLD_LOCAL);
   std::string error;
   if (library == nullptr) {
     error = deferred.empty() ? linker_error() : deferred.front().second;
   } else {
-    opened.push_back(library);
+    opened.handles.push_back(library);
     // The dynamic linker may have put some other file, which nobody has checked, in its place.
     for (const auto& [path, reason] : deferred) {
       if (error.empty() && !is_loaded(path)) error = reason;
     }
   }
-  if (error.empty()) return library;
-  // Left loaded, these would capture the next candidate's dependencies by SONAME.
-  for (; !opened.empty(); opened.pop_back()) dlclose(opened.back());
-  reject("load_failed", "the dynamic linker refused it: {}", error);
+  if (!error.empty()) reject("load_failed", "the dynamic linker refused it: {}", error);
+  opened.handles.clear();
+  return library;
 }
 
 void* open_loaded(const LoadedObject& object) {
   const char* name = object.linker_name.empty() ? nullptr : object.linker_name.c_str();
-  if (void* handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return handle;
+  if (void* handle = open_library(name, RTLD_LAZY | RTLD_NOLOAD)) return handle;
   reject("load_failed", "{} is no longer loaded", object.path);
 }
 

@@ -54,6 +54,8 @@ class Properties {
 
 void* resolve(void* library, const char* name, bool required) {
   void* symbol = dlsym(library, name);
+  // The host must not find our error when it next asks for its own.
+  if (symbol == nullptr) dlerror();
   if (symbol == nullptr && required) {
     throw Declined({"hip_symbol_missing", text("the HIP runtime does not export {}", name),
                     "install ROCm 5.2 or later"});

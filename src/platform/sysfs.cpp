@@ -8,33 +8,23 @@
 #include <cerrno>
 #include <charconv>
 #include <memory>
+#include <new>
 #include <system_error>
 
-#include "support/text.hpp"
+#include "support/descriptor.hpp"
+#include "support/error.hpp"
 
 namespace rocd::impl {
 namespace {
 
 constexpr std::size_t kLargestFile = 64 << 10;
 
-class Descriptor {
- public:
-  Descriptor(const std::string& path, int access)
-      : fd_(open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)),
-        error_(fd_ < 0 ? errno : 0) {}
-  ~Descriptor() {
-    if (fd_ >= 0) close(fd_);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  [[nodiscard]] int get() const { return fd_; }
-  [[nodiscard]] int error() const { return error_; }
-
- private:
-  int fd_;
-  int error_;
-};
+/// Leaves errno set on failure.
+Descriptor open_file(const std::string& path, int access) {
+  Descriptor file(open(path.c_str(), access | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!file) throw_if_exhausted(errno);
+  return file;
+}
 
 struct CloseDirectory {
   void operator()(DIR* directory) const { closedir(directory); }
@@ -50,9 +40,16 @@ std::optional<uint64_t> parse_unsigned(std::string_view digits, int base) {
   return value;
 }
 
+void throw_if_exhausted(int error) {
+  if (error == ENOMEM) throw std::bad_alloc();
+  if (error == EMFILE || error == ENFILE) {
+    fail(ROCD_RUNTIME_ERROR, "cannot open a file: {}", error_text(error));
+  }
+}
+
 SmallFile read_small_file(const std::string& path) {
-  const Descriptor file(path, O_RDONLY);
-  if (file.error() != 0) return {.error = file.error()};
+  const Descriptor file = open_file(path, O_RDONLY);
+  if (!file) return {.error = errno};
   std::string content;
   char buffer[4096];
   while (content.size() < kLargestFile) {
@@ -67,7 +64,10 @@ SmallFile read_small_file(const std::string& path) {
 std::vector<std::string> directory_entries(const std::string& path) {
   std::vector<std::string> names;
   const std::unique_ptr<DIR, CloseDirectory> directory(opendir(path.c_str()));
-  if (!directory) return names;
+  if (!directory) {
+    throw_if_exhausted(errno);
+    return names;
+  }
   while (const dirent* entry = readdir(directory.get())) {
     if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
   }
@@ -77,7 +77,7 @@ std::vector<std::string> directory_entries(const std::string& path) {
 int try_device_node(const std::string& path) {
   struct stat status = {};
   const bool plain = stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
-  if (!plain) return Descriptor(path, O_RDWR).error();
+  if (!plain) return open_file(path, O_RDWR) ? 0 : errno;
   const SmallFile file = read_small_file(path);
   if (file.content == "EACCES") return EACCES;
   return file.content == "EPERM" ? EPERM : file.error;

@@ -17,6 +17,10 @@ struct SmallFile {
   int error = 0;        ///< errno
 };
 
+/// Throws if errno `error` says that the process is short of memory or descriptors. That passes, so
+/// it must end the call rather than be remembered as a fact about a file.
+void throw_if_exhausted(int error);
+
 /// Never blocks, even on a pipe.
 SmallFile read_small_file(const std::string& path);
 
