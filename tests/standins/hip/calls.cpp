@@ -7,6 +7,14 @@
 #include "platform/sysfs.hpp"
 #include "runtime.hpp"
 
+// Null unless ThreadSanitizer is present.
+extern "C" {
+[[gnu::weak]] void AnnotateIgnoreSyncBegin(const char* file, int line);
+[[gnu::weak]] void AnnotateIgnoreSyncEnd(const char* file, int line);
+[[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
+[[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
+}
+
 namespace standin_hip {
 namespace {
 
@@ -92,8 +100,24 @@ thread_local int last_error = kSuccess;
 
 }  // namespace
 
-Lock::Lock() { books().mutex.lock(); }
-Lock::~Lock() { books().mutex.unlock(); }
+// ThreadSanitizer is shown neither the lock nor what it guards. It would otherwise take any two HIP
+// calls to order their threads, and miss nearly every race in the code around them.
+Lock::Lock() {
+  std::recursive_mutex& mutex = books().mutex;
+  if (AnnotateIgnoreSyncBegin != nullptr) {
+    AnnotateIgnoreSyncBegin(__FILE__, __LINE__);
+    AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  }
+  mutex.lock();
+}
+
+Lock::~Lock() {
+  books().mutex.unlock();
+  if (AnnotateIgnoreSyncBegin != nullptr) {
+    AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+    AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+  }
+}
 
 void require(bool condition, int error) {
   if (!condition) throw Failure{error};
