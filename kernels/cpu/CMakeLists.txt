@@ -8,7 +8,19 @@ set(sources
   four_bit/dequantize.cpp four_bit/matmul.cpp four_bit/quantize.cpp four_bit/weights.cpp
   gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp)
 
+# Instrumenting unrolled loops takes minutes.
+set(optimisation -O3)
+if(ROCM_DISPATCH_SANITIZE)
+  set(optimisation -O1)
+endif()
+
+set(ROCM_DISPATCH_CPU_TARGETS all CACHE STRING
+  "Instruction sets to build CPU kernels for: all, or a list such as x86-64;x86-64-v3")
+
 function(rocd_cpu_pack isa march)
+  if(NOT ROCM_DISPATCH_CPU_TARGETS STREQUAL all AND NOT isa IN_LIST ROCM_DISPATCH_CPU_TARGETS)
+    return()
+  endif()
   set(pack rocm_dispatch_cpu_${isa})
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   add_library(${pack} MODULE ${sources})
@@ -20,7 +32,7 @@ function(rocd_cpu_pack isa march)
   target_compile_definitions(${pack} PRIVATE ROCD_CPU_ISA="${isa}")
   # The 4-bit format fixes every rounding, so only an explicit mul_add may fuse.
   target_compile_options(${pack} PRIVATE
-    -march=${march} -O3 -fno-fast-math -ffp-contract=off -fno-math-errno -fno-exceptions)
+    -march=${march} ${optimisation} -fno-fast-math -ffp-contract=off -fno-math-errno -fno-exceptions)
   target_link_options(${pack} PRIVATE LINKER:--version-script=${exports} LINKER:--as-needed)
   # Clang leaves a sanitizer's runtime to the executable.
   if(NOT ROCM_DISPATCH_SANITIZE)
@@ -39,4 +51,10 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   rocd_cpu_pack(aarch64 armv8-a)
 else()
   message(FATAL_ERROR "The CPU kernels need x86-64 or aarch64, not ${CMAKE_SYSTEM_PROCESSOR}")
+endif()
+
+get_property(built GLOBAL PROPERTY ROCD_CPU_ISAS)
+if(NOT built)
+  message(FATAL_ERROR
+    "ROCM_DISPATCH_CPU_TARGETS is \"${ROCM_DISPATCH_CPU_TARGETS}\", which names none for this CPU")
 endif()

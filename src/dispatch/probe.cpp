@@ -54,7 +54,7 @@ Prober::Job Prober::describe(const Candidate& candidate, const Device& device, r
   const auto runtime = device.gpu ? runtime_files() : std::vector<std::string>();
   const auto library = files_of(candidate.file);
 
-  // The helper's side of this is Request, in probe_worker.cpp.
+  // The helper's side of this is ProbeRequest, in probe_worker.cpp.
   std::vector<std::string> request = {"test",
                                       settings_.sysroot,
                                       std::to_string(runtime.size()),

@@ -11,8 +11,8 @@ namespace {
 /// Libraries fail in every way when memory is short, and that says nothing about them.
 constexpr std::size_t kMemoryToProbeIn = std::size_t{256} << 20;
 
-struct Request {
-  explicit Request(char** words) {
+struct ProbeRequest {
+  explicit ProbeRequest(char** words) {
     std::vector<std::string> all;
     for (; *words != nullptr; ++words) all.emplace_back(*words);
     constexpr std::size_t kFields = 7;
@@ -46,7 +46,7 @@ void list_gpus(const Hip& hip) {
 }
 
 /// Finds the host's GPU by its address, and makes it current.
-void select_gpu(const Hip& hip, const Request& request, Device& device) {
+void select_gpu(const Hip& hip, const ProbeRequest& request, Device& device) {
   const std::vector<Gpu> gpus = hip.gpus();
   const auto gpu = std::ranges::find(gpus, request.pci_address, &Gpu::pci_address);
   if (gpu == gpus.end() || gpu->target.str() != request.target) {
@@ -66,7 +66,7 @@ void select_gpu(const Hip& hip, const Request& request, Device& device) {
 }
 
 std::unique_ptr<Candidate> find_candidate(Loader& loader, const Device& device,
-                                          const Request& request) {
+                                          const ProbeRequest& request) {
   for (const Provider* provider : providers()) {
     if (provider->name != nullptr && provider->name != request.provider) continue;
     for (auto& candidate : provider->discover(loader, device)) {
@@ -79,7 +79,8 @@ std::unique_ptr<Candidate> find_candidate(Loader& loader, const Device& device,
   fail(ROCD_INTERNAL_ERROR, "it does not find the file");
 }
 
-void test_library(Loader& loader, const Device& device, const Hip* hip, const Request& request) {
+void test_library(Loader& loader, const Device& device, const Hip* hip,
+                  const ProbeRequest& request) {
   reply({"loading"});
   try {
     load_exactly(request.library);
@@ -93,7 +94,7 @@ void test_library(Loader& loader, const Device& device, const Hip* hip, const Re
   }
 }
 
-void serve(const Request& request) {
+void serve(const ProbeRequest& request) {
   Settings settings{.sysroot = request.sysroot, .hermetic = true};
   if (!request.library.empty()) settings.lib_path = {request.library.back()};
   const Log log(ROCD_LOG_OFF);
@@ -117,7 +118,7 @@ void serve(const Request& request) {
 
 void serve_probe(char** request) {
   try {
-    serve(Request(request));
+    serve(ProbeRequest(request));
   } catch (const std::exception& error) {
     reply({"inconclusive", error.what()});
   }
