@@ -9,7 +9,8 @@
 include_guard(GLOBAL)
 
 function(_rocm_dispatch_fetch_program result)
-  if(TARGET rocm_dispatch_fetch)
+  # A cross build names a program, since it cannot run the one that it builds.
+  if(TARGET rocm_dispatch_fetch AND NOT ROCM_DISPATCH_FETCH_PROGRAM)
     set(${result} rocm_dispatch_fetch PARENT_SCOPE)
     return()
   endif()

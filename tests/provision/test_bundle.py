@@ -7,6 +7,7 @@ from pathlib import Path
 
 import harness
 from blas.vendors import Vendors
+from fetch_case import PROGRAM
 from prebuilts import ARCH, PrebuiltCase
 
 CMAKE = os.environ.get("ROCD_CMAKE") or shutil.which("cmake")
@@ -59,6 +60,18 @@ class Bundle(PrebuiltCase):
         self.assert_runs_from(moved, "rocblas")
         (home,) = moved.glob("lib*/rocm_dispatch")
         self.fetch("--verify", "rocm", "--home", home)
+
+    def test_a_fetch_content_build_can_name_the_program_that_fetches(self):
+        self.fetch(*self.sample(), "--write-lock", "app.lock")
+        options = [
+            f"-DROCM_DISPATCH_SOURCE={APPLICATION.parents[2]}",
+            f"-DROCM_DISPATCH_FETCH_PROGRAM={PROGRAM}",
+            f"-DBUNDLE=LOCK_FILE;{self.tmp}/app.lock",
+        ]
+        self.cmake("-S", APPLICATION, "-B", "build", "-G", "Unix Makefiles", *options)
+        # Building would compile the whole project again.
+        rules = (self.tmp / "build/CMakeFiles/rocm_dispatch_bundle.dir/build.make").read_text()
+        self.assertIn(f"{PROGRAM} --locked", rules)
 
 
 if __name__ == "__main__":
