@@ -66,6 +66,18 @@ void narrow(Releases& releases, std::string Release::* field, const std::string&
   if (releases.empty()) fail(ROCD_UNSUPPORTED, "{}; {} can be {}", lack, option, join(known));
 }
 
+void narrow_to_provided_hip(Releases& releases, const Version& hip, const std::string& label) {
+  Names known;
+  std::erase_if(releases, [&](const Release* release) {
+    if (!release->provides_hip) return false;
+    add_once(known, two_fields(*release->provides_hip));
+    return two_fields(*release->provides_hip) != two_fields(hip);
+  });
+  if (!releases.empty()) return;
+  fail(ROCD_UNSUPPORTED, "--hip-version is {}, but {} provides HIP {}", two_fields(hip), label,
+       join(known));
+}
+
 struct Build {
   const Release* release = nullptr;
   std::optional<Version> hip;
@@ -164,6 +176,7 @@ Selection select(const Catalogue& catalogue, const std::string& name, const std:
   }
   narrow(releases, &Release::cpu, target.cpu, lack(target.cpu), "--cpu");
   narrow(releases, &Release::os, target.os, lack(target.os), "--os");
+  if (target.is_hip_stated) narrow_to_provided_hip(releases, *target.hip, label);
 
   const Build build = choose_build(releases, target.hip, label);
   Selection selection{build.release, {name, build.release->version}};

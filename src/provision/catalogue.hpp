@@ -16,6 +16,7 @@ struct Target {
   std::string os;   ///< "ubuntu_22.04"
   std::optional<Version> hip;
   std::vector<std::string> archs;
+  bool is_hip_stated = false;  ///< Then a ROCm must provide `hip`, and does not replace it.
 };
 
 struct Release {

@@ -89,6 +89,7 @@ Target read_target(const Request& request, ThisMachine& machine) {
   if (!target.hip || request.hip_version.find('.') == std::string::npos) {
     refuse("--hip-version is \"{}\"; it must be like 6.4", request.hip_version);
   }
+  target.is_hip_stated = true;
   return target;
 }
 
@@ -179,7 +180,7 @@ class Resolver {
     if (!selection.release->note.empty()) console_.say(selection.release->note);
     if (selection.release->provides_hip) {
       may_use_preinstalled_ = false;
-      if (request_.hip_version.empty()) target_.hip = selection.release->provides_hip;
+      target_.hip = selection.release->provides_hip;
     }
     result_.packages.push_back(std::move(selection.package));
   }

@@ -87,6 +87,15 @@ class Choice(FetchCase):
         for spelling in ("22.04", "Ubuntu 22.04", "ubuntu22.04"):
             self.assertIn("60401-83~22.04", self.plan("rocm", "--os", spelling)[0][0])
 
+    def test_a_stated_hip_version_chooses_the_rocm(self):
+        for hip, build in [("6.2", "60200"), ("6.4.43483", "60401")]:
+            files, _ = self.plan("rocm", "--os", "22.04", "--hip-version", hip)
+            self.assertIn(build, files[0])
+
+    def test_the_list_can_be_narrowed_to_a_release(self):
+        (release,) = self.fetch("--list", "aotriton=0.13b", "--json").json["available"]
+        self.assertEqual(release["version"], "0.13b")
+
     def test_magma_is_unpinned_and_names_what_it_needs(self):
         magma = ["magma", "--hip-version", "6.4", "--cpu", "x86_64", "--mirror", self.server.url]
         self.assertRegex(self.fetch(*magma, "--dry-run").stdout, "unpinned +http.*magma-rocm64-")
@@ -108,6 +117,7 @@ class Choice(FetchCase):
             "bitsandbytes --hip-version 6.0": "known for HIP 6.0",
             "rocm --rocm-version 6.4.1 --os ubuntu_20.04": "--os can be ubuntu_24.04, ubuntu_22.04",
             "rocm --rocm-version 6.3.0": "can be 6.4.1, 6.2.0",
+            "rocm=6.4.1 --os 22.04 --hip-version 7.0": "is 7.0, but rocm 6.4.1 provides HIP 6.4",
             "rocm": "known for this system",
         }.items():
             with self.subTest(words):

@@ -12,12 +12,18 @@ namespace {
 using Outcomes = std::vector<Outcome>;
 using Names = std::vector<std::string>;
 
-/// `name` is an entry's, a component's, or COMPONENT=VERSION.
+/// Whether `typed` is COMPONENT or COMPONENT=VERSION, in any spelling that a fetch takes.
+bool names_release(const std::string& typed, const std::string& name, const std::string& version) {
+  const std::string word = lower_case(trim(typed));
+  return word == name || word == text("{}={}", name, version) ||
+         word == text("{}=={}", name, version);
+}
+
+/// `name` is an entry's, or names its release.
 bool is_named(const Entry& entry, const std::string& name) {
   if (entry.name == name) return true;
-  if (!entry.manifest) return false;
-  const Package& package = entry.manifest->package;
-  return name == package.name || name == text("{}={}", package.name, package.version);
+  return entry.manifest &&
+         names_release(name, entry.manifest->package.name, entry.manifest->package.version);
 }
 
 /// All of them, if there are no names.
@@ -53,7 +59,10 @@ Outcomes examine(const Store& store, const Options& options) {
 Catalogue available_releases(const Request& request) {
   Catalogue catalogue = read_catalogue(request.catalogue);
   std::erase_if(catalogue, [&](const Release& release) {
-    return !request.components.empty() && std::ranges::count(request.components, release.name) == 0;
+    const auto is_it = [&](auto& typed) {
+      return names_release(typed, release.name, release.version);
+    };
+    return !request.components.empty() && std::ranges::none_of(request.components, is_it);
   });
   return catalogue;
 }
@@ -139,6 +148,11 @@ void fetch(const Store& store, const Options& options, const Settings& settings,
                                     ? Resolution{read_lock_file(options.lock_to_read)}
                                     : resolve(options.request, settings, console);
   report.preinstalled = resolution.preinstalled;
+  for (const Preinstalled& copy : resolution.preinstalled) {
+    if (options.lock_to_write.empty()) break;
+    console.warn(text("{} cannot record the preinstalled {}; --ignore-preinstalled fetches one",
+                      options.lock_to_write, copy.name));
+  }
   report.outcomes = install(store, resolution.packages, options.install, console);
   review(report, options, settings, console);
 }
