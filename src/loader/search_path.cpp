@@ -248,7 +248,11 @@ class Builder {
     if (parent.empty()) return {};
     const SmallFile format = read_small_file(parent + "/store/.format");
     if (format.error != 0 || format.content == kStoreFormat) {
-      return matching_paths(parent, "store/*");
+      std::vector<std::string> entries = matching_paths(parent, "store/*");
+      for (const std::string& name : excluded_from_store(parent + "/store")) {
+        std::erase_if(entries, [&](const auto& entry) { return file_name_of(entry) == name; });
+      }
+      return entries;
     }
     path_.warnings.push_back({"store_too_new",
                               text("{}/store has format {}, not {}, and is ignored", parent,
@@ -292,6 +296,10 @@ std::vector<std::string> wanted_paths(const SearchLocation& location, const Want
 }
 
 }  // namespace
+
+std::vector<std::string> excluded_from_store(const std::string& store) {
+  return split(read_small_file(text("{}/{}", store, kStoreExclusions)).content, '\n');
+}
 
 SearchPath::SearchPath(const Settings& settings)
     : ld_library_path(read_ld_library_path()),

@@ -12,6 +12,12 @@ namespace rocd::impl {
 /// What a store's ".format" file holds. docs/fetching.md defines the format.
 inline constexpr std::string_view kStoreFormat = "1";
 
+/// A file in a store that names, one to a line, the folders there that are not entries: those that
+/// a fetch has yet to commit, or to clear away.
+inline constexpr std::string_view kStoreExclusions = ".excluded";
+
+std::vector<std::string> excluded_from_store(const std::string& store);
+
 struct SearchLocation {
   std::string path;  ///< Empty for a place that is kept open.
   std::string origin;

@@ -121,19 +121,20 @@ void carry_out(Outcomes& outcomes, StoreWriter& writer, Downloads& downloads,
     outcome = {State::kInstalled, outcome.package.entry_name(), outcome.package};
     staged.emplace_back(folder, outcome.entry);
   }
-  writer.publish(staged);
-  downloads.succeed();
 
   // An unpinned download may prove to be what the store had from another address.
   std::erase_if(outcomes, [&](const Outcome& outcome) {
     const auto is_it = [&](const auto& folder) { return folder.second == outcome.entry; };
     return outcome.state != State::kInstalled && std::ranges::any_of(staged, is_it);
   });
+  std::vector<std::string> unwanted;
   for (Outcome& outcome : outcomes) {
     if (outcome.state != State::kUnwanted) continue;
-    writer.remove(outcome.entry);
+    unwanted.push_back(outcome.entry);
     outcome.state = State::kRemoved;
   }
+  writer.publish(staged, unwanted);
+  downloads.succeed();
 }
 
 }  // namespace

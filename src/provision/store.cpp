@@ -74,6 +74,26 @@ File take_lock(const Store& store, Console& console) {
   }
 }
 
+struct Move {
+  std::string from;
+  std::string to;
+  std::string overwritten;  ///< A copy of the file at `to`, if there is one.
+};
+
+void move_all_or_none(const std::vector<Move>& moves) {
+  std::size_t done = 0;
+  try {
+    for (; done < moves.size(); ++done) move_path(moves[done].from, moves[done].to);
+  } catch (const Error&) {
+    // An undo that fails must end the undoing, or the exclusions would go before what they hide.
+    while (done-- > 0) {
+      const auto& [from, to, overwritten] = moves[done];
+      overwritten.empty() ? move_path(to, from) : move_path(overwritten, to);
+    }
+    throw;
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny) {
@@ -95,16 +115,18 @@ Store::Store(const std::string& home)
 }
 
 std::vector<Entry> Store::entries() const {
+  std::vector<std::string> names = list_directory(path_);
+  for (const std::string& name : excluded_from_store(path_)) std::erase(names, name);
   std::vector<Entry> entries;
-  for (const std::string& name : list_directory(path_)) {
+  for (const std::string& name : names) {
     Entry entry{name, text("{}/{}", path_, name)};
-    if (!is_directory(entry.path)) continue;
     try {
       entry.manifest = read_manifest(text("{}/{}", entry.path, kManifestName));
     } catch (const Error& error) {
       entry.problem = error.what();
     }
-    entries.push_back(std::move(entry));
+    // Asked last, so that an entry that is removed meanwhile does not pass for a damaged one.
+    if (is_directory(entry.path)) entries.push_back(std::move(entry));
   }
   return entries;
 }
@@ -115,7 +137,11 @@ StoreWriter::StoreWriter(const Store& store, Console& console)
   // NFS cannot delete a removed library that is still mapped, so leftovers must be no obstacle.
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
-  make_directories(staging_);
+  const std::vector<std::string> excluded = excluded_from_store(store.path());
+  for (const std::string& name : list_directory(store.path())) {
+    if (std::ranges::count(excluded, name) != 0) remove(name);
+  }
+  fs::remove(path_of(kStoreExclusions), ignored);
 }
 
 StoreWriter::~StoreWriter() {
@@ -124,6 +150,7 @@ StoreWriter::~StoreWriter() {
 }
 
 std::string StoreWriter::unused_name() {
+  if (!is_taken(staging_)) make_directories(staging_);
   while (true) {
     std::string path = text("{}/{}", staging_, names_used_++);
     if (!is_taken(path)) return path;
@@ -136,28 +163,44 @@ std::string StoreWriter::stage() {
   return folder;
 }
 
-void StoreWriter::publish(const std::vector<std::pair<std::string, std::string>>& folders) {
-  std::vector<std::pair<std::string, std::string>> moves;
-  if (!is_taken(format_file(store_))) {
-    moves.emplace_back(unused_name(), format_file(store_));
-    replace_file(moves.back().first, text("{}\n", kStoreFormat));
-  }
+std::string StoreWriter::stage_lines(const std::vector<std::string>& lines) {
+  std::string path = unused_name();
+  replace_file(path, join(lines, "\n") + "\n");
+  return path;
+}
+
+std::string StoreWriter::path_of(std::string_view name) const {
+  return text("{}/{}", store_.path(), name);
+}
+
+void StoreWriter::publish(const std::vector<std::pair<std::string, std::string>>& folders,
+                          const std::vector<std::string>& unwanted) {
+  std::vector<std::string> newcomers;
   for (const auto& [folder, name] : folders) {
-    const std::string path = text("{}/{}", store_.path(), name);
-    if (is_taken(path)) moves.emplace_back(path, unused_name());
-    moves.emplace_back(folder, path);
+    if (!is_taken(path_of(name))) newcomers.push_back(name);
   }
-  std::size_t done = 0;
-  try {
-    for (; done < moves.size(); ++done) move_path(moves[done].first, moves[done].second);
-  } catch (const Error&) {
-    while (done-- > 0) std::rename(moves[done].second.c_str(), moves[done].first.c_str());
-    throw;
+  const std::string exclusions = path_of(kStoreExclusions);
+  std::vector<Move> moves;
+  if (!is_taken(format_file(store_))) {
+    moves.push_back({stage_lines({std::string(kStoreFormat)}), format_file(store_)});
   }
+  moves.push_back({stage_lines(newcomers), exclusions});
+  for (const auto& [folder, name] : folders) {
+    if (is_taken(path_of(name))) moves.push_back({path_of(name), unused_name()});
+    moves.push_back({folder, path_of(name)});
+  }
+  // The commit: this one rename shows the newcomers and hides the unwanted.
+  moves.push_back({stage_lines(unwanted), exclusions, stage_lines(newcomers)});
+  for (const std::string& name : unwanted) moves.push_back({path_of(name), unused_name()});
+  move_all_or_none(moves);
+  std::error_code ignored;
+  fs::remove(exclusions, ignored);
 }
 
 void StoreWriter::remove(const std::string& name) {
-  move_path(text("{}/{}", store_.path(), name), unused_name());
+  // There may be no space for a staging folder, so the entry becomes it.
+  const bool can_be_staging = !is_taken(staging_) && !fs::is_symlink(path_of(name));
+  move_path(path_of(name), can_be_staging ? staging_ : unused_name());
 }
 
 }  // namespace rocd::impl::provision

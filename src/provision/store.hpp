@@ -40,7 +40,7 @@ class Store {
 };
 
 /// The right to change a store, which one process has at a time. An entry is put together out of
-/// the loader's sight, and comes and goes by one rename.
+/// the loader's sight, and is never seen in part.
 class StoreWriter {
  public:
   /// Waits for any other writer, and clears away what a killed one left.
@@ -51,13 +51,18 @@ class StoreWriter {
   std::string stage();
 
   /// Makes entries of folders from `stage`, given as (folder, entry name), in place of any of those
-  /// names. If one cannot be moved, the others are taken back.
-  void publish(const std::vector<std::pair<std::string, std::string>>& folders);
+  /// names, and removes the `unwanted` entries. Readers see the new names come and the unwanted go
+  /// in one step, and a failure changes nothing.
+  void publish(const std::vector<std::pair<std::string, std::string>>& folders,
+               const std::vector<std::string>& unwanted);
 
+  /// Writes no file, so that it can free a full disk.
   void remove(const std::string& name);
 
  private:
   std::string unused_name();
+  std::string stage_lines(const std::vector<std::string>& lines);
+  [[nodiscard]] std::string path_of(std::string_view name) const;
 
   const Store& store_;
   File lock_;

@@ -1,5 +1,6 @@
 /* Preloaded, it counts the calls that change the disk, and strikes at the one that FAULT_AT
- * numbers. With FAULT=kill the process dies there; otherwise the disk is full for that call. */
+ * numbers. With FAULT=kill the process dies there; otherwise the disk is full for that call.
+ * With FAULT=no_space no file can be written and no folder made, but names can change. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <signal.h>
@@ -9,15 +10,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static int is_kill(void) {
+static int is_fault(const char* name) {
   const char* fault = getenv("FAULT");
-  return fault != NULL && strcmp(fault, "kill") == 0;
+  return fault != NULL && strcmp(fault, name) == 0;
 }
+
+static int is_kill(void) { return is_fault("kill"); }
 
 static int strikes(void) {
   static long calls = 0;
   const char* at = getenv("FAULT_AT");
-  if (at == NULL || ++calls != strtol(at, NULL, 10)) return 0;
+  if (!is_fault("no_space") && (at == NULL || ++calls != strtol(at, NULL, 10))) return 0;
   if (is_kill()) raise(SIGKILL);
   errno = ENOSPC;
   return 1;
@@ -47,7 +50,9 @@ int symlinkat(const char* to, int folder, const char* path) {
   return FORWARD(1, symlinkat, to, folder, path);
 }
 
-int rename(const char* from, const char* to) { return FORWARD(1, rename, from, to); }
+int rename(const char* from, const char* to) {
+  return FORWARD(!is_fault("no_space"), rename, from, to);
+}
 
 /* Deleting needs no space. */
 int remove(const char* path) { return FORWARD(is_kill(), remove, path); }

@@ -86,7 +86,10 @@ class FetchCase(harness.TestCase):
             path.chmod(0o555)
 
     def entries(self, store=None):
-        return sorted(path for path in (store or self.store).glob("[!.]*"))
+        store = store or self.store
+        exclusions = store / ".excluded"
+        excluded = exclusions.read_text().split() if exclusions.exists() else []
+        return sorted(path for path in store.glob("[!.]*") if path.name not in excluded)
 
     def snapshot(self, store=None):
         """All that the loader can see."""

@@ -44,6 +44,14 @@ class Libraries(PrebuiltCase):
         self.assertIn("served by aotriton", output)
         self.assertEqual(members_of(self.home), before)
 
+    def test_a_home_can_link_to_a_shared_store(self):
+        self.list_aotriton()
+        self.fetch_listed("aotriton", "--home", "shared")
+        self.home.mkdir()
+        self.store.symlink_to(self.tmp / "shared/store")
+        self.assertIn("present", self.fetch_listed("aotriton").stdout)
+        self.assert_served(ATTENTION, "aotriton", self.store)
+
     def test_an_entry_for_more_gpus_serves_fewer(self):
         self.list_aotriton()
         self.fetch_listed("aotriton", "--arch", f"gfx1100,{ARCH}")
@@ -61,6 +69,8 @@ class Libraries(PrebuiltCase):
         prefix = shutil.copytree(AOTRITON, self.tmp / "mine", symlinks=True)
         self.env["AOTRITON_INSTALLED_PREFIX"] = str(prefix)
         self.assertIn(f"preinstalled  {prefix}/lib/", self.fetch_listed("aotriton").stdout)
+        locking = self.fetch_listed("aotriton", "--write-lock", "app.lock")
+        self.assertIn("app.lock cannot record the preinstalled aotriton", locking.stderr)
         self.assertEqual(self.downloaded(), [])
         for options in (["--ignore-preinstalled"], ["--hip-version", "6.2"]):
             self.assertIn(
@@ -120,6 +130,14 @@ class Libraries(PrebuiltCase):
         self.list_aotriton()
         self.fetch_listed("aotriton", "rocm", "--os", "ubuntu_22.04")
         self.assert_served(ATTENTION, "aotriton", self.store)
+
+    def test_the_loader_passes_over_an_entry_that_is_not_committed(self):
+        self.list_aotriton()
+        self.fetch_listed("aotriton")
+        (entry,) = self.entries()
+        for excluded, is_seen in [("other\n", True), (f"other\n{entry.name}\n", False)]:
+            (self.store / ".excluded").write_text(excluded)
+            self.assertEqual("libaotriton" in self.cli("info", "--json").stdout, is_seen)
 
     def test_the_loader_passes_over_a_newer_store(self):
         self.list_aotriton()

@@ -23,13 +23,16 @@ class Faults(FetchCase):
         self.add_release("a", "1", [self.publish("a.tgz", tar(library))])
         self.add_release("b", "1", [self.publish("b.tgz", tar({"b": b"b"}))])
 
-    def strike_everywhere(self, fault, *arguments):
-        command = [PROGRAM, "--catalogue", self.tmp / "catalogue.json", *arguments]
-        env = {
+    def with_fault(self, fault):
+        return {
             "LD_PRELOAD": harness.build_dir() / "tests/provision/libfetch_faults.so",
             "ASAN_OPTIONS": self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
             "FAULT": fault,
         }
+
+    def strike_everywhere(self, fault, *arguments):
+        command = [PROGRAM, "--catalogue", self.tmp / "catalogue.json", *arguments]
+        env = self.with_fault(fault)
         for call in itertools.count(1):
             shutil.rmtree(self.home)
             shutil.copytree(self.tmp / "before", self.home)
@@ -39,27 +42,41 @@ class Faults(FetchCase):
                 return
             yield result
 
-    def test_kill_9_leaves_the_store_as_it_was_or_with_the_whole_package(self):
-        self.fetch_listed("a")
+    def test_kill_9_leaves_the_store_as_it_was_or_wholly_changed(self):
+        arguments = ["a", "b", "--prune"]
+        self.fetch_listed(*arguments)
         after = self.snapshot()
         seen = []
-        for result in self.strike_everywhere("kill", "a"):
+        for result in self.strike_everywhere("kill", *arguments):
             self.assertEqual(result.status, -signal.SIGKILL)
             seen.append([self.before, after].index(self.snapshot()))
-            self.fetch_listed("a")
+            self.fetch_listed(*arguments)
             self.assertEqual(self.snapshot(), after)
         self.assertEqual(set(seen), {0, 1})
+
+    def test_the_next_writer_clears_away_what_was_never_committed(self):
+        (entry,) = self.entries()
+        (self.store / ".excluded").write_text(f"{entry.name}\n..\n")
+        self.assertIn("nothing in", self.fetch("--verify").stdout)
+        self.fetch_listed("b")
+        left = sorted(path.name.partition("-")[0] for path in self.store.iterdir())
+        self.assertEqual(left, [".format", ".lock", "b"])
 
     def test_kill_9_during_removal_leaves_no_part_of_a_package(self):
         for _ in self.strike_everywhere("kill", "--remove", "earlier"):
             self.assertIn(self.snapshot(), [self.before, {}])
 
-    def test_a_full_disk_installs_neither_of_two_packages(self):
-        for result in self.strike_everywhere("full", "a", "b"):
+    def test_a_full_disk_neither_installs_nor_prunes(self):
+        for result in self.strike_everywhere("full", "a", "b", "--prune"):
             self.assertEqual(result.status, 1)
             self.assertIn("No space left on device", result.stderr)
             self.assertEqual(members_of(self.store), members_of(self.tmp / "before/store"))
-        self.assertEqual(len(self.entries()), 3)
+        self.assertEqual(len(self.entries()), 2)
+
+    def test_remove_can_free_a_full_disk(self):
+        self.fetch_listed("a")
+        self.run_program([PROGRAM, "--remove", "a", "earlier"], env=self.with_fault("no_space"))
+        self.assertEqual(sorted(path.name for path in self.store.iterdir()), [".format", ".lock"])
 
 
 class Sharing(FetchCase):
@@ -136,10 +153,17 @@ class Upkeep(FetchCase):
         self.assert_fails(["--remove", "other", "absent"], "holds no absent")
         self.assert_fails(["--remove", ".."], "holds no ..")
         self.assert_fails(["--remove", "other", "--dry-run"], status=0)
-        self.fetch("--remove", "other=local")
+        self.fetch("--remove", "Other==local")
         self.assertEqual(self.entries(), [self.entry])
         self.fetch("--remove", self.entry.name)
         self.assertEqual(self.entries(), [])
+
+    def test_removing_a_link_spares_what_it_leads_to(self):
+        mine = self.tmp / "mine"
+        mine.mkdir()
+        (self.store / "a-link").symlink_to(mine)
+        self.fetch("--remove", "a-link", "sample")
+        self.assertEqual((self.entries(), list(mine.iterdir())), ([], []))
 
     def test_prune_spares_a_folder_that_fetch_did_not_make(self):
         (self.store / "mine").mkdir()
