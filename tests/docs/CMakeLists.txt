@@ -1,0 +1,12 @@
+file(READ ${PROJECT_SOURCE_DIR}/README.md readme)
+string(REGEX MATCH "```cpp\n([^`]*)```" readme "${readme}")
+file(GENERATE OUTPUT readme.cpp CONTENT "${CMAKE_MATCH_1}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md)
+
+add_executable(readme_example ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp)
+target_link_libraries(readme_example PRIVATE rocm_dispatch)
+add_test(NAME readme_example COMMAND readme_example)
+set_tests_properties(readme_example PROPERTIES
+  PASS_REGULAR_EXPRESSION "5 11 11 25 by " ENVIRONMENT ${ROCD_TEST_ENVIRONMENT})
+
+rocd_python_test(docs_test.py)
