@@ -106,6 +106,17 @@ TEST_F(cpu_kernels, ThresholdsHoldInEveryLaneAndAtEveryScale) {
   }
 }
 
+TEST_F(cpu_kernels, TheSpareNibbleIsZeroEvenInASubnormalBlock) {
+  const std::vector<float> x{1e-39f};
+  std::vector<uint8_t> packed(1);
+  std::vector<float> absmax(1);
+  Context().run(
+      Quantize4bit{view(x, f32, {1}),
+                   {ROCD_FORMAT_NF4, kBlock, view(packed, u8, {1}), view(absmax, f32, {1})}},
+      kBuiltin);
+  EXPECT_EQ(packed[0], 0xf7);
+}
+
 // With one dimension and a scale of 1, the score is q * k.
 struct Scores {
   std::vector<float> q, k, v;

@@ -1,4 +1,5 @@
 // Follows bitsandbytes' GPU kernels: multiply by the reciprocal of absmax, and compare strictly.
+#include "common/codebooks.hpp"
 #include "cpu/four_bit/encode.hpp"
 #include "cpu/four_bit/values.hpp"
 #include "cpu/four_bit/weights.hpp"
@@ -106,6 +107,12 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
   });
   std::fill(s.values + values.size(), s.values + blocks * out.blocksize, 0.0f);
   quantize_blocks(out, source, blocks, s);
+  if (values.size() % 2 != 0) {
+    // The padding would not do: times the reciprocal of a subnormal absmax, it is NaN.
+    const uint8_t zero = out.format == ROCD_FORMAT_NF4 ? codebooks::kNf4Zero : codebooks::kFp4Zero;
+    uint8_t& last = s.bytes[values.size() / 2];
+    last = (last & 0xf0) | zero;
+  }
   copy_out(s.absmax, blocks, out.absmax, values.begin / out.blocksize);
   copy_out(s.bytes, ceil_div(values.size(), 2), out.packed, values.begin / 2);
 }
