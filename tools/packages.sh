@@ -9,10 +9,10 @@ build_packages=(
 )
 
 # The tests load the real HIP runtime and ROCm SMI, and check our declarations against their headers.
-test_packages=(libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev binutils openssl zstd)
+test_packages=(libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev binutils openssl)
 
 # Newest first. The sources are formatted and linted with the first.
-llvm_versions=(22 21 20 19 18 17)
+llvm_versions=(22 21 20 19)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -35,7 +35,8 @@ as_root() {
 
 update_package_lists() {
   [[ -z ${lists_are_fresh-} ]] || return 0
-  as_root "update the package lists, in order to install $*" apt-get update -qq >&2
+  as_root "update the package lists, in order to install $*" apt-get update -qq >&2 ||
+    echo "Some package lists could not be updated; trying those at hand" >&2
   lists_are_fresh=1
 }
 
