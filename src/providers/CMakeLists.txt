@@ -4,12 +4,10 @@ set(folders aotriton bitsandbytes builtin_gpu cblas hipblaslt magma plugin rocbl
 
 rocd_layer(rocd_providers SOURCES provider.cpp registry.cpp USES rocd_loader rocd_ops)
 
-rocd_add_present(blas_common)
+add_subdirectory(blas_common)
 set(entries "")
 foreach(folder IN LISTS folders)
-  rocd_add_present(${folder})
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    string(APPEND entries " X(${folder})")
-  endif()
+  add_subdirectory(${folder})
+  string(APPEND entries " X(${folder})")
 endforeach()
 set_source_files_properties(registry.cpp PROPERTIES COMPILE_DEFINITIONS "ROCD_PROVIDERS=${entries}")

@@ -27,6 +27,8 @@ std::optional<std::string> find_fixups(Loader& loader, const std::string& proces
 
 class Library final : public Candidate {
  public:
+  explicit Library(const Device& device) : processor_(device.gpu->target.processor) {}
+
   Library(Loader& loader, const FoundFile& found, const Gpu& gpu,
           std::optional<std::string> fixups_path)
       : processor_(gpu.target.processor), fixups_path_(std::move(fixups_path)) {
@@ -66,6 +68,13 @@ class Library final : public Candidate {
   }
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+
+  [[nodiscard]] int64_t trait() const override { return fixups_path_ ? 1 : 0; }
+
+  void restore(int64_t has_fixups) override {
+    if (has_fixups != 0) fixups_path_ = fixups_name(processor_);
+    install_.release = &release_of(version);
+  }
 
  private:
   void note_doubts() {
@@ -110,8 +119,11 @@ Candidates discover(Loader& loader, const Device& device) {
 }  // namespace
 
 extern const Provider kProvider = {
-    kName, ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_ATTENTION_FORWARD),
+    kName,
+    ROCD_DEVICE_ROCM,
+    ROCD_BIT(ROCD_OP_ATTENTION_FORWARD),
     "Run `rocm-dispatch fetch aotriton`, or name an install in AOTRITON_INSTALLED_PREFIX",
-    discover};
+    discover,
+    make_blank<Library>};
 
 }  // namespace rocd::impl::aotriton

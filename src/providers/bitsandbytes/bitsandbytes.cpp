@@ -30,6 +30,9 @@ class BitsandbytesCandidate final : public Candidate {
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
 
+  [[nodiscard]] int64_t trait() const override { return wave_size; }
+  void restore(int64_t trait) override { wave_size = static_cast<int>(trait); }
+
   int wave_size = 0;
   bool product_is_miscompiled = false;
 };
@@ -93,9 +96,12 @@ Candidates discover(Loader& loader, const Device& device) {
 
 }  // namespace
 
-extern const Provider kProvider{"bitsandbytes", ROCD_DEVICE_ROCM, kOperations,
+extern const Provider kProvider{"bitsandbytes",
+                                ROCD_DEVICE_ROCM,
+                                kOperations,
                                 "Run `rocm-dispatch fetch bitsandbytes`, or install 0.49 or later "
                                 "in the active Python environment",
-                                discover};
+                                discover,
+                                make_blank<BitsandbytesCandidate>};
 
 }  // namespace rocd::impl::bitsandbytes

@@ -117,6 +117,7 @@ extern const Provider kProvider{.name = kName,
                                 .device_type = ROCD_DEVICE_ROCM,
                                 .operations = kOperations,
                                 .how_to_get = "Build rocm_dispatch with clang and lld installed",
-                                .discover = discover};
+                                .discover = discover,
+                                .blank = make_blank<CodeObject>};
 
 }  // namespace rocd::impl::builtin_gpu

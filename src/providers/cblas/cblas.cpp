@@ -123,6 +123,9 @@ class CblasCandidate final : public Candidate {
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_BUILTIN - 10; }
 
+  [[nodiscard]] int64_t trait() const override { return is_ilp64() ? 1 : 0; }
+  void restore(int64_t ilp64) override { naming.suffix = ilp64 != 0 ? "64_" : ""; }
+
   [[nodiscard]] bool is_ilp64() const { return *naming.suffix != '\0'; }
 
   /// The other library may have the other integer width, and xerbla then ends the process.
@@ -193,7 +196,8 @@ Candidates discover(Loader& loader, const Device&) {
 
 }  // namespace
 
-extern const Provider kProvider{"cblas", ROCD_DEVICE_CPU, ROCD_BIT(ROCD_OP_GEMM),
-                                "Install OpenBLAS, MKL or BLIS", discover};
+extern const Provider kProvider{
+    "cblas",  ROCD_DEVICE_CPU,           ROCD_BIT(ROCD_OP_GEMM), "Install OpenBLAS, MKL or BLIS",
+    discover, make_blank<CblasCandidate>};
 
 }  // namespace rocd::impl::cblas

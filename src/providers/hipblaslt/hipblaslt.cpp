@@ -186,7 +186,11 @@ Candidates discover(Loader& loader, const Device& device) {
 }  // namespace
 
 extern const Provider kProvider{
-    "hipblaslt", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
-    "Install the hipblaslt package of ROCm 6 or later; PyTorch's ROCm wheels include it", discover};
+    "hipblaslt",
+    ROCD_DEVICE_ROCM,
+    ROCD_BIT(ROCD_OP_GEMM),
+    "Install the hipblaslt package of ROCm 6 or later; PyTorch's ROCm wheels include it",
+    discover,
+    make_blank<HipblasltCandidate>};
 
 }  // namespace rocd::impl::hipblaslt

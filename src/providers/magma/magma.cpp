@@ -239,8 +239,11 @@ Candidates discover(Loader& loader, const Device& device) {
 }  // namespace
 
 extern const Provider kProvider{
-    "magma", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
+    "magma",
+    ROCD_DEVICE_ROCM,
+    ROCD_BIT(ROCD_OP_GEMM),
     "Run `rocm-dispatch fetch magma`, or set MAGMA_HOME to a ROCm build of MAGMA 2.6 or later",
-    discover};
+    discover,
+    make_blank<MagmaCandidate>};
 
 }  // namespace rocd::impl::magma

@@ -107,8 +107,11 @@ Candidates discover(Loader& loader, const Device& device) {
 
 }  // namespace
 
-extern const Provider kProvider{"rocblas", ROCD_DEVICE_ROCM, ROCD_BIT(ROCD_OP_GEMM),
+extern const Provider kProvider{"rocblas",
+                                ROCD_DEVICE_ROCM,
+                                ROCD_BIT(ROCD_OP_GEMM),
                                 "Install ROCm's rocblas package; PyTorch's ROCm wheels include it",
-                                discover};
+                                discover,
+                                make_blank<RocblasCandidate>};
 
 }  // namespace rocd::impl::rocblas
