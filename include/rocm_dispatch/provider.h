@@ -188,7 +188,8 @@ typedef struct rocd_provider {
   rocd_status (*prepare)(const rocd_problem* problem, const rocd_launch* launch,
                          rocd_reason* reason);
 
-  /* Return ROCD_UNSUPPORTED only if no output was touched: the next provider then gets the call. */
+  /* Return ROCD_UNSUPPORTED, ROCD_OUT_OF_MEMORY or ROCD_NOT_PREPARED only if no output was touched.
+   * After the first, the next provider gets the call. */
   rocd_status (*launch)(const rocd_problem* problem, const rocd_launch* launch,
                         rocd_reason* reason);
 } rocd_provider;

@@ -5,6 +5,7 @@
  *  - A NULL context means the process default, which is configured by the environment.
  *  - Zero a struct, set `struct_size` to its sizeof, then set what you need. A zero field is
  *    absent; where zero is a real value, a bit in `present` says that it is given.
+ *  - Where the library fills in a struct, it sets `struct_size` to the size that it filled.
  *  - The library keeps no pointer to an argument struct, tensor description or string.
  *  - GPU work is asynchronous on `stream`, a hipStream_t. CPU work ignores `stream` and is complete
  *    on return.
@@ -143,7 +144,8 @@ typedef struct rocd_context_options {
 ROCD_API rocd_status rocd_context_create(const rocd_context_options* options,
                                          rocd_context** context);
 
-/* No call may be using the context. Libraries that it loaded stay loaded. NULL is ignored. */
+/* No call, and no captured graph, may be using the context. Libraries that it loaded stay loaded.
+ * NULL is ignored. */
 ROCD_API void rocd_context_destroy(rocd_context* context);
 
 /* NULL sends the log to standard error again. */
@@ -258,7 +260,8 @@ typedef struct rocd_attention_args {
   int64_t window_right;
 
   /* Packed sequences: B is 1, and sequence s has rows [cu_seqlens[s], cu_seqlens[s + 1]). Masks
-   * apply within each sequence; `bias` is indexed by packed row, like q and k. */
+   * apply within each sequence; `bias` is indexed by packed row, like q and k. Rows that belong to
+   * no sequence, such as padding at the end, are not written. */
   const rocd_tensor* cu_seqlens_q; /* int32 (sequences + 1) */
   const rocd_tensor* cu_seqlens_k;
   int64_t max_seqlen_q; /* At least the longest sequence. Absent: all rows, which is slower. */
@@ -373,7 +376,9 @@ typedef struct rocd_plan {
 
 /* Does now whatever the call would do on first use: choosing, loading and allocating. The same call
  * on `stream` then neither allocates nor synchronizes, and can be captured in a HIP graph. Scratch
- * is not allocated if `args` brings a workspace. `args` is op's struct; `plan` may be NULL. */
+ * is not allocated if `args` brings a workspace. `args` is op's struct; `plan` may be NULL.
+ * Graphs share their stream's scratch: give one a workspace if it will run beside other work from
+ * that stream. */
 ROCD_API rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
                                   rocd_plan* plan);
 

@@ -15,7 +15,9 @@ rocd_status rocd_context_create(const rocd_context_options* options, rocd_contex
   });
 }
 
-void rocd_context_destroy(rocd_context* context) { delete context; }
+void rocd_context_destroy(rocd_context* context) {
+  if (context != nullptr && !context->devices.holds_parents_gpus()) delete context;
+}
 
 rocd_status rocd_set_log_callback(rocd_context* context, rocd_log_fn log, void* user) {
   return guarded(__func__, [&] { resolve(context).log.set_callback(log, user); });

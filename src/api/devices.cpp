@@ -29,7 +29,7 @@ void fill_device_info(Context& context, const DeviceState& state, rocd_device_in
   const Device& device = state.device;
   const std::optional<Gpu>& gpu = device.gpu;
   info = {
-      .struct_size = info.struct_size,
+      .struct_size = sizeof(info),
       .flags = (&state == &context.devices.recommended() ? uint32_t{ROCD_DEVICE_RECOMMENDED} : 0) |
                (gpu && gpu->integrated ? uint32_t{ROCD_DEVICE_INTEGRATED} : 0),
       .device = device.id,

@@ -57,7 +57,7 @@ rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, vo
   return guarded(__func__, [&] {
     if (plan != nullptr) check_output_struct(plan, "plan");
     const Served served = prepare_call(resolve(context), Call(op, args, Purpose::kPlan), stream);
-    if (plan != nullptr) *plan = {plan->struct_size, 0, served.provider, served.workspace_bytes};
+    if (plan != nullptr) *plan = {sizeof(*plan), 0, served.provider, served.workspace_bytes};
   });
 }
 

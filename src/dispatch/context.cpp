@@ -27,7 +27,7 @@ Context::Context(const rocd_context_options& options)
       prober(settings, loader),
       survey(make_survey(settings, loader, prober)),
       rules(survey->provider_rules()),
-      devices(*survey, loader) {
+      devices(*survey, loader, settings.sysroot) {
   log.set_callback(options.log, options.log_user);
 }
 

@@ -18,6 +18,12 @@ bool hip_belongs_to_parent() {
   return generation != kNever && generation != fork_generation();
 }
 
+[[noreturn]] void refuse_forked_child() {
+  fail(ROCD_NO_DEVICE,
+       "this process was forked after HIP was initialised, so it cannot use a GPU; fork before "
+       "the first GPU call, or spawn instead");
+}
+
 /// What sysfs said of the GPU that HIP numbers `ordinal`. Partitions of one card share an address.
 const Gpu* predicted_twin(const std::vector<Gpu>& predicted, std::size_t ordinal, const Gpu& gpu) {
   const auto same_card = [&](const Gpu& other) { return other.pci_address == gpu.pci_address; };
@@ -65,21 +71,24 @@ const DeviceTable::Listing* DeviceTable::confirmed_listing_if_any() const {
   return usable ? current : nullptr;
 }
 
+bool DeviceTable::holds_parents_gpus() const {
+  const Listing* current = current_.load(std::memory_order_acquire);
+  return current != nullptr && current->hip != nullptr && hip_belongs_to_parent();
+}
+
 const DeviceTable::Listing& DeviceTable::confirmed_listing() {
-  if (hip_belongs_to_parent()) {
-    fail(ROCD_NO_DEVICE,
-         "this process was forked after HIP was initialised, so it cannot use a GPU; fork before "
-         "the first GPU call, or spawn instead");
-  }
+  if (hip_belongs_to_parent()) refuse_forked_child();
   const Listing& current = listing();
   return current.hip != nullptr ? current : confirm();
 }
 
 const DeviceTable::Listing& DeviceTable::confirm() {
-  // A runtime that the host started may see GPUs that its variables have hidden since.
-  if (machine_.gpus.empty() && !machine_.wsl && !loader_.choose_hip().already_loaded) {
-    return listing();
+  const bool already_loaded = loader_.choose_hip().already_loaded;
+  if (already_loaded && hip_generation == kNever && inherited_gpu_runtime(sysroot_)) {
+    refuse_forked_child();
   }
+  // A runtime that the host started may see GPUs that its variables have hidden since.
+  if (machine_.gpus.empty() && !machine_.wsl && !already_loaded) return listing();
   const Hip& hip = loader_.hip();
   hip_generation = fork_generation();
   const std::lock_guard confirming(confirm_mutex_);

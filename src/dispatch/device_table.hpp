@@ -32,8 +32,8 @@ class DeviceTable {
     [[nodiscard]] std::vector<DeviceState*> all() const;
   };
 
-  DeviceTable(Survey& survey, Loader& loader)
-      : survey_(survey), loader_(loader), log_(loader.log()) {}
+  DeviceTable(Survey& survey, Loader& loader, const std::string& sysroot)
+      : survey_(survey), loader_(loader), log_(loader.log()), sysroot_(sysroot) {}
 
   /// Does not initialise HIP.
   const Listing& listing() {
@@ -46,6 +46,9 @@ class DeviceTable {
 
   /// Null if this process has not used HIP through this table.
   const Listing* confirmed_listing_if_any() const;
+
+  /// True in a child forked after this table used a GPU. Freeing its state would call HIP.
+  [[nodiscard]] bool holds_parents_gpus() const;
 
   const Machine& machine() {
     listing();
@@ -76,6 +79,7 @@ class DeviceTable {
   Survey& survey_;
   Loader& loader_;
   const Log& log_;
+  const std::string& sysroot_;
   const bool is_live_ = survey_.is_live();
   Machine machine_;
   std::mutex confirm_mutex_;

@@ -10,15 +10,6 @@
 namespace rocd::impl {
 namespace {
 
-template <class Visit>
-void for_each_testable(Visit visit) {
-  for (const rocd_op op : kOps) {
-    for (const rocd_type type : kTypes) {
-      if (is_defined(op, type) && has_known_answers(op)) visit(op, type);
-    }
-  }
-}
-
 Reason about(const std::string& subject, const Reason& reason) {
   return {reason.code, subject + ": " + reason.message, reason.fix};
 }
@@ -148,9 +139,14 @@ TestResult test_entry(Context& context, DeviceState& state, Entry& entry, rocd_o
 
 std::vector<Reason> try_choices(Context& context) {
   if (!context.survey->is_live()) return context.survey->recorded_faults();
+  context.prober.retry_failures();
+  // That the runtime then finds no GPU would be the same finding again.
+  const bool runtime_will_choke = std::ranges::count(context.devices.machine().findings,
+                                                     "override_malformed", &Reason::code) > 0;
   std::vector<Reason> faults;
   for (const DeviceState* predicted : context.devices.listing().all()) {
-    if (context.devices.obstacle(*predicted)) continue;
+    if (context.devices.obstacle(*predicted) || (predicted->device.gpu && runtime_will_choke))
+      continue;
     try {
       DeviceState& state = context.devices.use(predicted->device.id);
       std::optional<Reason> fault;

@@ -162,9 +162,10 @@ Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
   try {
     const bool probed = context.prober.applies_to(candidate);
     if (probed) context.prober.require_pass(candidate, state.device, op);
-    // A forked child may use the CPU's libraries, so it must not find one half loaded.
+    // A forked child must not find the CPU kernels half loaded. Other libraries cannot load under
+    // this lock: their constructors may register fork handlers, which waits for a pending fork.
     std::optional<SetupLock> holding_off_fork;
-    if (!state.device.gpu) holding_off_fork.emplace();
+    if (!state.device.gpu && candidate.builtin) holding_off_fork.emplace();
     Kernels& kernels = entry.load(context.loader);
     if (candidate.unproven && !probed) {
       const Hip* hip = state.device.gpu ? context.devices.listing().hip : nullptr;

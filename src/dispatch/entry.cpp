@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "dispatch/setup_lock.hpp"
+
 namespace rocd::impl {
 namespace {
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "dispatch/ranking.hpp"
-#include "dispatch/setup_lock.hpp"
 #include "providers/provider.hpp"
+#include "support/slow_work_mutex.hpp"
 
 namespace rocd::impl {
 

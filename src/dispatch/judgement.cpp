@@ -47,7 +47,7 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
 
 Judgement judge_typical(Context& context, DeviceState& state, rocd_op op, rocd_type type) {
   const rocd_op shaped_like = op == ROCD_OP_ATTENTION_BACKWARD ? ROCD_OP_ATTENTION_FORWARD : op;
-  Problem problem = known_calls(shaped_like, type).front().sample(state.device.id);
+  Problem problem = known_call(shaped_like, type, 0)->sample(state.device.id);
   problem.op = op;
   return judge(context, state, {problem, context.rules});
 }

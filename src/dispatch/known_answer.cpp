@@ -100,12 +100,12 @@ TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type)
   Bench bench(subject);
   Reason refusal{.message = "there is no known-answer test for it"};
   int passed = 0;
-  for (const KnownCall& call : known_calls(op, type)) {
-    const Problem problem = call.sample(subject.device.id);
+  for (std::size_t index = 0; const auto call = known_call(op, type, index); ++index) {
+    const Problem problem = call->sample(subject.device.id);
     if (!is_capable(subject.candidate, {problem, no_rules}, Why(refusal))) continue;
     std::optional<std::string> fault;
     try {
-      fault = bench.run(call);
+      fault = bench.run(*call);
     } catch (const Declined& declined) {
       refusal = declined.reason();
       continue;
@@ -133,9 +133,9 @@ void require_known_answers(const Subject& subject, rocd_op op) {
     any_passed |= result.outcome == Outcome::kPassed;
     refusal = result.message;
   }
-  if (!any_passed && subject.candidate.unproven) {
-    throw Declined({"unproven", "it needs a known-answer test, and could run none: " + refusal,
-                    "Install a release that supports this GPU"});
+  if (!any_passed && has_known_answers(op)) {
+    throw Declined({"unproven", "it served none of the known-answer calls: " + refusal,
+                    "Install a build that supports this device"});
   }
 }
 

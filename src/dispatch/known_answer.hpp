@@ -23,11 +23,20 @@ struct TestResult {
 
 constexpr bool has_known_answers(rocd_op op) { return op != ROCD_OP_ATTENTION_BACKWARD; }
 
+template <class Visit>
+void for_each_testable(Visit visit) {
+  for (const rocd_op op : kOps) {
+    for (const rocd_type type : kTypes) {
+      if (is_defined(op, type) && has_known_answers(op)) visit(op, type);
+    }
+  }
+}
+
 /// Runs those known calls that the library accepts, on a stream of their own. A failure of the
 /// machine, such as running out of memory, is thrown and is no verdict on the library.
 TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type);
 
-/// Tests every type. Throws Declined on a wrong answer, or if an unproven library gives none.
+/// Tests every type. Throws Declined on a wrong answer, or if it gives none.
 void require_known_answers(const Subject& subject, rocd_op op);
 
 }  // namespace rocd::impl

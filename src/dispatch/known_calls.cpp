@@ -128,17 +128,18 @@ class Builder {
 };
 
 struct AttentionShape {
-  int64_t heads_k = 2;
+  int64_t dim = 64, heads_k = 2;
   bool causal = false, windowed = false, bias = false, lse = false;
 };
 
 // The rows end inside a tile, where miscompiled masks have been seen to go wrong.
 KnownCall attention(rocd_type type, const AttentionShape shape) {
-  constexpr int64_t kHeads = 2, kRows = 48, kDim = 64, kLeft = 5, kRight = 2;
+  constexpr int64_t kHeads = 2, kRows = 48, kLeft = 5, kRight = 2;
+  const int64_t dim = shape.dim;
   Builder builder(type);
-  const Values q = builder.random(kHeads * kRows * kDim);
-  const Values k = builder.random(shape.heads_k * kRows * kDim);
-  const Values v = builder.random(shape.heads_k * kRows * kDim);
+  const Values q = builder.random(kHeads * kRows * dim);
+  const Values k = builder.random(shape.heads_k * kRows * dim);
+  const Values v = builder.random(shape.heads_k * kRows * dim);
   const Values bias = builder.random(kHeads * kRows * kRows);
   Values out(q.size());
   Values lse(kHeads * kRows);
@@ -150,18 +151,19 @@ KnownCall attention(rocd_type type, const AttentionShape shape) {
     double total = 0;
     for (int64_t j = first; j <= std::min(last, kRows - 1); ++j) {
       double dot = 0;
-      for (int64_t d = 0; d < kDim; ++d) dot += q[row * kDim + d] * k[(keys + j) * kDim + d];
-      const double weight = std::exp(dot / 8 + (shape.bias ? bias[row * kRows + j] : 0));
+      for (int64_t d = 0; d < dim; ++d) dot += q[row * dim + d] * k[(keys + j) * dim + d];
+      const double weight =
+          std::exp(dot / std::sqrt(dim) + (shape.bias ? bias[row * kRows + j] : 0));
       total += weight;
-      for (int64_t d = 0; d < kDim; ++d) out[row * kDim + d] += weight * v[(keys + j) * kDim + d];
+      for (int64_t d = 0; d < dim; ++d) out[row * dim + d] += weight * v[(keys + j) * dim + d];
     }
-    for (int64_t d = 0; d < kDim; ++d) out[row * kDim + d] /= total;
+    for (int64_t d = 0; d < dim; ++d) out[row * dim + d] /= total;
     lse[row] = std::log(total);
   }
 
   const rocd_dtype dtype = builder.dtype;
-  const Placed at_q = builder.input(q, dtype, {1, kHeads, kRows, kDim});
-  const Placed at_k = builder.input(k, dtype, {1, shape.heads_k, kRows, kDim});
+  const Placed at_q = builder.input(q, dtype, {1, kHeads, kRows, dim});
+  const Placed at_k = builder.input(k, dtype, {1, shape.heads_k, kRows, dim});
   const Placed at_v = builder.input(v, dtype, at_k.shape);
   const Placed at_out = builder.output("out", out, dtype, at_q.shape, builder.tolerance);
   Placed at_bias, at_lse;
@@ -187,21 +189,26 @@ Values multiply(const Values& a, const Values& b, int64_t m, int64_t n, int64_t 
   return out;
 }
 
-KnownCall gemm(rocd_type type, int64_t batch, double alpha, double beta) {
-  constexpr int64_t kM = 24, kN = 40, kK = 32;
+struct GemmShape {
+  int64_t batch, m, n, k;
+  double alpha = 1, beta = 0;
+};
+
+KnownCall gemm(rocd_type type, const GemmShape shape) {
+  const auto [batch, m, n, k, alpha, beta] = shape;
   Builder builder(type);
-  const Values a = builder.random(batch * kM * kK);
-  const Values b = builder.random(batch * kN * kK);
-  const Values c = builder.random(batch * kM * kN);
-  Values out = multiply(a, b, kM, kN, kK);
+  const Values a = builder.random(batch * m * k);
+  const Values b = builder.random(batch * n * k);
+  const Values c = builder.random(batch * m * n);
+  Values out = multiply(a, b, m, n, k);
   for (std::size_t i = 0; i < out.size(); ++i) out[i] = alpha * out[i] + beta * c[i];
 
-  const Placed at_a = builder.input(a, builder.dtype, {batch, kM, kK});
-  const Placed at_b = builder.input(b, builder.dtype, {batch, kN, kK});
-  const Placed at_out = builder.input(c, builder.dtype, {batch, kM, kN});
+  const Placed at_a = builder.input(a, builder.dtype, {batch, m, k});
+  const Placed at_b = builder.input(b, builder.dtype, {batch, n, k});
+  const Placed at_out = builder.input(c, builder.dtype, {batch, m, n});
   builder.expect("out", at_out, out, builder.tolerance);
   return builder.finish(ROCD_OP_GEMM, [=](Block at) {
-    return Gemm{at(at_a), at(at_b).transposed(), at(at_out), at(at_out), alpha, beta};
+    return Gemm{at(at_a), at(at_b).transposed(), at(at_out), at(at_out), shape.alpha, shape.beta};
   });
 }
 
@@ -273,20 +280,28 @@ std::optional<std::string> KnownCall::fault_in(const std::vector<unsigned char>&
   return std::nullopt;
 }
 
-std::vector<KnownCall> known_calls(rocd_op op, rocd_type type) {
+std::optional<KnownCall> known_call(rocd_op op, rocd_type type, std::size_t index) {
+  constexpr AttentionShape kAttentions[] = {{},
+                                            {.causal = true, .lse = true},
+                                            {.heads_k = 1, .windowed = true},
+                                            {.bias = true},
+                                            {.dim = 128}};
+  constexpr GemmShape kGemms[] = {{1, 24, 40, 32}, {2, 4, 6, 5, 0.5, 2}, {1, 64, 64, 64}};
+  constexpr FourBitShape kFourBits[] = {
+      {ROCD_FORMAT_NF4, 64, 1}, {ROCD_FORMAT_NF4, 128, 4}, {ROCD_FORMAT_FP4, 128, 1}};
   switch (op) {
     case ROCD_OP_ATTENTION_FORWARD:
-      return {attention(type, {}), attention(type, {.causal = true, .lse = true}),
-              attention(type, {.heads_k = 1, .windowed = true}), attention(type, {.bias = true})};
+      if (index < std::size(kAttentions)) return attention(type, kAttentions[index]);
+      break;
     case ROCD_OP_ATTENTION_BACKWARD:
-      return {};
+      break;
     case ROCD_OP_GEMM:
-      return {gemm(type, 1, 1, 0), gemm(type, 2, 0.5, 2)};
+      if (index < std::size(kGemms)) return gemm(type, kGemms[index]);
+      break;
     default:
-      return {four_bit(op, type, {ROCD_FORMAT_NF4, 64, 1}),
-              four_bit(op, type, {ROCD_FORMAT_NF4, 128, 4}),
-              four_bit(op, type, {ROCD_FORMAT_FP4, 128, 1})};
+      if (index < std::size(kFourBits)) return four_bit(op, type, kFourBits[index]);
   }
+  return std::nullopt;
 }
 
 }  // namespace rocd::impl

@@ -35,7 +35,7 @@ struct KnownCall {
   [[nodiscard]] std::optional<std::string> fault_in(const std::vector<unsigned char>& result) const;
 };
 
-/// The plainest call comes first. There are none for attention backward.
-std::vector<KnownCall> known_calls(rocd_op op, rocd_type type);
+/// Call 0 is the plainest. Nothing past the last, and for attention backward.
+std::optional<KnownCall> known_call(rocd_op op, rocd_type type, std::size_t index);
 
 }  // namespace rocd::impl

@@ -1,5 +1,7 @@
 #include "dispatch/probe.hpp"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <csignal>
 
@@ -15,8 +17,26 @@ namespace {
 /// Long enough for whoever holds the lock to time out and record it.
 constexpr int kExtraWaitSeconds = 15;
 
+constexpr const char* kHowToRetry =
+    ". This verdict is kept for a day; rocm-dispatch check tests it again";
+
 void append(std::vector<std::string>& to, const std::vector<std::string>& more) {
   to.insert(to.end(), more.begin(), more.end());
+}
+
+/// What else decides whether a library works: its own variables, and room to map its buffers.
+std::string conditions() {
+  constexpr std::string_view kPrefixes[] = {"AOTRITON_",   "BLIS_", "HIPBLASLT_", "HSA_",
+                                            "LD_PRELOAD=", "MKL_",  "OPENBLAS_",  "ROCBLAS_"};
+  std::vector<std::string> found;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const auto leads = [&](auto prefix) { return std::string_view(*entry).starts_with(prefix); };
+    if (std::ranges::any_of(kPrefixes, leads)) found.emplace_back(*entry);
+  }
+  std::ranges::sort(found);
+  rlimit address_space{};
+  getrlimit(RLIMIT_AS, &address_space);
+  return text("{} {}", join(found), address_space.rlim_cur);
 }
 
 [[noreturn]] void inconclusive(const std::string& cause) {
@@ -73,8 +93,8 @@ Prober::Job Prober::describe(const Candidate& candidate, const Device& device, r
   std::ranges::sort(files);
   files.erase(std::unique(files.begin(), files.end()), files.end());
   const std::string hardware = device.gpu ? device.gpu->physical_arch : device.cpu.name;
-  return {stable_hash(text("{} {} {} {} {} {}", candidate.provider, candidate.file.path,
-                           op_name(op), target, hardware, fingerprint(files))),
+  return {stable_hash(text("{} {} {} {} {} {} {}", candidate.provider, candidate.file.path,
+                           op_name(op), target, hardware, conditions(), fingerprint(files))),
           std::move(request)};
 }
 
@@ -82,7 +102,8 @@ std::optional<ProbeVerdict> Prober::cached(uint64_t key) const {
   std::optional<ProbeVerdict> verdict = cache_.read(key);
   const bool deserves_more_time = verdict && verdict->time_limit_seconds != 0 &&
                                   verdict->time_limit_seconds < settings_.probe_timeout;
-  return deserves_more_time ? std::nullopt : verdict;
+  if (deserves_more_time || (verdict && verdict->failure && retries_failures_)) return std::nullopt;
+  return verdict;
 }
 
 std::optional<ProbeVerdict> Prober::recall(const Candidate& candidate, const Device& device,
@@ -100,7 +121,10 @@ ProbeVerdict Prober::run(const Job& job) const {
   const HelperRun run = run_helper(job.request, settings_.probe_timeout);
   if (find_record(run.records, "passed", 0) != nullptr) return {};
   if (const Record* failed = find_record(run.records, "failed", 3)) {
-    return {Reason{(*failed)[1], (*failed)[2], (*failed)[3]}};
+    Reason reason{(*failed)[1], (*failed)[2], (*failed)[3]};
+    // Whatever made it decline every call may pass, so that is not remembered.
+    if (reason.code == "unproven") throw Declined(std::move(reason));
+    return {std::move(reason)};
   }
   if (const Record* cause = find_record(run.records, "inconclusive", 1)) inconclusive((*cause)[1]);
   const bool reached_library = find_record(run.records, "loading", 0) != nullptr;
@@ -132,10 +156,12 @@ void Prober::require_pass(const Candidate& candidate, const Device& device, rocd
       loader_.log()(ROCD_LOG_INFO, "probing {}", subject);
       verdict = run(job);
       verdict->subject = subject;
+      if (verdict->failure) verdict->failure->fix += kHowToRetry;
       if (const auto problem = cache_.write(job.key, *verdict)) {
         const Reason& reason = cache_problem_.get([&] {
           return Reason{"cache_unwritable", "every process will probe again, because " + *problem,
-                        "export ROCM_DISPATCH_HOME=\"$(mktemp -d)\"  # or any writable directory"};
+                        "Set ROCM_DISPATCH_HOME to a writable directory, in which `store` may be a "
+                        "link to a shared one"};
         });
         loader_.log()(ROCD_LOG_WARN, "{}", sentence(reason));
       }

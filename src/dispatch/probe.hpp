@@ -25,6 +25,9 @@ class Prober {
   /// Probes unless a verdict is cached. Throws Declined unless the library passed.
   void require_pass(const Candidate& candidate, const Device& device, rocd_op op);
 
+  /// From now on a remembered failure is tested again: its cause may have passed.
+  void retry_failures() { retries_failures_ = true; }
+
   /// Set once a verdict could not be saved.
   [[nodiscard]] std::optional<Reason> cache_problem() const;
 
@@ -47,6 +50,7 @@ class Prober {
   Loader& loader_;
   VerdictCache cache_;
   Lazy<Reason> cache_problem_;
+  std::atomic<bool> retries_failures_ = false;
 };
 
 /// The helper's side. `request` is what Prober passed, up to a null pointer.

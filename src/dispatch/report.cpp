@@ -97,25 +97,35 @@ Json describe_diagnosis(const std::vector<Finding>& findings) {
   return list;
 }
 
-void check_device(Context& context, DeviceState& state, const char* provider, Json& results) {
+/// Parts that do not apply are empty.
+Json check_row(const DeviceState& state, const Entry* entry, const char* op, const char* type,
+               const TestResult& result) {
   constexpr const char* kOutcomes[] = {"passed", "failed", "declined"};
-  for (const rocd_op op : kOps) {
-    for (const rocd_type type : kTypes) {
-      if (!is_defined(op, type) || !has_known_answers(op)) continue;
-      const Problem problem{.op = op};
-      for (Entry* entry : state.catalog.route(op, type).viable) {
-        if (!is_permitted(entry->candidate(), {problem, context.rules, provider})) continue;
-        const TestResult result = test_entry(context, state, *entry, op, type);
-        results.push_back({{"device", device_name(state.device.id)},
-                           {"provider", entry->name()},
-                           {"path", entry->candidate().file.path},
-                           {"op", op_name(op)},
-                           {"type", type_name(type)},
-                           {"outcome", kOutcomes[static_cast<int>(result.outcome)]},
-                           {"message", result.message}});
-      }
+  return {{"device", device_name(state.device.id)},
+          {"provider", entry != nullptr ? entry->name() : ""},
+          {"path", entry != nullptr ? entry->candidate().file.path : ""},
+          {"op", op},
+          {"type", type},
+          {"outcome", kOutcomes[static_cast<int>(result.outcome)]},
+          {"message", result.message}};
+}
+
+void check_device(Context& context, DeviceState& state, const char* provider, Json& results) {
+  for_each_testable([&](rocd_op op, rocd_type type) {
+    const auto add = [&](const Entry* entry, const TestResult& result) {
+      results.push_back(check_row(state, entry, op_name(op), type_name(type), result));
+    };
+    const std::vector<Entry*>& viable = state.catalog.route(op, type).viable;
+    if (viable.empty() && provider == nullptr) {
+      add(nullptr,
+          {Outcome::kFailed, sentence(judge_typical(context, state, op, type).reason_for_none())});
     }
-  }
+    const Problem problem{.op = op};
+    for (Entry* entry : viable) {
+      if (!is_permitted(entry->candidate(), {problem, context.rules, provider})) continue;
+      add(entry, test_entry(context, state, *entry, op, type));
+    }
+  });
 }
 
 }  // namespace
@@ -181,6 +191,7 @@ std::string describe_machine(Context& context, uint32_t flags) {
 
 std::string check_providers(Context& context, const rocd_device* device, const char* provider) {
   if (provider != nullptr) require_known_provider(context, provider);
+  context.prober.retry_failures();
   Json results = Json::array();
   if (device != nullptr) {
     check_device(context, context.devices.use(*device), provider, results);
@@ -190,13 +201,7 @@ std::string check_providers(Context& context, const rocd_device* device, const c
     try {
       check_device(context, context.devices.use(state->device.id), provider, results);
     } catch (const Error& error) {
-      results.push_back({{"device", device_name(state->device.id)},
-                         {"provider", ""},
-                         {"path", ""},
-                         {"op", ""},
-                         {"type", ""},
-                         {"outcome", "failed"},
-                         {"message", error.what()}});
+      results.push_back(check_row(*state, nullptr, "", "", {Outcome::kFailed, error.what()}));
     }
   }
   return dump({{"results", results}});

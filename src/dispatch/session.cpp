@@ -16,7 +16,7 @@ Session::Session(Context& context, DeviceState& state, void* stream)
 }
 
 void Session::enter_gpu(Context& context, DeviceState& state) {
-  hip_ = context.devices.listing().hip;
+  hip_ = &context.loader.hip();  // Refuses if the host has loaded a second runtime since.
   const int ordinal = launch.device.id;
   current_device_.emplace(*hip_, ordinal);
   if (hip_->is_capturing(launch.stream)) launch.flags |= ROCD_LAUNCH_CAPTURING;

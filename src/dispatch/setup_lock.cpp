@@ -2,12 +2,9 @@
 
 #include <pthread.h>
 
-#include <chrono>
 #include <mutex>
-#include <thread>
 
 #include "loader/locks.hpp"
-#include "platform/fork.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -38,12 +35,5 @@ SetupLock::SetupLock() {
 }
 
 SetupLock::~SetupLock() { release(); }
-
-void SlowWorkMutex::lock() {
-  const uint64_t this_process = fork_generation();
-  while (holder_.exchange(this_process) == this_process) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  }
-}
 
 }  // namespace rocd::impl

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
+#include "support/log.hpp"
 
 namespace rocd::impl {
 
@@ -13,17 +12,10 @@ class SetupLock {
   ~SetupLock();
   SetupLock(const SetupLock&) = delete;
   SetupLock& operator=(const SetupLock&) = delete;
-};
-
-/// For work too slow to keep `fork` waiting. A child treats it as free if its parent held it.
-class SlowWorkMutex {
- public:
-  void lock();
-  void unlock() { holder_ = kNobody; }
 
  private:
-  static constexpr uint64_t kNobody = UINT64_MAX;
-  std::atomic<uint64_t> holder_ = kNobody;
+  // The host's log callback may wait for a lock that is held by a thread inside fork.
+  LogDelay log_delay_;
 };
 
 }  // namespace rocd::impl

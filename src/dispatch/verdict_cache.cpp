@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ctime>
 #include <filesystem>
 #include <thread>
 
@@ -18,6 +19,7 @@ namespace {
 
 constexpr std::string_view kFormat = "rocm-dispatch probe verdict 1";
 constexpr std::string_view kLockName = "lock";
+constexpr int64_t kFailureSeconds = 24 * 60 * 60;
 constexpr int kMaxFingerprinted = 100'000;
 constexpr int kMaxFolderDepth = 4;
 
@@ -91,13 +93,19 @@ std::string VerdictCache::path_of(uint64_t key) const { return text("{}/{:016x}"
 
 std::optional<ProbeVerdict> VerdictCache::read(uint64_t key) const {
   if (folder_.empty()) return std::nullopt;
-  return parse_verdict(key, read_small_file(path_of(key)).content);
+  std::optional<ProbeVerdict> verdict = parse_verdict(key, read_small_file(path_of(key)).content);
+  if (!verdict || !verdict->failure) return verdict;
+  // A GPU reset or an overloaded machine can fail a sound library.
+  const auto status = file_status(path_of(key));
+  const bool fresh = status && std::time(nullptr) - status->modified_seconds < kFailureSeconds;
+  return fresh ? verdict : std::nullopt;
 }
 
 std::optional<std::string> VerdictCache::write(uint64_t key, const ProbeVerdict& verdict) const {
   if (folder_.empty()) return "there is no cache directory, as HOME is not set";
-  std::error_code ignored;
-  std::filesystem::create_directories(folder_, ignored);
+  std::error_code refusal;
+  std::filesystem::create_directories(folder_, refusal);
+  if (refusal) return text("{} cannot be written: {}", folder_, refusal.message());
   const std::string content = format_verdict(key, verdict);
   const std::string path = path_of(key);
   const std::string partial =
@@ -115,13 +123,18 @@ std::optional<std::string> VerdictCache::write(uint64_t key, const ProbeVerdict&
 }
 
 void VerdictCache::prune() const {
-  const std::vector<std::string> names = list_directory(folder_);
+  std::vector<std::string> names = list_directory(folder_);
+  // A key, perhaps with the suffix of a file that was never completed. Nothing else is ours.
+  std::erase_if(names, [](const std::string& name) {
+    return std::min(name.find('.'), name.size()) != 16 ||
+           name.find_first_not_of("0123456789abcdef.-") != std::string::npos;
+  });
   if (names.size() <= kMaxVerdicts) return;
   std::vector<std::pair<std::pair<int64_t, int64_t>, std::string>> by_age;
   for (const std::string& name : names) {
     const std::string path = text("{}/{}", folder_, name);
     const auto status = file_status(path);
-    if (!status || name == kLockName) continue;
+    if (!status) continue;
     by_age.push_back({{status->modified_seconds, status->modified_nanoseconds}, path});
   }
   std::ranges::sort(by_age);

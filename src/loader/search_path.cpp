@@ -100,6 +100,17 @@ std::optional<std::string> python_prefix() {
   return parent_of(parent_of(program));
 }
 
+/// Where `pip install --user` puts packages. Python looks there first, unless in a virtual
+/// environment.
+std::optional<std::string> python_user_site(const std::string& prefix) {
+  const auto variable = [](const char* name) { return environment_variable(name).value_or(""); };
+  if (file_status(prefix + "/pyvenv.cfg") || !variable("PYTHONNOUSERSITE").empty()) return {};
+  const std::string base = variable("PYTHONUSERBASE");
+  return absolute_entry(text("{}/lib/{}/site-packages",
+                             base.empty() ? variable("HOME") + "/.local" : base,
+                             file_name_of(program_path())));
+}
+
 /// Appends to a search path, leaving out what does not exist and what is there already.
 class Builder {
  public:
@@ -234,6 +245,7 @@ class Builder {
 
   void add_python_environments() {
     if (const auto prefix = settings_.sysroot.empty() ? python_prefix() : std::nullopt) {
+      if (const auto site = python_user_site(*prefix)) add_wheels(*site, "the running Python");
       add_python(*prefix, "the running Python");
     }
     for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {

@@ -3,8 +3,12 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 
+#include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <mutex>
+
+#include "support/slow_work_mutex.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -14,7 +18,23 @@ spdlog::level::level_enum to_spdlog(rocd_log_level level) {
   return static_cast<spdlog::level::level_enum>(ROCD_LOG_TRACE - level);
 }
 
-class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
+constinit thread_local LogDelay* outermost_delay = nullptr;
+
+/// Standard error may be a closed pipe, and SIGPIPE would end the host.
+void write_to_stderr(std::string_view line) {
+  sigset_t pipe_signal, before;
+  sigemptyset(&pipe_signal);
+  sigaddset(&pipe_signal, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
+  const bool failed = std::fwrite(line.data(), 1, line.size(), stderr) != line.size();
+  if (failed && errno == EPIPE && sigismember(&before, SIGPIPE) == 0) {
+    const timespec at_once{};
+    sigtimedwait(&pipe_signal, nullptr, &at_once);
+  }
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+class HostSink final : public spdlog::sinks::base_sink<SlowWorkMutex> {
  public:
   void set_callback(rocd_log_fn callback, void* user) {
     const std::lock_guard lock(mutex_);
@@ -31,7 +51,7 @@ class HostSink final : public spdlog::sinks::base_sink<std::mutex> {
     }
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    std::fwrite(line.data(), 1, line.size(), stderr);
+    write_to_stderr({line.data(), line.size()});
   }
 
   void flush_() override {}
@@ -60,7 +80,24 @@ void Log::set_callback(rocd_log_fn callback, void* user) {
 }
 
 void Log::write(rocd_log_level level, std::string_view message) const {
+  if (outermost_delay != nullptr) {
+    outermost_delay->held_.push_back({this, level, std::string(message)});
+    return;
+  }
   backend_->logger.log(to_spdlog(level), spdlog::string_view_t(printable(message)));
+}
+
+LogDelay::LogDelay() {
+  if (outermost_delay == nullptr) outermost_delay = this;
+}
+
+LogDelay::~LogDelay() {
+  if (outermost_delay != this) return;
+  outermost_delay = nullptr;
+  try {
+    for (const Held& held : held_) held.log->write(held.level, held.message);
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): there is nowhere to say so.
+  }
 }
 
 }  // namespace rocd::impl

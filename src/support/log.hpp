@@ -26,12 +26,32 @@ class Log {
   }
 
  private:
+  friend class LogDelay;
   struct Backend;
 
   void write(rocd_log_level level, std::string_view message) const;
 
   rocd_log_level level_;
   std::unique_ptr<Backend> backend_;
+};
+
+/// Holds back this thread's messages until the outermost delay ends. Their logs must outlive it.
+class LogDelay {
+ public:
+  LogDelay();
+  ~LogDelay();
+  LogDelay(const LogDelay&) = delete;
+  LogDelay& operator=(const LogDelay&) = delete;
+
+ private:
+  friend class Log;
+  struct Held {
+    const Log* log;
+    rocd_log_level level;
+    std::string message;
+  };
+
+  std::vector<Held> held_;
 };
 
 }  // namespace rocd::impl

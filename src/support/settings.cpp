@@ -93,7 +93,8 @@ bool read_switch(const Typed& typed, rocd_switch option, const char* option_name
        typed.value);
 }
 
-rocd_log_level read_log_level(const Typed& typed, rocd_log_level option) {
+rocd_log_level read_log_level(const Typed& typed, rocd_log_level option,
+                              std::vector<Reason>& warnings) {
   if (option < 0 || option > ROCD_LOG_TRACE) {
     fail(ROCD_INVALID_ARGUMENT, "options.log_level is {}; it must be 0 or a ROCD_LOG_* value",
          option);
@@ -107,8 +108,11 @@ rocd_log_level read_log_level(const Typed& typed, rocd_log_level option) {
   for (const auto& [name, level] : kLevels) {
     if (name == lower_case(typed.value)) return level;
   }
-  fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be off, error, warn, info, debug or trace",
-       typed.source, typed.value);
+  // Results do not depend on it, so it is no reason to refuse every call.
+  warnings.push_back({"unknown_log_level",
+                      text("{} is \"{}\", and is ignored", typed.source, typed.value),
+                      "Use off, error, warn, info, debug or trace"});
+  return ROCD_LOG_WARN;
 }
 
 std::optional<int> whole_number(std::string_view value, int most) {
@@ -198,6 +202,7 @@ Settings read_settings(const rocd_context_options& options) {
   const bool use_environment = (options.flags & ROCD_CONTEXT_IGNORE_ENVIRONMENT) == 0;
   const Sources sources(use_environment);
   const std::string root = read_sysroot(sources.get("SYSROOT", options.sysroot));
+  auto warnings = use_environment ? mistyped_variables() : std::vector<Reason>();
   std::error_code ignored;
   const bool is_snapshot = !root.empty() && !std::filesystem::is_directory(root, ignored);
   return {
@@ -209,9 +214,9 @@ Settings read_settings(const rocd_context_options& options) {
       .hermetic = read_switch(sources.get("HERMETIC"), options.hermetic, "hermetic", false),
       .probe = read_switch(sources.get("PROBE"), options.probe, "probe", true),
       .probe_timeout = read_probe_timeout(sources.get("PROBE_TIMEOUT"), options.probe_timeout),
-      .log_level = read_log_level(sources.get("LOG"), options.log_level),
+      .log_level = read_log_level(sources.get("LOG"), options.log_level, warnings),
       .num_threads = read_threads(sources.get("NUM_THREADS"), options.num_threads),
-      .warnings = use_environment ? mistyped_variables() : std::vector<Reason>(),
+      .warnings = std::move(warnings),
   };
 }
 

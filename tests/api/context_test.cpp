@@ -153,6 +153,31 @@ TEST(Fork, AChildWorksWhateverItsParentsOtherThreadsWereDoing) {
   stop = true;
   busy.join();
 }
+
+TEST(Fork, NeitherSideWaitsForAThreadInTheLogCallback) {
+  static std::atomic<bool> logging = false, forked = false;
+  const rocd_log_fn wait_for_fork = [](void*, rocd_log_level, const char*) {
+    if (!logging.exchange(true)) forked.wait(false);
+  };
+  const Context context(
+      {.lib_path = "/nowhere", .log_level = ROCD_LOG_TRACE, .log = wait_for_fork});
+  std::thread other([&] { Workload(context, "gemm", cpu).launch(); });
+  while (!logging) std::this_thread::yield();
+  alarm(60);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    Workload(context, "gemm", cpu).launch();
+    _exit(0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  alarm(0);
+  EXPECT_EQ(status, 0);
+  forked = true;
+  forked.notify_all();
+  other.join();
+}
 #endif
 
 }  // namespace

@@ -14,9 +14,15 @@ from scenarios.support import ATTENTION, CASES, GEMM, Scenario, install_aotriton
 def ask_for_executable_stack(path):
     gnu_stack = 0x6474E551
     image = bytearray(path.read_bytes())
-    (start,), (size, count) = struct.unpack_from("<Q", image, 32), struct.unpack_from("<2H", image, 54)
-    (at,) = (at for at in range(start, start + size * count, size)
-             if struct.unpack_from("<I", image, at) == (gnu_stack,))
+    (start,), (size, count) = (
+        struct.unpack_from("<Q", image, 32),
+        struct.unpack_from("<2H", image, 54),
+    )
+    (at,) = (
+        at
+        for at in range(start, start + size * count, size)
+        if struct.unpack_from("<I", image, at) == (gnu_stack,)
+    )
     image[at + 4] |= 1
     path.write_bytes(image)
 
@@ -97,6 +103,7 @@ class Machine(Doctor):
         self.assertEqual(list(self.findings(1)), ["no_hip_runtime"])
         self.machine("gfx1250", hip=7)
         self.assertIn("nothing serves", self.findings(1)["no_kernels_for_arch"]["message"])
+        self.assertIn("gfx1250", self.cli("check", status=1).stdout)
         self.machine("gfx942", hip=6)
         self.assertIn("runtime_failed", self.findings(1, {"STANDIN_HIP_FAIL": "hipGetDeviceCount"}))
         self.assertIn("test_failed", self.findings(1, {"STANDIN_HIP_FAIL": "hipModuleLoadData"}))

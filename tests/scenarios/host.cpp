@@ -2,10 +2,12 @@
 //   gemm@DEVICE, attention@DEVICE, dequantize@DEVICE   run and check a call; DEVICE is cpu or gpu:N
 //   explain@DEVICE    explain the GEMM
 //   devices           list the devices
+//   describe          describe the machine, over several lines
 //   loaded            list the libraries in the process
 //   children          report whether any child, or zombie, is left
 // These print nothing:
-//   dlopen@PATH, fork (the child takes the remaining steps), ignore-sigchld, close-stdin
+//   dlopen@PATH, start-hip@PATH (as the host's own doing), fork (the child takes the remaining
+//   steps), own-context, drop-context, ignore-sigchld, close-stdin, break-stderr
 #include <dlfcn.h>
 #include <link.h>
 #include <sys/wait.h>
@@ -53,15 +55,28 @@ void continue_in_child() {
   _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 1);
 }
 
+void break_stderr() {
+  int ends[2];
+  if (pipe(ends) != 0) throw std::runtime_error("no pipe");
+  dup2(ends[1], STDERR_FILENO);
+  close(ends[0]);
+}
+
 std::string step(const std::string& name, const std::string& argument) {
-  const rocd::Context context;
-  if (name == "dlopen") {
-    if (dlopen(argument.c_str(), RTLD_NOW) == nullptr) throw std::runtime_error(dlerror());
+  static rocd::Context context;
+  if (name == "dlopen" || name == "start-hip") {
+    void* library = dlopen(argument.c_str(), RTLD_NOW);
+    if (library == nullptr) throw std::runtime_error(dlerror());
+    if (name == "start-hip") reinterpret_cast<int (*)(unsigned)>(dlsym(library, "hipInit"))(0);
     return "";
   }
+  if (name == "own-context") return context = rocd::Context(rocd_context_options{}), "";
+  if (name == "drop-context") return context = rocd::Context(), "";
+  if (name == "break-stderr") return break_stderr(), "";
   if (name == "fork") return continue_in_child(), "";
   if (name == "ignore-sigchld") return std::signal(SIGCHLD, SIG_IGN), "";
   if (name == "close-stdin") return close(STDIN_FILENO), "";
+  if (name == "describe") return context.describe();
   if (name == "loaded") return loaded_libraries();
   if (name == "children") return waitpid(-1, nullptr, WNOHANG) < 0 ? "false" : "true";
   if (name == "devices") {

@@ -94,6 +94,12 @@ class Verdicts(Probe):
 
 
 class Inconclusive(Probe):
+    def test_a_library_that_serves_no_test_call_is_not_trusted(self):
+        self.assertEqual(self.served("gemm@cpu", env={"SCRIPTED_first": "decline"}), ["second"])
+        self.assertIn("served none of the known-answer calls", self.stderr)
+        self.assertEqual(self.loads("scenario_host"), ["second"])
+        self.assertEqual(self.served("gemm@cpu"), ["first"])
+
     def test_a_killed_worker_is_not_remembered(self):
         results = self.served("gemm@cpu", "gemm@cpu", env={"SCRIPTED_first": "killed"})
         self.assertEqual(results, ["second", "second"])
@@ -138,6 +144,37 @@ class Cache(Probe):
         self.assertEqual(served, [["second"]] * 16)
         self.assertEqual(self.loads(), ["first", "second"])
 
+    def test_a_failure_lasts_a_day_or_until_it_is_checked(self):
+        def age():
+            for path in self.verdict_files():
+                os.utime(path, (0, time.time() - 25 * 3600))
+
+        def check():
+            self.cli("check", "--provider", "first", status=None)
+
+        for lapse in (age, check, lambda: self.cli("doctor")):
+            shutil.rmtree(self.cache, ignore_errors=True)
+            self.served("gemm@cpu", env={"SCRIPTED_first": "crash"})
+            self.assertEqual(self.served("gemm@cpu"), ["second"])
+            self.assertIn("rocm-dispatch check tests it again", self.stderr)
+            lapse()
+            self.assertEqual(self.served("gemm@cpu"), ["first"])
+
+    def test_a_vendors_variable_is_part_of_what_was_tested(self):
+        self.served("gemm@cpu")
+        changed = {"OPENBLAS_CORETYPE": "other", "SCRIPTED_first": "crash"}
+        self.assertEqual(self.served("gemm@cpu", env=changed), ["second"])
+
+    def test_kernels_of_another_installation_are_probed(self):
+        pack = min(
+            (harness.build_dir() / "lib/rocm_dispatch").glob("*.so"), key=lambda p: len(p.name)
+        )
+        for path, probes in [(pack, 0), (shutil.copy(pack, self.tmp), 1)]:
+            self.served(
+                "gemm@cpu", env={"ROCM_DISPATCH_LIB_PATH": path, "ROCM_DISPATCH_LOG": "info"}
+            )
+            self.assertEqual(self.stderr.count("probing"), probes)
+
     def test_a_changed_file_is_probed_again(self):
         self.served("gemm@cpu", env={"SCRIPTED_first": "crash"})
         path = self.plugins / "librocm_dispatch_first.so"
@@ -174,8 +211,11 @@ class Cache(Probe):
         for number in range(4100):
             (self.cache / f"{number:016x}").touch()
             os.utime(self.cache / f"{number:016x}", (number, number))
+        (self.cache / "notes").touch()
+        os.utime(self.cache / "notes", (0, 0))
         self.served("gemm@cpu")
-        self.assertEqual(len(self.verdict_files()), 2048)
+        self.assertEqual(len(self.verdict_files()), 2049)
+        self.assertTrue((self.cache / "notes").exists())
         self.loads()
         self.served("gemm@cpu")
         self.assertEqual(self.loads(), [])

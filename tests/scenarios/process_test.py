@@ -1,9 +1,11 @@
 """Living in someone else's process: its HIP runtime, its forks, its start-up time."""
 
+import os
+import shutil
 import unittest
 
 from blas.vendors import Vendors
-from scenarios.support import GEMM, Scenario, install_aotriton
+from scenarios.support import GEMM, HOST, Scenario, install_aotriton
 
 
 def runtimes(loaded):
@@ -35,6 +37,16 @@ class OneRuntime(Scenario):
         self.assertEqual(result["status"], "ROCD_OK")
         self.assertEqual(runtimes(loaded), [str(self.wheel)])
 
+    def test_a_pythons_user_site_counts_as_its_environment(self):
+        python = shutil.copy(HOST, self.root.write("usr/bin/python3.12"))
+        os.chmod(python, 0o755)
+        # The running interpreter is searched only without a sysroot. Nothing here touches a GPU.
+        del self.env["ROCM_DISPATCH_SYSROOT"]
+        self.env["PYTHONUSERBASE"] = str(self.root / "venv")
+        for variables, found in [({}, True), ({"PYTHONNOUSERSITE": 1}, False)]:
+            runtime = self.run_program([python, "describe"], env=variables).json["runtime"] or {}
+            self.assertEqual(runtime.get("path") == str(self.wheel), found)
+
     def test_a_host_with_two_runtimes_is_refused_naming_both(self):
         other = self.root / "opt/rocm/lib/libamdhip64.so.6"
         gpu, cpu = self.host(f"dlopen@{self.wheel}", f"dlopen@{other}", "gemm@gpu:0", "gemm@cpu")
@@ -43,11 +55,28 @@ class OneRuntime(Scenario):
         self.assertIn(str(other), gpu["message"])
         self.assertEqual(cpu["status"], "ROCD_OK")
 
+    def test_a_second_runtime_is_noticed_after_the_first_call(self):
+        self.env["ROCM_DISPATCH_PROVIDER"] = "builtin-gpu"
+        before, after = self.host("gemm@gpu:0", f"dlopen@{self.wheel}", "gemm@gpu:0")
+        self.assertEqual((before["status"], after["status"]), ("ROCD_OK", "ROCD_NO_DEVICE"))
+
 
 class Fork(Scenario):
     def setUp(self):
         super().setUp()
-        self.machine("gfx942", hip=6)
+        self.root = self.machine("gfx942", hip=6)
+
+    def test_it_matters_who_started_hip_and_when(self):
+        start = f"start-hip@{self.root}/opt/rocm/lib/libamdhip64.so.6"
+        (result,) = self.host(start, "fork", "gemm@gpu:0")
+        self.assertIn("forked after HIP was initialised", result["message"])
+        self.served("fork", start, "gemm@gpu:0")
+        self.served(start, "gemm@gpu:0")
+
+    def test_a_child_can_destroy_a_context_that_used_a_vendor(self):
+        Vendors(self.root, ["gfx942"]).rocblas()
+        served = self.served("own-context", "gemm@gpu:0", "fork", "drop-context", "gemm@cpu")
+        self.assertEqual(served, ["rocblas", "builtin-cpu"])
 
     def test_after_a_query_the_child_can_use_the_gpu(self):
         devices, _, loaded, gpu, cpu = self.host(
@@ -62,6 +91,11 @@ class Fork(Scenario):
         self.assertEqual(gpu["status"], "ROCD_NO_DEVICE")
         self.assertIn("forked after HIP was initialised", gpu["message"])
         self.assertEqual(cpu["status"], "ROCD_OK")
+
+
+class Output(Scenario):
+    def test_a_warning_into_a_closed_pipe_does_not_end_the_host(self):
+        self.served("break-stderr", "gemm@cpu", env={"ROCM_DISPATCH_LIB_PATH": "/nowhere"})
 
 
 class Laziness(Scenario):

@@ -60,7 +60,7 @@ class MixedMachine(Scenario):
                 {
                     "rocm-7.0": "second_hip_runtime",
                     chosen: None,
-                    other: "no_kernels_for_arch",
+                    other: "no_tensile_data",
                     "rocm-6.2": "outranked",
                 },
             )

@@ -47,14 +47,14 @@ TEST_F(SettingsTest, SwitchesAndLevelsIgnoreCaseAndQuotes) {
   EXPECT_TRUE(with("ROCM_DISPATCH_PROBE", "Auto").probe);
   EXPECT_EQ(with("ROCM_DISPATCH_LOG", "DEBUG").log_level, ROCD_LOG_DEBUG);
   EXPECT_EQ(with("ROCM_DISPATCH_LOG", "").log_level, ROCD_LOG_WARN);
+  EXPECT_THAT(with("ROCM_DISPATCH_LOG", "loud").warnings.at(0).message, HasSubstr("\"loud\""));
 }
 
 TEST_F(SettingsTest, ABadValueNamesItsVariable) {
   const std::pair<const char*, const char*> kCases[] = {
-      {"ROCM_DISPATCH_HERMETIC", "maybe"},        {"ROCM_DISPATCH_LOG", "loud"},
-      {"ROCM_DISPATCH_NUM_THREADS", "-2"},        {"ROCM_DISPATCH_NUM_THREADS", "4x"},
-      {"ROCM_DISPATCH_NUM_THREADS", "4097"},      {"ROCM_DISPATCH_PROBE_TIMEOUT", "0"},
-      {"ROCM_DISPATCH_SYSROOT", "/no/such/place"}};
+      {"ROCM_DISPATCH_HERMETIC", "maybe"},  {"ROCM_DISPATCH_NUM_THREADS", "-2"},
+      {"ROCM_DISPATCH_NUM_THREADS", "4x"},  {"ROCM_DISPATCH_NUM_THREADS", "4097"},
+      {"ROCM_DISPATCH_PROBE_TIMEOUT", "0"}, {"ROCM_DISPATCH_SYSROOT", "/no/such/place"}};
   for (const auto& bad : kCases) {
     EXPECT_THAT([&] { with(bad.first, bad.second); },
                 ThrowsMessage<Error>(testing::AllOf(HasSubstr(bad.first), HasSubstr(bad.second))));

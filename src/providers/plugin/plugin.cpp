@@ -5,6 +5,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "loader/process.hpp"
 #include "providers/provider.hpp"
 #include "support/hash.hpp"
 
@@ -26,6 +27,14 @@ Reason to_reason(const rocd_reason& given) {
 struct EmptyReason : rocd_reason {
   EmptyReason() { code[0] = message[0] = fix[0] = '\0'; }
 };
+
+/// Another installation's kernels are a plug-in like any other.
+bool is_shipped_with_us(const FoundFile& file) {
+  const auto holds_it = [&](const std::string& library) {
+    return same_file(parent_of(file.path), parent_of(library) + "/rocm_dispatch");
+  };
+  return holds_it(own_path()) || holds_it(real_path(own_path()));
+}
 
 class PluginKernels final : public Kernels {
  public:
@@ -101,7 +110,7 @@ class Plugin final : public Candidate {
     operations = manifest.operations;
     types = manifest.types;
     features = manifest.features;
-    builtin = provider == kBuiltinCpu;
+    builtin = provider == kBuiltinCpu && is_shipped_with_us(file);
     if ((features & ROCD_FEATURE_DROPOUT) != 0) {
       dropout_mask_id = stable_hash(provider + " " + version.str());
     }
@@ -183,7 +192,7 @@ Candidates discover(Loader& loader, const Device& device) {
     check_loadable(*plugin, loader);
     candidates.push_back(std::move(plugin));
   }
-  const auto is_builtin = [](const auto& candidate) { return candidate->builtin; };
+  const auto is_builtin = [](const auto& candidate) { return candidate->provider == kBuiltinCpu; };
   if (!device.gpu && std::ranges::none_of(candidates, is_builtin)) {
     candidates.push_back(absent_candidate(
         kBuiltinCpu, "Keep the rocm_dispatch folder of kernels beside librocm_dispatch.so"));

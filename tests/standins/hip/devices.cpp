@@ -1,5 +1,7 @@
 // The GPUs of the made-up machine, and their properties.
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <climits>
@@ -63,10 +65,21 @@ std::vector<Gpu> enumerate() {
   return ordered;
 }
 
+/// As with the real driver, a forked child inherits the descriptor but not the mapping.
+void open_driver() {
+  constexpr std::size_t kPage = 4096;
+  const int driver = open((find_sysroot() + "/dev/kfd").c_str(), O_RDONLY | O_CLOEXEC);
+  void* page = mmap(nullptr, kPage, PROT_NONE, MAP_SHARED, driver, 0);
+  if (page != MAP_FAILED) madvise(page, kPage, MADV_DONTFORK);
+}
+
 bool initialised = false;
 
 struct Devices {
-  Devices() { initialised = true; }
+  Devices() {
+    initialised = true;
+    if (!gpus.empty()) open_driver();
+  }
 
   uint64_t generation = fork_generation();
   std::vector<Gpu> gpus = enumerate();
