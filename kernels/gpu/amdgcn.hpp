@@ -52,6 +52,12 @@ ROCD_INLINE Index3 launched_block() {
 /// Orders LDS only, so loads from memory stay in flight across it.
 ROCD_INLINE void barrier() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup", "local");
+  // The fence implies this wait, but clang 22 can drop it at the head of a loop.
+#if defined(__GFX12__)
+  asm volatile("s_wait_dscnt 0x0");
+#else
+  asm volatile("s_waitcnt lgkmcnt(0)");
+#endif
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup", "local");
 }

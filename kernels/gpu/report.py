@@ -41,6 +41,7 @@ KERNEL = re.compile(
 )
 BLOCK = re.compile(r"^(?:\.L(BB\w+):|; %bb\.\d+:)", re.MULTILINE)
 INSTRUCTION = re.compile(r"^\t([a-z]\w+)", re.MULTILINE)
+LDS_WAIT = re.compile(r"lgkmcnt\(0\)|dscnt 0x0\b")
 KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in KINDS.items()))
 
 
@@ -67,6 +68,15 @@ def outermost_loops(body: str) -> list[Counter[str]]:
     return list(loops.values())
 
 
+def unguarded_barriers(body: str) -> int:
+    """Barriers that their basic block may reach with an LDS access still pending."""
+    count = 0
+    for block in BLOCK.split(body)[::2]:
+        for before in re.split(r"\ts_barrier(?:_signal)?\b", block)[:-1]:
+            count += not LDS_WAIT.search(before.rpartition("\tds_")[2])
+    return count
+
+
 def describe(body: str, summary: str) -> dict[str, int]:
     row = {}
     for name, labels in RESOURCES.items():
@@ -76,7 +86,7 @@ def describe(body: str, summary: str) -> dict[str, int]:
         key=lambda counts: (counts["matrix"], counts["dot"] + counts["fma"]),
         default=Counter[str](),
     )
-    return row | {kind: loop[kind] for kind in KINDS}
+    return row | {kind: loop[kind] for kind in KINDS} | {"unguarded": unguarded_barriers(body)}
 
 
 def read_kernels(assembly: str) -> dict[str, dict[str, int]]:
@@ -84,7 +94,7 @@ def read_kernels(assembly: str) -> dict[str, dict[str, int]]:
 
 
 def as_table(kernels: dict[str, dict[str, int]]) -> str:
-    columns = [*RESOURCES, *KINDS]
+    columns = [*RESOURCES, *KINDS, "unguarded"]
     width = max(map(len, kernels))
     lines = [" ".join(["kernel".ljust(width), *columns])]
     for name, row in kernels.items():

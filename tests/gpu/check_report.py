@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fails if a GPU kernel spills, or if its main loop lacks the instructions that it is tuned for."""
+"""Fails if a GPU kernel spills, races at a barrier, or lacks the instructions it is tuned for."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ def faults(target: str, kernels: Mapping[str, Mapping[str, int]]) -> Iterator[st
             yield f"{name} spills {row['scratch_bytes']} bytes to scratch"
         if row["lds_bytes"] > LDS_LIMIT:
             yield f"{name} needs {row['lds_bytes']} bytes of LDS, limit {LDS_LIMIT}"
+        if row["unguarded"]:
+            yield f"{name} reaches {row['unguarded']} barriers without waiting for LDS"
         if not (tiled := TILED.fullmatch(name)):
             continue
         if tiled[1] in matrix_types and not row["matrix"]:

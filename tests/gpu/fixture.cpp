@@ -15,12 +15,12 @@ namespace {
 constexpr int kSkipped = 77;
 
 void note_launch(void* launched, rocd_log_level, const char* message) {
-  constexpr std::string_view kLead = "builtin-gpu launches ";
-  const char* found = std::strstr(message, kLead.data());
+  constexpr const char* kLead = "builtin-gpu launches ";
+  const char* found = std::strstr(message, kLead);
   if (found == nullptr) return;
   Launched one;
   std::string word;
-  std::istringstream(found + kLead.size()) >> one.kernel >> word >> one.grid[0] >> word >>
+  std::istringstream(found + std::strlen(kLead)) >> one.kernel >> word >> one.grid[0] >> word >>
       one.grid[1] >> word >> one.grid[2];
   static_cast<std::vector<Launched>*>(launched)->push_back(one);
 }

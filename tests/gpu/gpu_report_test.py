@@ -15,6 +15,7 @@ rocd_gemm_f16:
 \tv_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[6:7], 0
 .LBB0_1:  ; =>This Loop Header: Depth=1
 \tglobal_load_dwordx4 v[0:3], v[4:5], off
+\ts_waitcnt {wait}
 \ts_barrier
 .LBB0_2:  ;   Parent Loop BB0_1 Depth=1
           ; =>  This Inner Loop Header: Depth=2
@@ -34,8 +35,8 @@ rocd_gemm_f16:
 """
 
 
-def kernels(product="v_mfma_f32_16x16x16_f16", scratch=0):
-    return read_kernels(ASSEMBLY.format(product=product, scratch=scratch))
+def kernels(product="v_mfma_f32_16x16x16_f16", scratch=0, wait="lgkmcnt(0)"):
+    return read_kernels(ASSEMBLY.format(product=product, scratch=scratch, wait=wait))
 
 
 class Report(unittest.TestCase):
@@ -59,6 +60,11 @@ class Report(unittest.TestCase):
         for target, words in {"gfx908": "matrix", "gfx1151": "matrix", "gfx906": "dot"}.items():
             (fault,) = faults(target, kernels("v_fmac_f32"))
             self.assertIn(words, fault)
+
+    def test_a_barrier_that_does_not_wait_for_lds_fails(self):
+        for wait in ("vmcnt(0)", "lgkmcnt(1)", "lgkmcnt(0)\n\tds_read_b32 v0, v1"):
+            (fault,) = faults("gfx942", kernels(wait=wait))
+            self.assertIn("without waiting for LDS", fault)
 
     def test_an_empty_report_fails(self):
         self.assertTrue(list(faults("gfx942", {})))
