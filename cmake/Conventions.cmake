@@ -23,6 +23,9 @@ set(ROCD_KERNEL_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR}/rocm_dispatch)
 
 # Designated initialisers leave fields out on purpose.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12")
+  add_compile_options(-Wno-restrict)  # It misfires on "literal" + std::string: GCC bug 105329.
+endif()
 if(ROCM_DISPATCH_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -6,13 +6,11 @@ function(rocd_layer name)
   target_link_libraries(${name} PUBLIC rocd_headers ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()
 
-# CI builds the library once more for each sanitizer, and in batches that takes a third of the time.
-# File-local names must therefore differ within a layer.
-if(ROCM_DISPATCH_SANITIZE)
-  set(CMAKE_UNITY_BUILD ON)
-  set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
-endif()
-rocd_add_present(support ops platform loader providers dispatch probe api)
-unset(CMAKE_UNITY_BUILD)
+# Most of a file's compile time goes on standard headers, so files are compiled in batches.
+# File-local names must therefore differ within a target.
+set(CMAKE_UNITY_BUILD ${ROCM_DISPATCH_UNITY_BUILD})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
 
-rocd_add_present(provision)
+foreach(folder support ops platform loader providers dispatch probe api provision cli)
+  add_subdirectory(${folder})
+endforeach()

@@ -15,7 +15,7 @@ def write_database(build: Path) -> tuple[Path, list[Path]]:
     """Keeps each file's last command: for the CPU kernels, that of the widest instruction set."""
     commands = json.loads((build / "compile_commands.json").read_text())
     by_file = {Path(command["file"]).resolve(): command for command in commands}
-    folder = build / "tidy"
+    folder = build / "one-each"
     folder.mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(list(by_file.values())))
     return folder, [file for file in by_file if ROOT in file.parents and build not in file.parents]

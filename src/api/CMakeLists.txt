@@ -11,5 +11,4 @@ target_link_options(rocm_dispatch PRIVATE LINKER:--version-script=${exports} LIN
 set_target_properties(rocm_dispatch PROPERTIES
   SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${ROCD_LIBRARY_DIR} LINK_DEPENDS ${exports})
 
-install(TARGETS rocm_dispatch)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)

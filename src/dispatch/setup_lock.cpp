@@ -11,14 +11,14 @@ namespace {
 
 // Recursion is counted by hand: a recursive mutex knows its owner by a thread id that fork changes.
 constinit std::mutex mutex;
-constinit thread_local int depth = 0;
+constinit thread_local int times_held = 0;
 
 void acquire() {
-  if (depth++ == 0) mutex.lock();
+  if (times_held++ == 0) mutex.lock();
 }
 
 void release() {
-  if (--depth == 0) mutex.unlock();
+  if (--times_held == 0) mutex.unlock();
 }
 
 }  // namespace

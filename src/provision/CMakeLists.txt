@@ -1,6 +1,3 @@
-# Even without the program, so that rocm_dispatch_bundle can say what is missing.
-include(${PROJECT_SOURCE_DIR}/cmake/Package.cmake)
-
 find_package(CLI11 2 QUIET)
 find_package(CURL 7.58 QUIET)
 find_package(LibArchive 3.3.3 QUIET)
@@ -16,6 +13,9 @@ if(missing)
   message(STATUS "Building without `rocm-dispatch fetch`, for want of ${missing}")
   return()
 endif()
+
+# Its files use the same local names, and so cannot be compiled in batches.
+set(CMAKE_UNITY_BUILD OFF)
 
 file(READ catalogue.json catalogue)
 file(CONFIGURE OUTPUT catalogue.inc CONTENT "R\"json(@catalogue@)json\"\n" @ONLY)
