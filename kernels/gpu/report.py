@@ -41,6 +41,7 @@ KERNEL = re.compile(
 )
 BLOCK = re.compile(r"^(?:\.L(BB\w+):|; %bb\.\d+:)", re.MULTILINE)
 INSTRUCTION = re.compile(r"^\t([a-z]\w+)", re.MULTILINE)
+LDS_ACCESS = re.compile(r"\tds_(?:read|load|write|store)")  # Exchanges touch no memory.
 LDS_WAIT = re.compile(r"lgkmcnt\(0\)|dscnt 0x0\b")
 KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in KINDS.items()))
 
@@ -73,7 +74,7 @@ def unguarded_barriers(body: str) -> int:
     count = 0
     for block in BLOCK.split(body)[::2]:
         for before in re.split(r"\ts_barrier(?:_signal)?\b", block)[:-1]:
-            count += not LDS_WAIT.search(before.rpartition("\tds_")[2])
+            count += not LDS_WAIT.search(LDS_ACCESS.split(before)[-1])
     return count
 
 
