@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cerrno>
 #include <new>
 
@@ -16,12 +17,24 @@ std::string linker_error() {
   return error != nullptr ? error : "no reason given";
 }
 
+/// If malloc fails late in dlopen, glibc keeps a library that cannot be unloaded, though it has not
+/// initialised it, and hands it out from then on. Calling it would crash.
+std::atomic<void*> half_loaded = nullptr;
+
 /// Null if the file is refused. A failed malloc is no fault of the file's. It alone sets errno
 /// here: the linker keeps its own errors, such as a failed mmap, for dlerror.
 void* open_library(const char* path, int flags) {
+  const uint64_t before = process_generation();
   errno = 0;
   void* handle = dlopen(path, flags);
+  if (handle != nullptr && handle == half_loaded) {
+    throw Declined({"half_loaded",
+                    text("the dynamic linker ran out of memory part-way through loading {}", path),
+                    "Restart the process"});
+  }
   if (handle != nullptr || errno != ENOMEM) return handle;
+  void* remains = process_generation() != before ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+  if (remains != nullptr) half_loaded = remains;
   dlerror();
   throw std::bad_alloc();
 }
