@@ -74,6 +74,7 @@ void Context::forget_stream(DeviceState& state, const Hip& hip, void* stream) {
   for (Kernels* kernels : state.catalog.loaded()) kernels->forget_stream(stream);
   scratch.retire_if_captured();
   scratch.release(hip);
+  scratch.user.reset();
   state.streams.forget(stream);
 }
 
@@ -85,11 +86,16 @@ void Context::release_scratch() {
   for (DeviceState* state : listing->gpus) {
     state->streams.for_each([&](StreamScratch& scratch) {
       const std::lock_guard lock(scratch.mutex);
-      if (!scratch.is_releasable()) return;
+      if (!scratch.user) return;
       // The host may have destroyed the stream, so wait for the whole device.
       const CurrentDevice current(hip, state->device.id.id);
       hip.check(hip.hipDeviceSynchronize(), "wait for the device");
       scratch.release(hip);
+      // This handle also names other threads' streams, which may be in use.
+      if (reinterpret_cast<uintptr_t>(*scratch.user) != hip::kPerThreadStream) {
+        for (Kernels* kernels : state->catalog.loaded()) kernels->forget_stream(*scratch.user);
+      }
+      scratch.user.reset();
     });
   }
 }

@@ -86,7 +86,7 @@ void StreamScratch::retire_if_captured() {
 }
 
 void StreamScratch::release(const Hip& hip) {
-  if (!is_releasable()) return;
+  if (memory_ == nullptr || captured_) return;
   hip.check(hip.hipFree(memory_), "free scratch");
   memory_ = nullptr;
   bytes_ = 0;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -61,10 +62,10 @@ class StreamScratch {
  public:
   std::mutex mutex;
 
-  void* reserve(const Hip& hip, void* stream, uint64_t bytes, bool capturing);
+  /// The stream, if a call has used it since the last release.
+  std::optional<void*> user;
 
-  /// Whether `release` would free anything.
-  [[nodiscard]] bool is_releasable() const { return memory_ != nullptr && !captured_; }
+  void* reserve(const Hip& hip, void* stream, uint64_t bytes, bool capturing);
 
   /// Frees what no graph uses. The device must have finished with it.
   void release(const Hip& hip);

@@ -33,6 +33,7 @@ void Session::enter_gpu(Context& context, DeviceState& state) {
   }
   stream_scratch_ = &state.streams.get(launch.stream);
   stream_lock_ = std::unique_lock(stream_scratch_->mutex);
+  stream_scratch_->user = launch.stream;
 }
 
 void Session::check_pointers(const Call& call) const {
