@@ -37,4 +37,4 @@ function(rocd_python_test file)
 endfunction()
 
 rocd_add_present(reference standins/hip support platform loader operations cpu gpu api cli
-  aotriton blas bitsandbytes provision plugin scenarios docs)
+  aotriton blas bitsandbytes provision plugin scenarios docs faults fuzz)

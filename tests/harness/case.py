@@ -52,6 +52,7 @@ class TestCase(unittest.TestCase):
         *,
         env: Mapping[str, object] | None = None,
         status: int | None = 0,
+        time_limit: int = TIME_LIMIT_SECONDS,
     ) -> Result:
         """Runs with `env` added, and checks the exit status unless `status` is None."""
         words = [str(word) for word in command]
@@ -62,7 +63,7 @@ class TestCase(unittest.TestCase):
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
-            timeout=TIME_LIMIT_SECONDS,
+            timeout=time_limit,
             check=False,
         )
         if status is not None:

@@ -69,7 +69,8 @@ void load_image(const Forward& call, int device) {
   }
   void* module = nullptr;
   if (hipMalloc(&module, 1) != 0) throw std::runtime_error("FAILURE at hipModuleLoadDataEx");
-  hipFree(module);
+  // A fault on cue must not leave this behind, to be taken for the caller's leak.
+  if (hipFree(module) != 0 && hipGetLastError() != 0) hipFree(module);
 }
 
 }  // namespace

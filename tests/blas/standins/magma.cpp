@@ -1,5 +1,6 @@
 // A stand-in for MAGMA's HIP build, with STANDIN_INT as magma_int_t. Like the real one, it tells
 // its caller of no error. STANDIN_MAGMA_FAULT=init makes magma_init fail.
+#include <atomic>
 #include <cstdio>
 
 #include "blas/standins/rocblas.hpp"
@@ -19,7 +20,7 @@ using standin::Type;
 
 constexpr int64_t kPointerArrayBytes = 3 * sizeof(void*) * 65534;
 
-int init_count = 0;
+std::atomic<int> init_count = 0;  // The real one is behind a mutex.
 
 /// Sizes are narrowed to `int` on their way to the kernels, at either width.
 int narrow(int64_t value) { return static_cast<int>(value); }

@@ -88,7 +88,7 @@ int standin_rocblas_gemm(RocblasHandle* handle, const standin::Gemm* gemm) {
     return kBadSize;
   }
   int device = 0;
-  hipGetDevice(&device);
+  if (hipGetDevice(&device) != 0) return kInternal;
   if (device != handle->device) standin::abort_with("rocBLAS: the handle is another device's");
   initialise_tensile();
 
