@@ -39,12 +39,3 @@ target_include_directories(rocd_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 # Everything under lib/rocm_dispatch. Whatever runs operations depends on it.
 add_custom_target(rocd_kernels ALL)
-
-function(rocd_add_present)
-  foreach(folder IN LISTS ARGN)
-    file(GLOB present CONFIGURE_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    if(present)
-      add_subdirectory(${folder})
-    endif()
-  endforeach()
-endfunction()

@@ -36,5 +36,7 @@ function(rocd_python_test file)
     "${ROCD_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endfunction()
 
-rocd_add_present(reference standins/hip support platform loader operations cpu gpu api cli
+foreach(folder reference standins/hip support platform loader operations cpu gpu api cli
   aotriton blas bitsandbytes provision plugin scenarios docs faults fuzz)
+  add_subdirectory(${folder})
+endforeach()

@@ -44,13 +44,14 @@ class Doctor {
     const DeviceTable::Listing& listing = context_.devices.listing();
     if (!listing.gpus.empty()) examine_runtimes();
     for (DeviceState* state : listing.all()) examine_device(*state);
-    std::ranges::stable_partition(findings_, &Finding::is_error);
     return std::move(findings_);
   }
 
  private:
   void add(bool is_error, const Reason& reason) {
-    if (seen_.insert(reason.message).second) findings_.push_back({is_error, reason});
+    if (!seen_.insert(reason.message).second) return;
+    const auto first_warning = std::ranges::find(findings_, false, &Finding::is_error);
+    findings_.insert(is_error ? first_warning : findings_.end(), {is_error, reason});
   }
 
   void examine_rules() {

@@ -28,7 +28,9 @@ def needed(path):
 
 class Exports(unittest.TestCase):
     def test_the_library_exports_its_header_and_the_helpers_entry(self):
-        declared = set(re.findall(r"^ROCD_API [^(]*\b(rocd_\w+)\(", HEADER.read_text(), re.M))
+        declared = set(
+            re.findall(r"^ROCD_API [^(]*\b(rocd_\w+)\(", HEADER.read_text(), re.MULTILINE)
+        )
         self.assertEqual(exports(LIBRARY), declared | {"rocd_serve_probe"})
 
     def test_the_library_needs_nothing_of_rocm(self):

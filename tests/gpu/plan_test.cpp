@@ -71,7 +71,7 @@ TEST(Plan, CountsBeyondTheKernelsAreDeclinedWithBothValues) {
   Reason reason;
   EXPECT_TRUE(within_limits(attention(1, 1, 1, (1 << 30) - 1, 64), {}));
   EXPECT_FALSE(within_limits(attention(1, 1, 1, 1 << 30, 64), Why(reason)));
-  EXPECT_EQ(reason.code, "too_large");
+  EXPECT_EQ(reason.code, "size_limit");
   EXPECT_EQ(reason.message, "keys 1073741824, limit 1073741823");
   EXPECT_FALSE(within_limits(attention(8, 1, 1 << 27, 1, 64), {}));
   EXPECT_TRUE(within_limits(gemm(kFar, 1, kFar), {}));

@@ -232,7 +232,7 @@ Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_
 
 bool below_limit(const char* what, double count, Why why) {
   return count < gpu::kLengthLimit ||
-         why.decline("too_large", "{} {:.0f}, limit {}", what, count, gpu::kLengthLimit - 1) ||
+         why.decline("size_limit", "{} {:.0f}, limit {}", what, count, gpu::kLengthLimit - 1) ||
          why.fix("Divide the work among several calls");
 }
 
