@@ -185,6 +185,13 @@ Tally stress(int64_t calls) {
 }  // namespace
 }  // namespace rocd::test
 
+// dl_iterate_phdr hands out names under a lock inside glibc that ThreadSanitizer cannot see. It
+// makes up for that, but not for each name's terminator.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
+  return "race:visit_objects";
+}
+
 int main(int argc, char** argv) {
   rocd::test::require(argc == 2, "Usage: stress CALLS");
   for (const auto& [server, count] : rocd::test::stress(std::stoll(argv[1]))) {
