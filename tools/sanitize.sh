@@ -30,7 +30,10 @@ baseline_cpu=aarch64
 
 # run_tests DIRECTORY [CTEST_OPTION...]
 run_tests() {
-  ctest --test-dir "$1" -j "$jobs" --output-on-failure --no-tests=error "${@:2}"
+  # GCC's sanitizers do not release their allocator's locks in a forked child, so a test that forks
+  # while another thread allocates hangs inside them. It runs in the ordinary build.
+  ctest --test-dir "$1" -j "$jobs" --output-on-failure --no-tests=error \
+    -E '^Fork[.]AChildWorksWhatever' "${@:2}"
 }
 
 # The host builds of the GPU kernels are slow to compile, so only `suite` instruments them.
