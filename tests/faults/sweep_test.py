@@ -17,7 +17,7 @@ class Sweep(machine.TestCase):
         device = "cpu" if provider == "builtin-cpu" else "gpu"
         faults = {"allocation": EVERY_ALLOCATION, "exhaustion": EVERY_ALLOCATION * 7}
         if device == "gpu":
-            faults |= {OUT_OF_MEMORY: 1, UNKNOWN: 1}
+            faults |= {OUT_OF_MEMORY: 1, UNKNOWN: 1 if machine.FULL else 5}
         for fault, every in faults.items():
             with self.subTest(fault):
                 command = (machine.program("sweep"), fault, every, kind, device, provider)
