@@ -14,13 +14,13 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
-# configure DIRECTORY SANITIZERS CPU_TARGETS
+# configure DIRECTORY SANITIZERS CPU_TARGETS [GPU_TARGETS]
 configure() {
   local launcher
   launcher=$(command -v ccache || true)
   cmake -B "$1" -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None "-DROCM_DISPATCH_SANITIZE=$2" \
     "-DCMAKE_C_COMPILER_LAUNCHER=$launcher" "-DCMAKE_CXX_COMPILER_LAUNCHER=$launcher" \
-    -DROCM_DISPATCH_BUILD_BENCHMARKS=OFF "-DROCM_DISPATCH_GPU_TARGETS=gfx942;gfx1100" \
+    -DROCM_DISPATCH_BUILD_BENCHMARKS=OFF "-DROCM_DISPATCH_GPU_TARGETS=${4-gfx942;gfx1100}" \
     "-DROCM_DISPATCH_CPU_TARGETS=$3"
 }
 
@@ -57,7 +57,7 @@ address() {
 }
 
 suite() {
-  configure build-asan address,undefined all
+  configure build-asan address,undefined all all
   cmake --build build-asan -j "$jobs"
   run_tests build-asan "$@"
 }

@@ -36,7 +36,7 @@ std::optional<std::string> environment_variable(const char* name);
 template <std::size_t N>
 void copy_text(char (&field)[N], std::string_view value) {
   const std::size_t length = std::min(value.size(), N - 1);
-  std::copy_n(value.data(), length, field);
+  std::copy_n(value.begin(), length, field);
   field[length] = '\0';
 }
 
