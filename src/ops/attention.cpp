@@ -154,6 +154,8 @@ class AttentionReader {
     k_.require_shape({1, p_.heads_k, p_.rows_k, p_.dim}, "with cu_seqlens_k, (1, Hk, total, D)");
     p_.cu_seqlens_k =
         indices("cu_seqlens_k", args_.cu_seqlens_k).vector(p_.batch + 1, "as many as cu_seqlens_q");
+    // Providers may rely on the two being one, which placeholders for NULL data would hide.
+    if (args_.cu_seqlens_k == args_.cu_seqlens_q) p_.cu_seqlens_k = p_.cu_seqlens_q;
     p_.seq_k = length_bound(args_.max_seqlen_k, p_.rows_k, "max_seqlen_k");
     return p_.rows_k;
   }

@@ -6,6 +6,8 @@
 #include <random>
 #include <set>
 
+#include "ops/call.hpp"
+
 namespace rocd::impl {
 namespace {
 
@@ -64,6 +66,22 @@ TEST(Overlap, SlicesOfALargeFusedBufferAreApart) {
   EXPECT_FALSE(overlap(slice(0), slice(4096)));
   EXPECT_FALSE(overlap(slice(8192), slice(0)));
   EXPECT_TRUE(overlap(slice(0), slice(4095)));
+}
+
+TEST(Plans, OneTensorWithoutDataIsStillOneTensor) {
+  const int64_t shape[] = {1, 1, 8, 8};
+  const rocd_tensor rows{nullptr, {ROCD_DEVICE_CPU, 0}, 4, ROCD_DTYPE_F16, shape};
+  const rocd_tensor boundaries{nullptr, {ROCD_DEVICE_CPU, 0}, 1, ROCD_DTYPE_I32, shape + 2};
+  const rocd_attention_args args{.struct_size = sizeof(args),
+                                 .q = &rows,
+                                 .k = &rows,
+                                 .v = &rows,
+                                 .out = &rows,
+                                 .cu_seqlens_q = &boundaries,
+                                 .cu_seqlens_k = &boundaries};
+  const Call call(ROCD_OP_ATTENTION_FORWARD, &args, Purpose::kPlan);
+  EXPECT_EQ(call.problem.as.attention.cu_seqlens_k.data,
+            call.problem.as.attention.cu_seqlens_q.data);
 }
 
 }  // namespace

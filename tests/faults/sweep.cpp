@@ -122,7 +122,19 @@ std::string_view run_program(const Setup& setup) {
   persist([&] { out->upload(result, stream->get()); });
   const Operation operation = setup.sample.operation(device, inputs->data(), out->data());
   // On the null stream, whose scratch is the context's to free.
-  persist([&] { provider = run(*context, operation, {}); });
+  bool was_refused = false;
+  persist([&] {
+    if (was_refused) {
+      out->download(result);
+      require(std::ranges::count(result, '\xff') == std::ssize(result), "a refused call wrote");
+    }
+    try {
+      provider = run(*context, operation, {});
+    } catch (const Error& error) {
+      was_refused = error.status() < ROCD_LAUNCH_FAILED;
+      throw;
+    }
+  });
   persist([&] { out->download(result); });
   require(setup.sample.is_right(result), "the result is wrong");
   require(fault.step != 0 || provider == setup.provider, provider);

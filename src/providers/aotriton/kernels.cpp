@@ -137,9 +137,11 @@ class LoadedKernels final : public Kernels {
            "{} keys at most; call rocd_prepare before the capture",
            variant.query_bin, variant.key_bin);
     }
+    // Allocated first: running out of memory must leave the outputs untouched.
+    std::set<Variant> newly_warm{variant};
     const std::unique_lock alone(first_use);
     work();
-    warm_.insert(variant);
+    warm_.merge(newly_warm);
   }
 
   /// AOTriton launches one kernel, as its last step, so no failure has touched an output.

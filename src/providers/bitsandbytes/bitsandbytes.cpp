@@ -30,8 +30,13 @@ class BitsandbytesCandidate final : public Candidate {
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
 
-  [[nodiscard]] int64_t trait() const override { return wave_size; }
-  void restore(int64_t trait) override { wave_size = static_cast<int>(trait); }
+  [[nodiscard]] int64_t trait() const override {
+    return wave_size + (product_is_miscompiled ? 1 : 0);
+  }
+  void restore(int64_t trait) override {
+    wave_size = static_cast<int>(trait & ~1);
+    product_is_miscompiled = (trait & 1) != 0;
+  }
 
   int wave_size = 0;
   bool product_is_miscompiled = false;

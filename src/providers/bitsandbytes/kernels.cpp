@@ -168,7 +168,13 @@ class BitsandbytesKernels final : public Kernels {
       quantize_[problem.type][weights.format](nullptr, at.values, at.absmax, at.packed,
                                               static_cast<int>(weights.blocksize), chunk.count);
     }
-    order(stream, nullptr);
+    try {
+      order(stream, nullptr);
+    } catch (const std::exception& error) {
+      // The caller cannot wait for kernels on a stream that is not theirs.
+      hip_.hipStreamSynchronize(nullptr);
+      fail(ROCD_LAUNCH_FAILED, "after quantizing: {}", error.what());
+    }
   }
 
   void dequantize(const Problem& problem, const Launch& launch) const {

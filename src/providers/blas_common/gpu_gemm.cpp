@@ -70,16 +70,21 @@ class GemmKernels final : public Kernels {
   void launch(const Problem& problem, const Launch& launch) override {
     const GemmCall whole = describe(problem, launch);
     StreamState& state = enter(whole, launch);
+    // Allocated first: running out of memory must leave the output untouched.
+    std::set<Variant> newly_warm;
+    if (state.warm.size() < kMaxRememberedShapes && !state.warm.contains(variant_of(whole))) {
+      newly_warm.insert(variant_of(whole));
+    }
     for (int64_t index = 0; index < whole.gemm.calls; ++index) {
       try {
         state.session->run({whole.gemm.call(index), whole.deterministic, whole.workspace});
-      } catch (const Declined& declined) {
+      } catch (const std::exception& error) {
         if (index == 0) throw;
         fail(ROCD_LAUNCH_FAILED, "after {} of {} batches: {}", index, whole.gemm.calls,
-             declined.reason().message);
+             error.what());
       }
     }
-    if (state.warm.size() < kMaxRememberedShapes) state.warm.insert(variant_of(whole));
+    state.warm.merge(newly_warm);
   }
 
   void forget_stream(void* stream) override {
