@@ -41,7 +41,8 @@ ROCD_INLINE Floats load_f16(const uint16_t* from) {
 
 ROCD_INLINE void store_f16(Floats v, uint16_t* to) {
   const Ints magnitude = std::bit_cast<Ints>(v) & 0x7fffffff;
-  const Ints normal = (magnitude - kF16Rebias + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  const auto bits = std::bit_cast<Words>(magnitude);  // Unsigned: rounding the largest NaN wraps.
+  const auto normal = std::bit_cast<Ints>((bits - kF16Rebias + 0xfff + (bits >> 13 & 1)) >> 13);
   // An f32 near 0.5 has the spacing of f16's subnormals, so the addition does the rounding.
   const Ints subnormal =
       std::bit_cast<Ints>(std::bit_cast<Floats>(magnitude) + 0.5f) - std::bit_cast<int32_t>(0.5f);
