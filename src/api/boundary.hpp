@@ -10,6 +10,8 @@
 
 struct rocd_context : rocd::impl::Context {
   using Context::Context;
+
+  rocd_context* abandoned_before = nullptr;
 };
 
 namespace rocd::impl {

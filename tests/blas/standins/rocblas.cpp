@@ -93,7 +93,10 @@ int standin_rocblas_gemm(RocblasHandle* handle, const standin::Gemm* gemm) {
   initialise_tensile();
 
   const std::string fault(standin::variable("STANDIN_ROCBLAS_FAULT"));
-  if (fault == "segfault") std::raise(SIGSEGV);
+  if (fault == "segfault") {
+    std::signal(SIGSEGV, SIG_DFL);  // A sanitizer would turn it into an exit.
+    std::raise(SIGSEGV);
+  }
   if (fault == "nothing") return kOk;
   if (fault == "atomics" && handle->atomics) standin::abort_with("rocBLAS: atomics are allowed");
   if (const auto status = std::strtol(fault.c_str(), nullptr, 10)) return static_cast<int>(status);
