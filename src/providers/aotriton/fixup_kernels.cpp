@@ -7,6 +7,7 @@
 
 #include "loader/files.hpp"
 #include "providers/aotriton/fixups.hpp"
+#include "providers/code_object.hpp"
 #include "support/error.hpp"
 
 namespace rocd::impl::aotriton {
@@ -19,19 +20,12 @@ struct Module {
 };
 
 void load(const Hip& hip, Module& module, const std::string& path) {
-  void* handle = nullptr;
-  try {
-    hip.check(hip.hipModuleLoadData(&handle, module.image.data()), "load the fix-up kernels");
-    hip.check(hip.hipModuleGetFunction(&module.select_rows, handle, kSelectRowsName),
-              kSelectRowsName);
-    hip.check(hip.hipModuleGetFunction(&module.finish_rows, handle, kFinishRowsName),
-              kFinishRowsName);
-  } catch (const Error& error) {
-    if (handle && hip.hipModuleUnload(handle) != hip::kSuccess) hip.hipGetLastError();
-    if (error.status() == ROCD_OUT_OF_MEMORY) throw;
-    throw Declined({"code_object_refused", text("HIP refuses {}: {}", path, error.what()),
-                    "Reinstall rocm_dispatch"});
-  }
+  const char* const names[] = {kSelectRowsName, kFinishRowsName};
+  void* functions[std::size(names)] = {};
+  load_code_object(hip, path, module.image, names, functions, "load the fix-up kernels",
+                   "Reinstall rocm_dispatch");
+  module.select_rows = functions[0];
+  module.finish_rows = functions[1];
 }
 
 /// One for each file and device, kept for good: a captured graph may outlive its context.

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "loader/files.hpp"
+#include "providers/code_object.hpp"
 
 namespace rocd::impl::builtin_gpu {
 namespace {
@@ -27,19 +28,10 @@ std::unique_ptr<Module> load_module(const Hip& hip, const FoundFile& file) {
                     "Create a new context"});
   }
   auto module = std::make_unique<Module>(Module{opened.read(0, opened.status().size)});
-  void* handle = nullptr;
-  try {
-    hip.check(hip.hipModuleLoadData(&handle, module->image.data()), "loading the kernels");
-    for (std::size_t i = 0; i < module->functions.size(); ++i) {
-      const char* name = gpu::kVariants[i].name;
-      hip.check(hip.hipModuleGetFunction(&module->functions[i], handle, name), name);
-    }
-  } catch (const Error& error) {
-    if (handle && hip.hipModuleUnload(handle) != hip::kSuccess) hip.hipGetLastError();
-    if (error.status() == ROCD_OUT_OF_MEMORY) throw;
-    throw Declined({"code_object_refused", text("HIP refuses {}: {}", file.path, error.what()),
-                    "Run `rocm-dispatch doctor`"});
-  }
+  std::array<const char*, std::size(gpu::kVariants)> names{};
+  for (std::size_t i = 0; i < names.size(); ++i) names[i] = gpu::kVariants[i].name;
+  load_code_object(hip, file.path, module->image, names, module->functions, "loading the kernels",
+                   "Run `rocm-dispatch doctor`");
   return module;
 }
 
