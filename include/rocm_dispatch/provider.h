@@ -140,7 +140,7 @@ typedef struct rocd_launch {
   rocd_parallel_for_fn parallel_for; /* For the CPU. Tasks may run one after another. */
   void* parallel_for_user;
   int32_t threads; /* How many tasks can run at once. */
-  uint32_t reserved;
+  int32_t variant; /* 0 leaves the choice to the provider. Else one that `variant_name` offers. */
 } rocd_launch;
 
 /* NUL-terminated text, empty on entry. */
@@ -169,7 +169,7 @@ typedef struct rocd_manifest {
   uint32_t operations; /* ROCD_BIT of each rocd_op. */
   uint32_t types;      /* ROCD_BIT of each rocd_type. */
   uint32_t features;   /* ROCD_FEATURE_* */
-  uint32_t reserved;
+  uint32_t reserved[17];
 } rocd_manifest;
 
 /* The functions are called from many threads at once. Only `launch` is required. */
@@ -192,6 +192,11 @@ typedef struct rocd_provider {
    * After the first, the next provider gets the call. */
   rocd_status (*launch)(const rocd_problem* problem, const rocd_launch* launch,
                         rocd_reason* reason);
+
+  /* Other ways to compute a problem, for rocd_tune to time: the name of `variant`, which counts
+   * from 1, or NULL past the last. A winner also gets problems of similar size, so `launch` must
+   * fall back on its own choice where the variant does not apply. */
+  const char* (*variant_name)(const rocd_problem* problem, const char* arch, int32_t variant);
 } rocd_provider;
 
 ROCD_API extern const rocd_provider rocd_provider_v1;

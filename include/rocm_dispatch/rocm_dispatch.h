@@ -134,10 +134,11 @@ typedef struct rocd_context_options {
   rocd_switch probe;        /* ROCM_DISPATCH_PROBE */
   rocd_log_level log_level; /* ROCM_DISPATCH_LOG */
   int32_t num_threads;      /* ROCM_DISPATCH_NUM_THREADS */
-  int32_t probe_timeout;    /* ROCM_DISPATCH_PROBE_TIMEOUT */
+  int32_t probe_timeout;    /* ROCM_DISPATCH_PROBE_TIMEOUT, in seconds */
   uint32_t reserved;
   rocd_log_fn log; /* Absent: standard error. */
   void* log_user;
+  const char* record; /* ROCM_DISPATCH_RECORD */
 } rocd_context_options;
 
 /* `options` may be NULL. Devices and libraries are looked for on first use, not here. */
@@ -207,7 +208,12 @@ enum {
   ROCD_OP_MATMUL_4BIT = 6         /* rocd_matmul_4bit_args */
 };
 
-enum { ROCD_CALL_DETERMINISTIC = 1 << 0 /* The same bits every run: no atomics, no tuning. */ };
+enum {
+  ROCD_CALL_DETERMINISTIC = 1 << 0, /* The same bits every run: no atomics, no tuning. */
+  /* Never use the library's scratch. With this, rocd_prepare reports the size of the workspace
+   * before there is one, and allocates none. */
+  ROCD_CALL_NO_SCRATCH = 1 << 1
+};
 
 #define ROCD_WORKSPACE_ALIGNMENT 256
 
@@ -399,6 +405,20 @@ ROCD_API rocd_status rocd_describe(rocd_context* context, uint32_t flags, char**
  * JSON. A wrong answer is an outcome, not a status. NULL means every device, or every provider. */
 ROCD_API rocd_status rocd_check(rocd_context* context, const rocd_device* device,
                                 const char* provider, char** json);
+
+/* Times the call on each provider and kernel variant that accepts it, and reports the timings as
+ * JSON. The winner is stored, and serves calls like this one from then on. The call runs many times
+ * and its outputs are left undefined. `options` may be NULL. */
+typedef struct rocd_tune_options {
+  uint32_t struct_size;
+  uint32_t flags; /* ROCD_TUNE_* */
+  double seconds; /* To spend on each contender. Absent: 0.2. */
+} rocd_tune_options;
+
+enum { ROCD_TUNE_DRY_RUN = 1 << 0 /* Measure, but neither store nor follow the result. */ };
+
+ROCD_API rocd_status rocd_tune(rocd_context* context, rocd_op op, const void* args, void* stream,
+                               const rocd_tune_options* options, char** json);
 
 /* Frees JSON returned by the library. NULL is ignored. */
 ROCD_API void rocd_string_free(char* text);

@@ -200,6 +200,7 @@ struct CallOptions {
   bool deterministic = false;
   void* workspace = nullptr;
   uint64_t workspace_bytes = 0;
+  bool no_scratch = false;
 };
 
 namespace detail {
@@ -208,7 +209,9 @@ namespace detail {
 class CCall {
  public:
   explicit CCall(const CallOptions& options)
-      : options_{sizeof(options_), options.deterministic ? uint32_t{ROCD_CALL_DETERMINISTIC} : 0,
+      : options_{sizeof(options_),
+                 (options.deterministic ? uint32_t{ROCD_CALL_DETERMINISTIC} : 0) |
+                     (options.no_scratch ? uint32_t{ROCD_CALL_NO_SCRATCH} : 0),
                  options.provider, options.workspace, options.workspace_bytes} {}
   CCall(const CCall&) = delete;
   CCall& operator=(const CCall&) = delete;
@@ -340,6 +343,18 @@ class Context {
     const auto args = call.args(operation);
     char* json = nullptr;
     check(rocd_explain(get(), detail::entry(operation).op, &args, &json));
+    return detail::take_text(json);
+  }
+
+  /// `tuning.struct_size` need not be set.
+  template <class Operation>
+  std::string tune(const Operation& operation, const CallOptions& options = {},
+                   rocd_tune_options tuning = {}) const {
+    detail::CCall call(options);
+    const auto args = call.args(operation);
+    tuning.struct_size = sizeof(tuning);
+    char* json = nullptr;
+    check(rocd_tune(get(), detail::entry(operation).op, &args, options.stream, &tuning, &json));
     return detail::take_text(json);
   }
 

@@ -59,13 +59,15 @@ class Dispatch {
     Launch& launch = session_.launch;
     const rocd_call_options& options = call_.options;
     const uint64_t bytes = kernels.workspace_bytes(call_.problem, launch);
+    const bool uses_scratch =
+        options.workspace == nullptr && (options.flags & ROCD_CALL_NO_SCRATCH) == 0;
     if (purpose_ == Purpose::kPlan) {
       kernels.prepare(call_.problem, launch);
-      if (options.workspace == nullptr) session_.use_scratch(bytes);
+      if (uses_scratch) session_.use_scratch(bytes);
       return {entry.name(), bytes};
     }
 
-    if (options.workspace == nullptr) {
+    if (uses_scratch) {
       session_.use_scratch(bytes);
     } else if (options.workspace_bytes >= bytes) {
       launch.workspace = options.workspace;

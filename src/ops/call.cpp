@@ -58,7 +58,7 @@ Call::Call(rocd_op op, const void* args, Purpose purpose) : purpose_(purpose) {
 void Call::read_options(const rocd_call_options* given) {
   if (given == nullptr) return;
   options = check_struct(given, "options");
-  check_bits(options.flags, ROCD_CALL_DETERMINISTIC, "options.flags");
+  check_bits(options.flags, ROCD_CALL_DETERMINISTIC | ROCD_CALL_NO_SCRATCH, "options.flags");
   if ((options.flags & ROCD_CALL_DETERMINISTIC) != 0) {
     problem.features |= ROCD_FEATURE_DETERMINISTIC;
   }

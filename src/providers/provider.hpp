@@ -45,6 +45,11 @@ class Kernels {
 
   virtual void launch(const Problem& problem, const Launch& launch) = 0;
 
+  /// As rocd_provider's `variant_name`: empty past the last.
+  [[nodiscard]] virtual std::string variant_name(const Problem&, int /*variant*/) const {
+    return {};
+  }
+
   /// The stream is idle and is being destroyed or released: drop whatever is kept for it.
   virtual void forget_stream(void* /*stream*/) {}
 };

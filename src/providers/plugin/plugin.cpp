@@ -38,7 +38,7 @@ bool is_shipped_with_us(const FoundFile& file) {
 
 class PluginKernels final : public Kernels {
  public:
-  explicit PluginKernels(const rocd_provider& table) : table_(table) {}
+  PluginKernels(const rocd_provider& table, const std::string& arch) : table_(table), arch_(arch) {}
 
   uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
     return table_.workspace_bytes != nullptr ? table_.workspace_bytes(&problem, &launch) : 0;
@@ -50,6 +50,12 @@ class PluginKernels final : public Kernels {
 
   void launch(const Problem& problem, const Launch& launch) override {
     call(table_.launch, problem, launch);
+  }
+
+  [[nodiscard]] std::string variant_name(const Problem& problem, int variant) const override {
+    if (table_.variant_name == nullptr) return {};
+    const char* name = table_.variant_name(&problem, arch_.c_str(), variant);
+    return name != nullptr ? name : "";
   }
 
  private:
@@ -65,6 +71,7 @@ class PluginKernels final : public Kernels {
   }
 
   const rocd_provider& table_;
+  const std::string& arch_;
 };
 
 class Plugin final : public Candidate {
@@ -88,7 +95,7 @@ class Plugin final : public Candidate {
       throw Declined({"bad_manifest", text("{}.launch is NULL", kSymbol), {}});
     }
     table_.store(table, std::memory_order_release);
-    return std::make_unique<PluginKernels>(*table);
+    return std::make_unique<PluginKernels>(*table, device_.arch);
   }
 
   int rank(rocd_op, rocd_type) const override { return rank_; }
