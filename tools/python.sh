@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# The Python environments that ./dev makes under build/. It needs tools/packages.sh.
+
+python_tools=build/python-tools
+
+install_python_tools() {
+  if cmp -s tools/requirements.txt $python_tools/requirements.txt; then return; fi
+  install_packages python3-venv
+  python3 -m venv $python_tools
+  $python_tools/bin/pip install --quiet --disable-pip-version-check -r tools/requirements.txt
+  cp tools/requirements.txt $python_tools/
+}
+
+# Prints the path of a Python with PyTorch, bitsandbytes and Transformers, after installing them.
+# ROCD_TORCH_PYTHON names one to use instead, such as one with a ROCm PyTorch; empty means none.
+torch_python() {
+  local environment=build/python-torch pins=tools/requirements-torch.txt index
+  if [[ -v ROCD_TORCH_PYTHON ]]; then
+    echo "$ROCD_TORCH_PYTHON"
+    return
+  fi
+  if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    echo "Leaving out PyTorch: $pins needs Python 3.11. Set ROCD_TORCH_PYTHON to your own" >&2
+    return
+  fi
+  if ! cmp -s $pins $environment/requirements.txt; then
+    install_python_tools >&2
+    echo "Installing PyTorch (4 GB) in $environment. Set ROCD_TORCH_PYTHON to use your own" >&2
+    # uv unpacks several times faster than pip, but does not read pip's choice of mirror.
+    index=${PIP_INDEX_URL:-$($python_tools/bin/pip config get global.index-url 2>/dev/null || true)}
+    $python_tools/bin/uv venv --quiet --clear --python $python_tools/bin/python $environment
+    $python_tools/bin/uv pip install --quiet --no-deps --python $environment/bin/python \
+      ${index:+--default-index "$index"} -r $pins
+    cp $pins $environment/requirements.txt
+  fi
+  echo "$PWD/$environment/bin/python"
+}
