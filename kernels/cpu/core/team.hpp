@@ -68,6 +68,9 @@ class Team {
   Arena& shared() { return arena_; }
   int64_t workspace_bytes() const { return arena_.used(); }
 
+  // As in rocd_launch: 0 leaves the choice of kernel to the operation.
+  int32_t variant() const { return launch_.variant; }
+
   // How many threads are worth waking for work that takes one core about `cycles`.
   int64_t workers_for(double cycles) const;
 
