@@ -10,6 +10,9 @@ bool perform(const rocd_problem& problem, Team& team) {
     case ROCD_OP_ATTENTION_FORWARD:
       attention_forward(problem.as.attention, problem.type, team);
       return true;
+    case ROCD_OP_ATTENTION_BACKWARD:
+      attention_backward(problem.as.attention, problem.type, team);
+      return true;
     case ROCD_OP_GEMM:
       gemm(problem.as.gemm, problem.type, team);
       return true;
@@ -38,6 +41,15 @@ rocd_status run(const rocd_problem* problem, const rocd_launch* launch, rocd_rea
   return perform(*problem, team) ? ROCD_OK : ROCD_UNSUPPORTED;
 }
 
+const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int32_t variant) {
+  switch (problem->op) {
+    case ROCD_OP_ATTENTION_FORWARD:
+      return attention_forward_variant(variant);
+    default:
+      return nullptr;
+  }
+}
+
 }  // namespace
 }  // namespace rocd::impl::cpu
 
@@ -53,15 +65,18 @@ constinit const rocd_provider rocd_provider_v1 = {
             .archs = {ROCD_CPU_ISA},
             .device_type = ROCD_DEVICE_CPU,
             .rank = ROCD_RANK_BUILTIN,
-            .operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_GEMM) |
+            .operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
+                          ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
                           ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) |
                           ROCD_BIT(ROCD_OP_MATMUL_4BIT),
             .types = ROCD_BIT(ROCD_TYPE_F64) | ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) |
                      ROCD_BIT(ROCD_TYPE_BF16),
             .features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
                         ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
-                        ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_NESTED,
+                        ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
+                        ROCD_FEATURE_NESTED,
         },
     .workspace_bytes = rocd::impl::cpu::measure,
     .launch = rocd::impl::cpu::run,
+    .variant_name = rocd::impl::cpu::variant_name,
 };

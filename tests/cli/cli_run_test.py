@@ -8,8 +8,7 @@ import unittest
 import harness
 from case_files import CASE_DIR, TINY_GEMM, Case, Tensor, inputs_of, path_of
 
-BACKWARD = sorted(CASE_DIR.glob("attention_backward_*"))
-FORWARD = sorted(set(CASE_DIR.iterdir()) - set(BACKWARD))
+CASES = sorted(CASE_DIR.iterdir())
 LEVELS = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 
 
@@ -52,10 +51,10 @@ class RunTest(harness.TestCase):
         return [folder / f"librocm_dispatch_cpu_{isa}.so" for isa in levels if isa != "x86-64-v2"]
 
     def test_every_case_on_every_cpu_pack(self):
-        self.assertGreaterEqual(len(FORWARD), 29)
+        self.assertGreaterEqual(len(CASES), 32)
         for pack in self.usable_packs():
             env = {"ROCM_DISPATCH_LIB_PATH": pack}
-            for path in FORWARD:
+            for path in CASES:
                 with self.subTest(pack=pack.name, case=path.stem):
                     chosen = self.cli_json("explain", path, env=env)["chosen"]
                     self.assertTrue(pack.samefile(chosen["path"]), chosen)
@@ -65,18 +64,10 @@ class RunTest(harness.TestCase):
                     self.assert_outputs_match(case)
 
     def test_every_case_passes_its_own_comparison(self):
-        for path in FORWARD:
+        for path in CASES:
             with self.subTest(case=path.stem):
                 report = self.cli_json("run", path)
                 self.assertTrue(all(out["comparison"]["passed"] for out in report["outputs"]))
-
-    def test_backward_is_refused_with_a_reason(self):
-        self.assertTrue(BACKWARD)
-        for path in BACKWARD:
-            error = self.cli_json("run", path, "-o", self.out, status=1)["error"]
-            self.assertEqual(error["status"], "ROCD_UNSUPPORTED")
-            self.assertRegex(error["message"], "builtin-cpu.*attention_backward")
-            self.assertFalse(self.out.exists())
 
     def test_text_names_the_provider_and_the_error(self):
         text = self.run_case(expecting([17.25, 39])).stdout

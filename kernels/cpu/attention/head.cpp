@@ -14,6 +14,20 @@ Span rows_of_sequence(const rocd_vector& offsets, int64_t sequence, int64_t leng
   return {integer_at(offsets, sequence), integer_at(offsets, sequence + 1)};
 }
 
+Span window_of(const rocd_attention_problem& p, int64_t queries, int64_t keys) {
+  const int64_t diagonal = p.bottom_right ? keys - queries : 0;
+  // No window reaches further than this, and a longer one could overflow.
+  const int64_t everything = keys + queries;
+  const auto reach = [&](int64_t window) {
+    return window == ROCD_WINDOW_OPEN ? everything : std::min(window, everything);
+  };
+  return {diagonal - reach(p.window_left), diagonal + reach(p.window_right) + 1};
+}
+
+Span clamped(Span span, int64_t length) {
+  return {std::clamp<int64_t>(span.begin, 0, length), std::clamp<int64_t>(span.end, 0, length)};
+}
+
 }  // namespace
 
 Head::Head(const rocd_attention_problem& problem, rocd_type type, int64_t index)
@@ -25,27 +39,25 @@ Head::Head(const rocd_attention_problem& problem, rocd_type type, int64_t index)
       queries_(rows_of_sequence(problem.cu_seqlens_q, sequence_, problem.seq_q)),
       keys_(rows_of_sequence(
           problem.cu_seqlens_k, sequence_,
-          problem.seqlens_k.data ? integer_at(problem.seqlens_k, sequence_) : problem.seq_k)) {}
+          problem.seqlens_k.data ? integer_at(problem.seqlens_k, sequence_) : problem.seq_k)),
+      window_(window_of(problem, queries_.size(), keys_.size())) {}
 
 Span Head::keys_seen_by(int64_t row) const {
-  const int64_t keys = keys_.size();
-  const int64_t diagonal = row / group_ + (p_.bottom_right ? keys - queries_.size() : 0);
-  // No window reaches further than this, and a longer one could overflow.
-  const int64_t everything = keys + queries_.size();
-  const auto reach = [&](int64_t window) {
-    return window == ROCD_WINDOW_OPEN ? everything : std::min(window, everything);
-  };
-  return {std::clamp<int64_t>(diagonal - reach(p_.window_left), 0, keys),
-          std::clamp<int64_t>(diagonal + reach(p_.window_right) + 1, 0, keys)};
+  return clamped({query(row) + window_.begin, query(row) + window_.end}, keys());
+}
+
+Span Head::rows_that_see_any(Span keys) const {
+  return clamped({(keys.begin - window_.end + 1) * group_, (keys.end - window_.begin) * group_},
+                 rows());
 }
 
 Matrix Head::row_of(const rocd_view& view, rocd_type type, int64_t row) const {
-  return matrix_of(view, type, sequence_, query_head(row)).at(queries_.begin + row / group_, 0);
+  return matrix_of(view, type, sequence_, query_head(row)).at(queries_.begin + query(row), 0);
 }
 
 void Head::load_queries(Span rows, Buffer<float> to) const {
   for (int64_t r = 0; r < rows.size(); ++r) {
-    load_row(row_of(p_.q, type_, rows.begin + r), p_.dim, to.row(r));
+    load_row(row_of(p_.q, rows.begin + r), p_.dim, to.row(r));
     // Not scale_row: the padding must stay zero whatever the scale.
     for (int64_t d = 0; d < p_.dim; ++d) to.row(r)[d] *= p_.scale;
   }
@@ -56,6 +68,15 @@ void Head::load_bias(Span rows, Span keys, Buffer<float> to) const {
     load_row(row_of(p_.bias, p_.bias_type, rows.begin + r).at(0, keys_.begin + keys.begin),
              keys.size(), to.row(r));
   }
+}
+
+void Head::load_keys(Span keys, Buffer<float> k, Buffer<float> v) const {
+  for_each_run(p_.k, keys, [&](const Stream& run, int64_t offset, int64_t count) {
+    load_block(run.matrix, count, p_.dim, k.at(offset, 0));
+  });
+  for_each_run(p_.v, keys, [&](const Stream& run, int64_t offset, int64_t count) {
+    load_block(run.matrix, count, p_.dim_v, v.at(offset, 0));
+  });
 }
 
 void Head::finish(Span rows, const Partial& partial) const {
@@ -75,13 +96,10 @@ void Head::finish(Span rows, const Partial& partial) const {
     if (partial.sum[r] == 0 && !std::isnan(sum)) {
       clear_block(partial.weighted.at(r, 0), 1, p_.dim_v);
     } else {
-      scale_row(partial.weighted.row(r), p_.dim_v, weight / sum);
+      scale_row(partial.weighted.row(r), p_.dim_v, dropout_gain() * weight / sum);
     }
-    store_row(partial.weighted.row(r), p_.dim_v, row_of(p_.out, type_, row));
-    if (p_.lse.data) {
-      *static_cast<float*>(row_of(p_.lse, ROCD_TYPE_F32, row).data) =
-          sum == 0 ? kMasked : largest + std::log(sum);
-    }
+    store_row(partial.weighted.row(r), p_.dim_v, row_of(p_.out, row));
+    if (p_.lse.data) lse(row) = sum == 0 ? kMasked : largest + std::log(sum);
   }
 }
 

@@ -13,6 +13,11 @@ inline constexpr float kMasked = -std::numeric_limits<float>::infinity();
 // The running maximum starts finite, so that a masked score minus it is -inf and not NaN.
 inline constexpr float kNoMaximum = std::numeric_limits<float>::lowest();
 
+// Works on whole vectors.
+inline void add_row(const float* from, int64_t columns, float* to) {
+  for (int64_t c = 0; c < columns; c += kLanes) store(load(to + c) + load(from + c), to + c);
+}
+
 // The softmax of some rows over some keys, not yet normalised. Each row has its largest score, the
 // sum of exp(score - largest), and the values weighted by those terms.
 struct Partial {
@@ -36,25 +41,48 @@ class Head {
 
   const rocd_attention_problem& problem() const { return p_; }
   int64_t rows() const { return queries_.size() * group_; }
+  int64_t keys() const { return keys_.size(); }
+  int64_t sequence() const { return sequence_; }
+  int64_t query(int64_t row) const { return row / group_; }
+  int64_t query_head(int64_t row) const { return head_ * group_ + row % group_; }
+  // What dropout multiplies the weights that it keeps by.
+  float dropout_gain() const { return 1 / (1 - p_.dropout); }
+
+  // Where this head starts, if all heads' rows or keys are laid end to end. Not for a KV cache.
+  int64_t rows_before() const { return (place() * p_.rows_q + queries_.begin) * group_; }
+  int64_t keys_before() const { return place() * p_.rows_k + keys_.begin; }
 
   // Neither end ever decreases from one row to the next.
   Span keys_seen_by(int64_t row) const;
   Span keys_seen_by_any(Span rows) const {
     return {keys_seen_by(rows.begin).begin, keys_seen_by(rows.end - 1).end};
   }
+  bool sees_all(Span rows, Span keys) const {
+    return keys_seen_by(rows.end - 1).begin <= keys.begin &&
+           keys_seen_by(rows.begin).end >= keys.end;
+  }
+  Span rows_that_see_any(Span keys) const;
+
+  Matrix row_of(const rocd_view& view, int64_t row) const { return row_of(view, type_, row); }
+  // Not for pages.
+  Matrix key_of(const rocd_view& view, int64_t key) const {
+    return matrix_of(view, type_, sequence_, head_).at(keys_.begin + key, 0);
+  }
+  float& lse(int64_t row) const {
+    return *static_cast<float*>(row_of(p_.lse, ROCD_TYPE_F32, row).data);
+  }
 
   // Multiplied by the scale.
   void load_queries(Span rows, Buffer<float> to) const;
   void load_bias(Span rows, Span keys, Buffer<float> to) const;
+  void load_keys(Span keys, Buffer<float> k, Buffer<float> v) const;
 
   // Calls visit(stream, offset in `keys`, count) for each run of evenly spaced rows of k or v.
   template <class Visit>
   void for_each_run(const rocd_view& view, Span keys, Visit visit) const {
     const int64_t keys_ahead = ceil_div(kBytesAhead, p_.dim * bytes_of(type_));
     if (!p_.block_table.data) {
-      const Matrix all = matrix_of(view, type_, sequence_, head_);
-      return visit(Stream::by_rows(all.at(keys_.begin + keys.begin, 0), keys_ahead), 0,
-                   keys.size());
+      return visit(Stream::by_rows(key_of(view, keys.begin), keys_ahead), 0, keys.size());
     }
     const int64_t last_page = (keys_.size() - 1) / p_.rows_k;
     const int64_t pages_ahead = ceil_div(keys_ahead, p_.rows_k);
@@ -82,13 +110,14 @@ class Head {
     return static_cast<const int32_t*>(
         table.data)[sequence_ * table.stride[0] + page * table.stride[1]];
   }
-  int64_t query_head(int64_t row) const { return head_ * group_ + row % group_; }
+  int64_t place() const { return p_.cu_seqlens_q.data ? head_ : sequence_ * p_.heads_k + head_; }
   Matrix row_of(const rocd_view& view, rocd_type type, int64_t row) const;
 
   const rocd_attention_problem& p_;
   rocd_type type_;
   int64_t sequence_, head_, group_;
   Span queries_, keys_;  // Rows of q and k.
+  Span window_;          // Query i sees the keys from i + begin to before i + end.
 };
 
 }  // namespace rocd::impl::cpu

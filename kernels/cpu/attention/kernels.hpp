@@ -1,7 +1,7 @@
 // The two online-softmax kernels. Each turns some rows and keys of a Head into a Partial.
 #pragma once
 
-#include "cpu/attention/head.hpp"
+#include "cpu/attention/scorer.hpp"
 
 namespace rocd::impl::cpu {
 
@@ -21,25 +21,17 @@ class NarrowKernel {
   float* staging_;
 };
 
-// For prefill. Lanes run along the rows, so the softmax needs no step across lanes, and neither k
-// nor v is transposed.
+// For prefill. Lanes run along the rows, and neither k nor v is transposed.
 class WideKernel {
  public:
   WideKernel(const rocd_attention_problem& problem, int64_t most_rows, Arena& arena);
   void attend(const Head& head, Span rows, Span keys, const Partial& result) const;
 
  private:
-  struct Panel;
-  Panel panel_at(const Head& head, Span rows, int64_t index, const Partial& result) const;
-  void score(const Head& head, const Panel& panel, Span keys, Buffer<float> k) const;
-  void add_bias(const Head& head, const Panel& panel, Span keys) const;
-  void mask(const Head& head, const Panel& panel, Span keys) const;
-  void exponentiate(const Panel& panel, int64_t keys, int64_t dim_v) const;
-
-  float* queries_;   // Transposed, a panel after a panel.
-  float* weighted_;  // Likewise.
+  Scorer scorer_;
+  Panels queries_, weighted_;
   Buffer<float> k_, v_, staging_;
-  Buffer<float> scores_, bias_;  // (keys, rows of a panel)
+  Buffer<float> scores_;  // (keys, rows of a panel)
 };
 
 }  // namespace rocd::impl::cpu

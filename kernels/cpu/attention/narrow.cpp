@@ -1,3 +1,4 @@
+#include "cpu/attention/dropout.hpp"
 #include "cpu/attention/kernels.hpp"
 #include "cpu/attention/softcap.hpp"
 #include "cpu/core/dots.hpp"
@@ -5,7 +6,7 @@
 namespace rocd::impl::cpu {
 namespace {
 
-constexpr int64_t kTileKeys = 256;
+constexpr int64_t kSweepKeys = 256;
 
 // Replaces one row's scores by their terms in the softmax, and brings its Partial up to date.
 void exponentiate(float* scores, int64_t keys, const Partial& row, int64_t dim_v) {
@@ -24,12 +25,19 @@ void exponentiate(float* scores, int64_t keys, const Partial& row, int64_t dim_v
   *row.largest = largest;
 }
 
+void drop(const Head& head, int64_t row, Span keys, float* terms) {
+  const DropoutLanes lanes(head, {row, row + 1});
+  Words numbers = std::bit_cast<Words>(lane_numbers()) + static_cast<uint32_t>(keys.begin);
+  for (int64_t j = 0; j < keys.size(); j += kLanes, numbers += kLanes)
+    store(lanes.apply(numbers, load(terms + j)), terms + j);
+}
+
 }  // namespace
 
 NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
     : queries_(take_buffer<float>(arena, kMostRows, problem.dim)),
-      scores_(take_buffer<float>(arena, kMostRows, kTileKeys + kDotColumns)),
-      bias_(arena.take<float>(kTileKeys)),
+      scores_(take_buffer<float>(arena, kMostRows, kSweepKeys + kDotColumns)),
+      bias_(arena.take<float>(kSweepKeys)),
       staging_(arena.take<float>(kStagingElements)) {}
 
 void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
@@ -43,8 +51,7 @@ void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
     float* scores = scores_.row(row - rows.begin);
     if (p.bias.data) {
       head.load_bias({row, row + 1}, keys, {bias_, 0});
-      for (int64_t j = 0; j < keys.size(); j += kLanes)
-        store(load(scores + j) + load(bias_ + j), scores + j);
+      add_row(bias_, keys.size(), scores);
     }
     const Span seen = head.keys_seen_by(row);
     const auto at = [&](int64_t key) {
@@ -61,11 +68,13 @@ void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial&
   std::fill_n(result.largest, rows.size(), kNoMaximum);
   std::fill_n(result.sum, rows.size(), 0.0f);
   clear_block(result.weighted, rows.size(), p.dim_v);
-  for (int64_t index = 0; index * kTileKeys < keys.size(); ++index) {
-    const Span tile = keys.part(index, kTileKeys);
+  for (int64_t index = 0; index * kSweepKeys < keys.size(); ++index) {
+    const Span tile = keys.part(index, kSweepKeys);
     score(head, rows, tile);
-    for (int64_t r = 0; r < rows.size(); ++r)
+    for (int64_t r = 0; r < rows.size(); ++r) {
       exponentiate(scores_.row(r), tile.size(), result.from(r), p.dim_v);
+      if (p.dropout != 0) drop(head, rows.begin + r, tile, scores_.row(r));
+    }
     head.for_each_run(p.v, tile, [&](const Stream& v, int64_t offset, int64_t count) {
       add_combinations(scores_.at(0, offset), v, result.weighted, rows.size(), p.dim_v, count,
                        staging_);

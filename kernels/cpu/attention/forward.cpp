@@ -1,6 +1,7 @@
-// Shares attention out. A head with many rows is cut by rows. One with few is cut by keys, and its
-// parts are merged afterwards. Sequences of one batch may differ in this.
+// Shares attention forward out. A head with many rows is cut by rows. One with few is cut by keys,
+// and its parts are merged afterwards. Sequences of one batch may differ in this.
 #include <cmath>
+#include <iterator>
 
 #include "cpu/attention/kernels.hpp"
 #include "cpu/operations.hpp"
@@ -15,6 +16,19 @@ constexpr int64_t kKeyUnit = 512;
 // threads.
 constexpr int64_t kWantedItems = 64;
 
+// A block's queries and sums stay in the second-level cache while k and v pass through once. That
+// cache ranges from 256 KB to 2 MB a core. The choice does not change the bits.
+struct Blocking {
+  const char* name;
+  int64_t cached_floats, most_rows;
+};
+constexpr Blocking kBlockings[] = {
+    {nullptr, 65536, 256}, {"small-blocks", 32768, 128}, {"large-blocks", 196608, 768}};
+
+const Blocking& blocking_of(int32_t variant) {
+  return kBlockings[variant > 0 && variant < std::ssize(kBlockings) ? variant : 0];
+}
+
 struct Plan {
   int64_t heads;  // Of k, across sequences.
   int64_t most_rows;
@@ -28,10 +42,9 @@ struct Plan {
         most_rows(std::min(p.seq_q, p.rows_q) * (p.heads_q / p.heads_k)) {
     workers = team.workers_for(
         volume(heads, most_rows + kRowsPerRead, p.seq_k + 1, p.dim + p.dim_v) / kMulAddsPerCycle);
-    // A block's queries and sums stay in the second-level cache while k and v pass through once.
-    constexpr int64_t kCachedFloats = 65536;
-    block_rows =
-        std::clamp(round_down(kCachedFloats / (p.dim + p.dim_v), kRowUnit), kRowUnit, 4 * kRowUnit);
+    const Blocking& blocking = blocking_of(team.variant());
+    block_rows = std::clamp(round_down(blocking.cached_floats / (p.dim + p.dim_v), kRowUnit),
+                            kRowUnit, blocking.most_rows);
     while (block_rows > kRowUnit && (block_rows - kRowUnit >= most_rows ||
                                      (workers > 1 && heads * blocks() < 4 * workers))) {
       block_rows -= kRowUnit;
@@ -101,6 +114,8 @@ void merge(const Partial& into, const Partial& other, int64_t rows, int64_t dim_
 }
 
 }  // namespace
+
+const char* attention_forward_variant(int32_t variant) { return blocking_of(variant).name; }
 
 void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& team) {
   const Plan plan(p, team);

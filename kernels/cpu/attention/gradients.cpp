@@ -1,0 +1,132 @@
+#include "cpu/attention/gradients.hpp"
+
+#include "cpu/attention/dropout.hpp"
+#include "cpu/vector/exponential.hpp"
+
+namespace rocd::impl::cpu {
+
+GradientKernel::GradientKernel(const rocd_attention_problem& problem, Arena& arena)
+    : scorer_(arena),
+      queries_(take_buffer<float>(arena, kBlockRows, problem.dim)),
+      dout_(take_buffer<float>(arena, kBlockRows, problem.dim_v)),
+      query_panels_(Panels::take(arena, kBlockRows, problem.dim)),
+      dout_panels_(Panels::take(arena, kBlockRows, problem.dim_v)),
+      out_row_(arena.take<float>(problem.dim_v)),
+      lse_(arena.take<float>(kBlockRows)),
+      mean_dweights_(arena.take<float>(kBlockRows)),
+      k_(take_buffer<float>(arena, kTileKeys, problem.dim)),
+      v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
+      weights_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
+      dscores_(take_buffer<float>(arena, kTileKeys, kBlockRows)) {}
+
+void GradientKernel::load_rows(const Head& head, Span block) const {
+  const rocd_attention_problem& p = head.problem();
+  head.load_queries(block, queries_);
+  // An lse of +inf gives weights of 0, to spare lanes and to rows that see no key.
+  std::fill_n(lse_, kBlockRows, -kMasked);
+  std::fill_n(mean_dweights_, kBlockRows, 0.0f);
+  for (int64_t r = 0; r < block.size(); ++r) {
+    const int64_t row = block.begin + r;
+    if (head.lse(row) == kMasked) {
+      clear_block(queries_.at(r, 0), 1, p.dim);
+      clear_block(dout_.at(r, 0), 1, p.dim_v);
+      continue;
+    }
+    lse_[r] = head.lse(row);
+    load_row(head.row_of(p.dout, row), p.dim_v, dout_.row(r));
+    load_row(head.row_of(p.out, row), p.dim_v, out_row_);
+    Floats products{};
+    for (int64_t d = 0; d < p.dim_v; d += kLanes)
+      products = mul_add(load(dout_.row(r) + d), load(out_row_ + d), products);
+    mean_dweights_[r] = sum_of_lanes(products);
+    if (p.dropout != 0) scale_row(dout_.row(r), p.dim_v, head.dropout_gain());
+  }
+  for (int64_t panel = 0; panel * kPanelRows < block.size(); ++panel) {
+    const int64_t count = block.part(panel, kPanelRows).size();
+    query_panels_.load(panel, queries_.at(panel * kPanelRows, 0), count);
+    dout_panels_.load(panel, dout_.at(panel * kPanelRows, 0), count);
+  }
+}
+
+// Fills a panel's columns of weights_ and dscores_.
+void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, Span tile) const {
+  const rocd_attention_problem& p = head.problem();
+  const Span rows = block.part(panel, kPanelRows);
+  const int64_t column = panel * kPanelRows;
+  const Span keys = tile.within(head.keys_seen_by_any(rows));
+  if (keys.size() != tile.size()) {
+    clear_block(weights_.at(0, column), tile.size(), rows.size());
+    clear_block(dscores_.at(0, column), tile.size(), rows.size());
+  }
+  if (keys.empty()) return;
+
+  const int64_t skipped = keys.begin - tile.begin;
+  const Buffer<float> weights = weights_.at(skipped, column);
+  const Buffer<float> dscores = dscores_.at(skipped, column);
+  scorer_.score(head, rows, keys, k_.at(skipped, 0), query_panels_[panel], weights);
+  multiply(v_.at(skipped, 0).matrix(), dout_panels_[panel], dscores, keys.size(), rows.size(),
+           p.dim_v, Update::kAssign);
+
+  for (int64_t r = 0; r < rows.size(); r += kLanes) {
+    const Floats lse = load(lse_ + column + r);
+    const Floats mean = load(mean_dweights_ + column + r);
+    const auto sweep = [&](auto drop) {
+      for (int64_t j = 0; j < keys.size(); ++j) {
+        const Floats weight = exp_nonpositive(load(weights.row(j) + r) - lse);
+        const Floats dweight = drop(keys.begin + j, load(dscores.row(j) + r));
+        store(drop(keys.begin + j, weight), weights.row(j) + r);
+        // Not a plain product: v may hold anything at a masked key.
+        store(weight == 0.0f ? Floats{} : weight * (dweight - mean), dscores.row(j) + r);
+      }
+    };
+    if (p.dropout == 0) {
+      sweep([](int64_t, Floats values) { return values; });
+    } else {
+      const DropoutLanes lanes(head, {rows.begin + r, rows.end});
+      sweep([&](int64_t key, Floats values) { return lanes.apply(key, values); });
+    }
+  }
+}
+
+void GradientKernel::accumulate(const Head& head, Span block, Span tile,
+                                const Gradients& sums) const {
+  const rocd_attention_problem& p = head.problem();
+  // Where the mask's edge crosses, strips of each sum skip most of the zeros.
+  const int64_t strip =
+      head.sees_all(block, tile) ? std::max(kBlockRows, kTileKeys) : 4 * kTileRows;
+  for (int64_t index = 0; index * strip < block.size(); ++index) {
+    const Span rows = block.part(index, strip);
+    const Span keys = tile.within(head.keys_seen_by_any(rows));
+    if (keys.empty()) continue;
+    const int64_t j = keys.begin - tile.begin;
+    multiply(dscores_.at(j, index * strip).matrix().transposed(), k_.at(j, 0),
+             sums.dq.at(rows.begin, 0), rows.size(), p.dim, keys.size(), Update::kAdd);
+  }
+  for (int64_t index = 0; index * strip < tile.size(); ++index) {
+    const Span keys = tile.part(index, strip);
+    const Span rows = block.within(head.rows_that_see_any(keys));
+    const int64_t r = rows.begin - block.begin;
+    multiply(dscores_.at(index * strip, r).matrix(), queries_.at(r, 0), sums.dk.at(keys.begin, 0),
+             keys.size(), p.dim, rows.size(), Update::kAdd);
+    multiply(weights_.at(index * strip, r).matrix(), dout_.at(r, 0), sums.dv.at(keys.begin, 0),
+             keys.size(), p.dim_v, rows.size(), Update::kAdd);
+  }
+}
+
+void GradientKernel::add(const Head& head, Span rows, Span keys, const Gradients& sums) const {
+  for (int64_t index = 0; index * kBlockRows < rows.size(); ++index) {
+    const Span block = rows.part(index, kBlockRows);
+    const Span seen = keys.within(head.keys_seen_by_any(block));
+    if (seen.empty()) continue;
+    load_rows(head, block);
+    for (int64_t end = round_up(seen.end, kTileKeys); end > seen.begin; end -= kTileKeys) {
+      const Span tile = seen.within({end - kTileKeys, end});
+      head.load_keys(tile, k_, v_);
+      for (int64_t panel = 0; panel * kPanelRows < block.size(); ++panel)
+        differentiate(head, block, panel, tile);
+      accumulate(head, block, tile, sums);
+    }
+  }
+}
+
+}  // namespace rocd::impl::cpu

@@ -1,0 +1,40 @@
+// The backward kernel. It recomputes the weights from `lse`, and takes five products for a block of
+// rows and a tile of keys.
+#pragma once
+
+#include "cpu/attention/scorer.hpp"
+
+namespace rocd::impl::cpu {
+
+// Sums in f32, by the rows and keys of one Head. `dq` still lacks the scale.
+struct Gradients {
+  Buffer<float> dq, dk, dv;
+};
+
+class GradientKernel {
+ public:
+  static constexpr int64_t kBlockRows = round_up(96, kPanelRows);
+
+  GradientKernel(const rocd_attention_problem& problem, Arena& arena);
+
+  // Adds the terms of `rows` and `keys`, which are cut only at multiples of kBlockRows and
+  // kTileKeys. Blocks go first to last and tiles last to first, so calls that keep to this order
+  // give the same bits however they cut.
+  void add(const Head& head, Span rows, Span keys, const Gradients& sums) const;
+
+ private:
+  void load_rows(const Head& head, Span block) const;
+  void differentiate(const Head& head, Span block, int64_t panel, Span tile) const;
+  void accumulate(const Head& head, Span block, Span tile, const Gradients& sums) const;
+
+  Scorer scorer_;
+  Buffer<float> queries_, dout_;
+  Panels query_panels_, dout_panels_;
+  float* out_row_;
+  float* lse_;
+  float* mean_dweights_;  // Of each row, under its softmax: dout . out.
+  Buffer<float> k_, v_;
+  Buffer<float> weights_, dscores_;  // (keys of a tile, rows of a block)
+};
+
+}  // namespace rocd::impl::cpu

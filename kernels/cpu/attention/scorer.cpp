@@ -1,0 +1,50 @@
+#include "cpu/attention/scorer.hpp"
+
+#include "cpu/attention/softcap.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+void mask(const Head& head, Span rows, Span keys, Buffer<float> scores) {
+  const auto local = [&](int64_t key) {
+    return static_cast<int32_t>(std::clamp(key, keys.begin, keys.end) - keys.begin);
+  };
+  int32_t begins[kPanelRows] = {};
+  int32_t ends[kPanelRows] = {};
+  for (int64_t r = 0; r < rows.size(); ++r) {
+    const Span seen = head.keys_seen_by(rows.begin + r);
+    begins[r] = local(seen.begin);
+    ends[r] = local(seen.end);
+  }
+  for (int64_t r = 0; r < rows.size(); r += kLanes) {
+    const Ints begin = load(begins + r);
+    const Ints end = load(ends + r);
+    for (int32_t j = 0; j < keys.size(); ++j) {
+      float* lanes = scores.row(j) + r;
+      store(((begin <= j) & (end > j)) ? load(lanes) : splat(kMasked), lanes);
+    }
+  }
+}
+
+}  // namespace
+
+Scorer::Scorer(Arena& arena)
+    : bias_by_row_(take_buffer<float>(arena, kPanelRows, kTileKeys)),
+      bias_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}
+
+void Scorer::add_bias(const Head& head, Span rows, Span keys, Buffer<float> scores) const {
+  head.load_bias(rows, keys, bias_by_row_);
+  load_block(bias_by_row_.matrix().transposed(), keys.size(), rows.size(), bias_);
+  for (int64_t j = 0; j < keys.size(); ++j) add_row(bias_.row(j), rows.size(), scores.row(j));
+}
+
+void Scorer::score(const Head& head, Span rows, Span keys, Buffer<float> k, Buffer<float> queries,
+                   Buffer<float> scores) const {
+  const rocd_attention_problem& p = head.problem();
+  multiply(k.matrix(), queries, scores, keys.size(), rows.size(), p.dim, Update::kAssign);
+  apply_softcap(p.softcap, scores, keys.size(), rows.size());
+  if (p.bias.data) add_bias(head, rows, keys, scores);
+  if (!head.sees_all(rows, keys)) mask(head, rows, keys, scores);
+}
+
+}  // namespace rocd::impl::cpu

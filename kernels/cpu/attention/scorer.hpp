@@ -1,0 +1,44 @@
+// The scores of a panel of rows, for prefill and for backward. Lanes run along the rows, so a
+// softmax needs no step across lanes, and k is not transposed.
+#pragma once
+
+#include "cpu/attention/head.hpp"
+#include "cpu/core/tile.hpp"
+
+namespace rocd::impl::cpu {
+
+// As many rows as a register tile has lanes.
+inline constexpr int64_t kPanelRows = kPanelWidth<float>;
+inline constexpr int64_t kTileKeys = 96;
+
+// Blocks of (columns, kPanelRows), each the transpose of a panel of rows.
+struct Panels {
+  float* data;
+  int64_t columns;
+
+  static Panels take(Arena& arena, int64_t rows, int64_t columns) {
+    return {arena.take<float>(round_up(rows, kPanelRows) * columns), columns};
+  }
+  Buffer<float> operator[](int64_t index) const {
+    return {data + index * columns * kPanelRows, kPanelRows};
+  }
+  void load(int64_t index, Buffer<float> from, int64_t rows) const {
+    load_block(from.matrix().transposed(), columns, rows, (*this)[index]);
+  }
+};
+
+class Scorer {
+ public:
+  explicit Scorer(Arena& arena);
+
+  // scores (keys, rows) = k (keys, dim) @ queries (dim, rows), capped, biased and masked.
+  void score(const Head& head, Span rows, Span keys, Buffer<float> k, Buffer<float> queries,
+             Buffer<float> scores) const;
+
+ private:
+  void add_bias(const Head& head, Span rows, Span keys, Buffer<float> scores) const;
+
+  Buffer<float> bias_by_row_, bias_;
+};
+
+}  // namespace rocd::impl::cpu
