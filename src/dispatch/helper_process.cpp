@@ -22,6 +22,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr const char* kHelperName = "rocm-dispatch-probe";
 constexpr int kReply = 3;
 constexpr std::size_t kMaxReplyBytes = 1 << 20;
 constexpr std::size_t kLastWordsBytes = 400;
@@ -176,8 +177,8 @@ std::string HelperRun::ending() const {
 }
 
 std::string helper_path() {
-  for (const std::string& library : {own_path(), real_path(own_path())}) {
-    std::string path = parent_of(library) + "/rocm_dispatch/rocm-dispatch-probe";
+  for (const std::string& folder : own_kernel_folders()) {
+    std::string path = text("{}/{}", folder, kHelperName);
     if (file_status(path)) return path;
   }
   return "";
@@ -187,7 +188,7 @@ HelperRun run_helper(const std::vector<std::string>& request, int time_limit_sec
   const std::string helper = helper_path();
   if (helper.empty()) {
     return {.last_words =
-                text("{}/rocm_dispatch/rocm-dispatch-probe is missing", parent_of(own_path()))};
+                text("{}{}/{} is missing", parent_of(own_path()), kKernelFolder, kHelperName)};
   }
   std::vector<std::string> words = command_line(helper, time_limit_seconds, request);
   std::vector<char*> arguments(words.size() + 1);

@@ -14,8 +14,6 @@ namespace {
 
 using Values = std::vector<double>;
 
-constexpr rocd_dtype kDtypes[] = {f64, f32, f16, bf16};
-
 /// Relative to the largest expected value. These catch a broken library, not a slightly loose one.
 constexpr double kTolerances[] = {1e-12, 1e-4, 4e-3, 2e-2};
 

@@ -3,8 +3,8 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
+#include "loader/cache_folder.hpp"
 #include "support/descriptor.hpp"
 #include "support/reason.hpp"
 
@@ -23,10 +23,6 @@ std::string format_verdict(uint64_t key, const ProbeVerdict& verdict);
 /// Nothing if the text is cut short, garbled, for another key or in another format.
 std::optional<ProbeVerdict> parse_verdict(uint64_t key, std::string_view content);
 
-/// Changes when a file does, or anything below a folder. It is the same on every machine that
-/// mounts the file system.
-uint64_t fingerprint(const std::vector<std::string>& paths);
-
 class VerdictCache {
  public:
   /// Keeps other threads and processes from probing the same thing meanwhile.
@@ -40,7 +36,7 @@ class VerdictCache {
   };
 
   /// With an empty `home`, nothing is kept.
-  explicit VerdictCache(const std::string& home);
+  explicit VerdictCache(const std::string& home) : folder_(home, "probes", kMaxVerdicts) {}
 
   [[nodiscard]] bool exists() const;
   [[nodiscard]] std::optional<ProbeVerdict> read(uint64_t key) const;
@@ -52,10 +48,7 @@ class VerdictCache {
   [[nodiscard]] Turn take_turn(uint64_t key, int seconds) const;
 
  private:
-  [[nodiscard]] std::string path_of(uint64_t key) const;
-  void prune() const;
-
-  std::string folder_;
+  CacheFolder folder_;
 };
 
 }  // namespace rocd::impl

@@ -6,6 +6,7 @@
 #include <cerrno>
 
 #include "loader/elf_layout.hpp"
+#include "loader/gpu_code_cache.hpp"
 #include "loader/locks.hpp"
 #include "loader/offload_bundle.hpp"
 #include "loader/symbol_table.hpp"
@@ -18,6 +19,7 @@ namespace {
 constexpr uint64_t kMaxSegments = 1024;
 constexpr uint64_t kMaxSections = 1 << 16;
 constexpr uint64_t kMaxConstantBytes = 1 << 20;  // Also bounds .comment and the section names.
+constexpr uint64_t kFatBinaryWorthCaching = 1 << 20;
 
 /// libelf's view of the headers. It reads on demand, and never maps the file.
 class Headers {
@@ -167,17 +169,35 @@ GpuCode code_object_target(const Elf64_Ehdr& header) {
   return {.targets = {target}};
 }
 
-GpuCode read_fat_binaries(const OpenFile& file) {
+GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const std::string& path,
+                     const std::string& home) {
+  require_present(file, section.sh_offset, section.sh_size, ".hip_fatbin");
+  const auto read = [&] {
+    return bundled_gpu_code(
+        [&](uint64_t at, uint64_t size) { return file.read(section.sh_offset + at, size); },
+        section.sh_size);
+  };
+  if (section.sh_size < kFatBinaryWorthCaching) return read();
+  const CacheFolder cache(home, "inspections", kMaxInspections);
+  const uint64_t key = fingerprint({path});
+  if (auto known = parse_gpu_code(key, cache.read(key))) return *known;
+  GpuCode code = read();
+  // An incomplete list may be down to a read error that passes. If it cannot be saved, the next
+  // process only takes longer.
+  if (code.complete && file_status(path) == file.status()) {
+    static_cast<void>(cache.write(key, format_gpu_code(key, code)));
+  }
+  return code;
+}
+
+GpuCode read_fat_binaries(const OpenFile& file, const std::string& path, const std::string& home) {
   const Headers headers(file);
   const auto section = headers.section(".hip_fatbin");
   GpuCode code;
   if (section && section->sh_type == SHT_NOBITS) {
     code.complete = false;
   } else if (section) {
-    require_present(file, section->sh_offset, section->sh_size, ".hip_fatbin");
-    code = bundled_gpu_code(
-        [&](uint64_t at, uint64_t size) { return file.read(section->sh_offset + at, size); },
-        section->sh_size);
+    code = read_bundles(file, *section, path, home);
   }
   // kpack keeps the code in archives outside the library.
   if (headers.section(".rocm_kpack_ref")) code.complete = false;
@@ -189,13 +209,16 @@ GpuCode read_fat_binaries(const OpenFile& file) {
 struct ElfFile::State {
   ElfLayout layout;
   std::string identity;
+  std::string home;
   Lazy<SymbolTable> symbols;
   Lazy<std::vector<std::string>> comments;
   Lazy<GpuCode> gpu_code;
 };
 
-ElfFile::ElfFile(const std::string& path) : state_(std::make_unique<State>()) {
+ElfFile::ElfFile(const std::string& path, const std::string& home)
+    : state_(std::make_unique<State>()) {
   state_->layout = read_layout(path);
+  state_->home = home;
   state_->identity = state_->layout.status.identity();
 }
 
@@ -252,8 +275,10 @@ std::vector<std::string> ElfFile::comments() const {
 const GpuCode& ElfFile::gpu_code() const {
   return state_->gpu_code.get([&] {
     if (layout().header.e_machine == EM_AMDGPU) return code_object_target(layout().header);
-    return unless_unreadable(GpuCode{.complete = false},
-                             [&] { return reopen(layout(), read_fat_binaries); });
+    const auto read = [&](const OpenFile& file) {
+      return read_fat_binaries(file, layout().real_path, state_->home);
+    };
+    return unless_unreadable(GpuCode{.complete = false}, [&] { return reopen(layout(), read); });
   });
 }
 

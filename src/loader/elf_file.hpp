@@ -27,8 +27,9 @@ struct GpuCode {
 /// by then, that part is empty or incomplete.
 class ElfFile {
  public:
-  /// Throws Declined if it is unreadable, not ELF, truncated or 32-bit.
-  explicit ElfFile(const std::string& path);
+  /// Throws Declined if it is unreadable, not ELF, truncated or 32-bit. What is slow to find out is
+  /// kept under `home`, if one is given, for other processes.
+  explicit ElfFile(const std::string& path, const std::string& home = "");
   ~ElfFile();
 
   /// Changes when the file is replaced or rewritten: device, inode, size and modification time.

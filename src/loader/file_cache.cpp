@@ -23,7 +23,7 @@ FoundFile FileCache::inspect(const std::string& path) {
   FoundFile file{.path = path, .elf = known(path)};
   if (file.elf) return file;
   try {
-    file.elf = std::make_shared<const ElfFile>(path);
+    file.elf = std::make_shared<const ElfFile>(path, home_);
     const auto lock = lock_caches();
     by_identity_[file.elf->identity()] = file.elf;
   } catch (const Declined& declined) {

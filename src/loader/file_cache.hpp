@@ -10,6 +10,8 @@ namespace rocd::impl {
 /// Reads each file, under however many names, and each directory once. Thread-safe.
 class FileCache {
  public:
+  explicit FileCache(std::string home = "") : home_(std::move(home)) {}
+
   /// A file that has changed is read again.
   FoundFile inspect(const std::string& path);
 
@@ -19,6 +21,7 @@ class FileCache {
  private:
   std::shared_ptr<const ElfFile> known(const std::string& path);
 
+  std::string home_;
   std::map<std::string, std::shared_ptr<const ElfFile>> by_identity_;
   std::map<std::string, std::vector<std::string>> listings_;
 };

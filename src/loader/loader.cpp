@@ -24,7 +24,7 @@ bool has_smi_name(std::string_view name) { return name.starts_with("librocm_smi6
 
 struct Loader::State {
   State(Settings given_settings, const Log& given_log)
-      : settings(std::move(given_settings)), log(given_log) {}
+      : settings(std::move(given_settings)), log(given_log), files(settings.home) {}
 
   const SearchPath& search() const {
     return search_path.get([&] { return SearchPath(settings); });
@@ -216,7 +216,5 @@ std::vector<Reason> Loader::warnings() {
   }
   return warnings;
 }
-
-std::string own_directory() { return parent_of(own_path()); }
 
 }  // namespace rocd::impl

@@ -94,9 +94,6 @@ class Loader {
 /// A C or C++ runtime of which the process has its own is passed over. Throws Declined.
 void* load_exactly(const std::vector<std::string>& paths);
 
-/// The absolute directory of librocm_dispatch, or of the program that links this code statically.
-std::string own_directory();
-
 /// dlsym as a typed pointer; null if absent.
 void* find_symbol(void* library, const char* name);
 

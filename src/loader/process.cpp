@@ -175,4 +175,18 @@ std::string own_path() {
   return text("{}/{}", static_cast<const char*>(origin), file_name_of(name));
 }
 
+std::vector<std::string> own_directories() {
+  const std::string own = own_path();
+  if (own.empty()) return {};
+  std::vector<std::string> directories = {parent_of(own), parent_of(real_path(own))};
+  if (directories[0] == directories[1]) directories.pop_back();
+  return directories;
+}
+
+std::vector<std::string> own_kernel_folders() {
+  std::vector<std::string> folders = own_directories();
+  for (std::string& folder : folders) folder += kKernelFolder;
+  return folders;
+}
+
 }  // namespace rocd::impl

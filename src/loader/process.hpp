@@ -10,6 +10,8 @@
 
 namespace rocd::impl {
 
+inline constexpr const char* kKernelFolder = "/rocm_dispatch";
+
 struct LoadedObject {
   std::string linker_name;  ///< What dlopen knows it by; empty for the program.
   std::string path;         ///< Absolute, if it has a file.
@@ -51,5 +53,11 @@ std::string program_path();
 
 /// The absolute path of the object that holds this code.
 std::string own_path();
+
+/// The directory of that path and, if the file is a link, that of its target.
+std::vector<std::string> own_directories();
+
+/// Where, beside those, the built-in kernels and the probe helper are installed.
+std::vector<std::string> own_kernel_folders();
 
 }  // namespace rocd::impl

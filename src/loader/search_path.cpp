@@ -200,20 +200,17 @@ class Builder {
   }
 
   /// Where librocm_dispatch is, or would be for a program in bin/ that links its code statically.
-  static std::vector<std::string> own_directories() {
-    const std::string own = own_path();
-    if (own.empty()) return {};
-    std::vector<std::string> directories = {parent_of(own), parent_of(real_path(own))};
-    if (own != program_path()) return directories;
-    for (const char* folder : kLibraryFolders) {
-      directories.push_back(parent_of(parent_of(own)) + "/" + folder);
-    }
+  static std::vector<std::string> library_directories() {
+    std::vector<std::string> directories = own_directories();
+    if (directories.empty() || own_path() != program_path()) return directories;
+    const std::string prefix = parent_of(directories.front());
+    for (const char* folder : kLibraryFolders) directories.push_back(prefix + "/" + folder);
     return directories;
   }
 
   void add_built_in() {
     for (const auto& directory : own_) {
-      const std::string folder = directory + "/rocm_dispatch";
+      const std::string folder = directory + kKernelFolder;
       add(folder, "built in");
       add_entries(store_entries(folder), "the bundle");
     }
@@ -285,7 +282,7 @@ class Builder {
 
   SearchPath& path_;
   const Settings& settings_;
-  const std::vector<std::string> own_ = own_directories();
+  const std::vector<std::string> own_ = library_directories();
   std::set<Inode> seen_;
 };
 

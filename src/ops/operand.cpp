@@ -100,8 +100,6 @@ void Operand::read(const char* argument, const rocd_tensor& tensor) {
 }
 
 rocd_type Operand::float_type(rocd_op op) const {
-  constexpr rocd_dtype kDtypes[] = {ROCD_DTYPE_F64, ROCD_DTYPE_F32, ROCD_DTYPE_F16,
-                                    ROCD_DTYPE_BF16};
   for (const rocd_type type : kTypes) {
     if (has_dtype(kDtypes[type]) && is_defined(op, type)) return type;
   }

@@ -16,6 +16,10 @@ inline constexpr rocd_op kOps[] = {
     ROCD_OP_QUANTIZE_4BIT,     ROCD_OP_DEQUANTIZE_4BIT,    ROCD_OP_MATMUL_4BIT};
 inline constexpr rocd_type kTypes[] = {ROCD_TYPE_F64, ROCD_TYPE_F32, ROCD_TYPE_F16, ROCD_TYPE_BF16};
 
+/// Indexed by rocd_type.
+inline constexpr rocd_dtype kDtypes[] = {ROCD_DTYPE_F64, ROCD_DTYPE_F32, ROCD_DTYPE_F16,
+                                         ROCD_DTYPE_BF16};
+
 /// The size of a table indexed by operation.
 inline constexpr rocd_op kOpLimit = kOps[std::size(kOps) - 1] + 1;
 

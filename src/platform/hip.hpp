@@ -40,6 +40,7 @@ using HipError = int;
   X(false, HipError, hipStreamGetDevice, (void*, int*))                                            \
   X(true, HipError, hipEventCreateWithFlags, (void**, unsigned))                                   \
   X(true, HipError, hipEventRecord, (void*, void*))                                                \
+  X(true, HipError, hipEventElapsedTime, (float*, void*, void*))                                   \
   X(true, HipError, hipEventDestroy, (void*))                                                      \
   X(true, HipError, hipModuleLoadData, (void**, const void*))                                      \
   X(true, HipError, hipModuleUnload, (void*))                                                      \

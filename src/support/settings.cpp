@@ -15,9 +15,9 @@ namespace {
 
 constexpr std::string_view kPrefix = "ROCM_DISPATCH_";
 
-constexpr std::string_view kVariables[] = {"LIB_PATH",    "PROVIDER", "HERMETIC",
-                                           "HOME",        "PROBE",    "LOG",
-                                           "NUM_THREADS", "SYSROOT",  "PROBE_TIMEOUT"};
+constexpr std::string_view kVariables[] = {"LIB_PATH",      "PROVIDER", "HERMETIC",    "HOME",
+                                           "PROBE",         "LOG",      "NUM_THREADS", "SYSROOT",
+                                           "PROBE_TIMEOUT", "RECORD"};
 
 // Read by the build, and often still exported when the program runs.
 constexpr std::string_view kBuildVariables[] = {"GPU_TARGETS"};
@@ -65,6 +65,10 @@ std::string absolute_path(const std::string& source, std::string path) {
     if (!part.empty() && part != ".") result /= part;
   }
   return result.string();
+}
+
+std::string read_path(const Typed& typed) {
+  return typed.value.empty() ? "" : absolute_path(typed.source, typed.value);
 }
 
 std::vector<std::string> read_path_list(const Typed& typed) {
@@ -211,6 +215,7 @@ Settings read_settings(const rocd_context_options& options) {
       .home = read_home(sources.get("HOME", options.home)),
       .sysroot = is_snapshot ? "" : root,
       .snapshot = is_snapshot ? root : "",
+      .record = read_path(sources.get("RECORD", options.record)),
       .hermetic = read_switch(sources.get("HERMETIC"), options.hermetic, "hermetic", false),
       .probe = read_switch(sources.get("PROBE"), options.probe, "probe", true),
       .probe_timeout = read_probe_timeout(sources.get("PROBE_TIMEOUT"), options.probe_timeout),

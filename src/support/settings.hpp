@@ -18,6 +18,7 @@ struct Settings {
   std::string home;                   ///< Empty if no cache directory can be worked out.
   std::string sysroot;                ///< Empty, or a prefix for /sys, /dev, /opt, /usr and /etc.
   std::string snapshot;               ///< Set instead of `sysroot` if that names a file.
+  std::string record;                 ///< The file that problems are recorded in; empty for none.
   bool hermetic = false;
   bool probe = true;
   int probe_timeout = 60;  ///< Seconds.

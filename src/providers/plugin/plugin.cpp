@@ -30,10 +30,9 @@ struct EmptyReason : rocd_reason {
 
 /// Another installation's kernels are a plug-in like any other.
 bool is_shipped_with_us(const FoundFile& file) {
-  const auto holds_it = [&](const std::string& library) {
-    return same_file(parent_of(file.path), parent_of(library) + "/rocm_dispatch");
-  };
-  return holds_it(own_path()) || holds_it(real_path(own_path()));
+  return std::ranges::any_of(own_kernel_folders(), [&](const std::string& folder) {
+    return same_file(parent_of(file.path), folder);
+  });
 }
 
 class PluginKernels final : public Kernels {

@@ -62,6 +62,7 @@ int hipEventCreateWithFlags(void** event, unsigned flags);
 int hipEventRecord(void* event, void* stream);
 int hipEventSynchronize(void* event);
 int hipEventQuery(void* event);
+int hipEventElapsedTime(float* milliseconds, void* start, void* stop);
 int hipEventDestroy(void* event);
 
 int hipStreamIsCapturing(void* stream, int* status);

@@ -26,6 +26,10 @@ bool standin_hip_is_device_range(const void* pointer, std::size_t size);
 /// From within queued work: the next synchronization returns `error`, as after a kernel's fault.
 void standin_hip_fail_work(int error);
 
+/// From within queued work: it takes this long. From the first call on, events tell only such time,
+/// and no longer the real one.
+void standin_hip_spend(double milliseconds);
+
 void standin_hip_set_last_error(int error);
 
 /// The current device's processor, such as "gfx942". Within queued work, its stream's is current.

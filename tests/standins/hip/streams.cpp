@@ -1,7 +1,9 @@
 // Streams, events and graphs. Work runs as late as HIP allows, so that missing ordering shows.
 #include <pthread.h>
 
+#include <chrono>
 #include <deque>
+#include <optional>
 
 #include "runtime.hpp"
 
@@ -10,6 +12,7 @@ namespace {
 
 constexpr uintptr_t kPerThreadStream = 2;
 constexpr unsigned kNonBlocking = 1;
+constexpr unsigned kWithoutTiming = 2;
 constexpr std::size_t kLongestQueue = 4096;  // A real queue is finite too.
 
 struct Stream;
@@ -47,6 +50,8 @@ struct Stream {
 
 struct Event {
   int device = 0;
+  bool timed = false;
+  double milliseconds = 0;
   Mark mark;
   std::weak_ptr<Capture> capture;
 };
@@ -59,9 +64,16 @@ struct Queues {
   std::map<std::pair<int, uint64_t>, std::shared_ptr<Stream>> implicit;  ///< By device and thread.
   uint64_t threads = 0;
   int work_error = kSuccess;
+  std::optional<double> scripted_milliseconds;
 };
 
 Queues& queues() { return immortal<Queues>(); }
+
+double clock_milliseconds() {
+  const std::chrono::duration<double, std::milli> real =
+      std::chrono::steady_clock::now().time_since_epoch();
+  return queues().scripted_milliseconds.value_or(real.count());
+}
 
 thread_local int thread_capture_mode = kCaptureGlobal;
 
@@ -218,9 +230,10 @@ int hipStreamWaitEvent(void* stream_handle, void* event_handle, unsigned flags) 
   });
 }
 
-int hipEventCreateWithFlags(void** event, unsigned /*flags*/) {
+int hipEventCreateWithFlags(void** event, unsigned flags) {
   return call(__func__, [&] {
-    *event = queues().events.add(std::make_shared<Event>(Event{.device = current_device()}));
+    *event = queues().events.add(std::make_shared<Event>(
+        Event{.device = current_device(), .timed = (flags & kWithoutTiming) == 0}));
   });
 }
 
@@ -229,7 +242,10 @@ int hipEventRecord(void* event_handle, void* stream_handle) {
     const auto stream = stream_at(stream_handle);
     const auto event = queues().events.at(event_handle);
     require(event->device == stream->device, kInvalidHandle);
-    push(stream, {});
+    const Work stamp = [event = std::weak_ptr(event)] {
+      if (const auto alive = event.lock()) alive->milliseconds = clock_milliseconds();
+    };
+    push(stream, {event->timed ? stamp : nullptr, {}});
     event->mark = stream->capture ? Mark{} : end_of(stream);
     event->capture = stream->capture;
   });
@@ -250,6 +266,16 @@ int hipEventQuery(void* event) {
     const bool ready = reached(mark);
     reach(mark);
     require(ready, kNotReady);
+  });
+}
+
+int hipEventElapsedTime(float* milliseconds, void* start, void* stop) {
+  return call(__func__, [&] {
+    const auto first = queues().events.at(start);
+    const auto last = queues().events.at(stop);
+    require(first->timed && last->timed && first->mark.stream && last->mark.stream, kInvalidHandle);
+    require(reached(first->mark) && reached(last->mark), kNotReady);
+    *milliseconds = static_cast<float>(last->milliseconds - first->milliseconds);
   });
 }
 
@@ -321,6 +347,11 @@ int standin_hip_enqueue(void* stream, void (*run)(void*), void (*release)(void*)
   return call(__func__, [&] {
     submit(stream, [run, owner = std::shared_ptr<void>(closure, release)] { run(owner.get()); });
   });
+}
+
+void standin_hip_spend(double milliseconds) {
+  const Lock lock;
+  queues().scripted_milliseconds = queues().scripted_milliseconds.value_or(0) + milliseconds;
 }
 
 void standin_hip_fail_work(int error) {
