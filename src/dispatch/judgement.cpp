@@ -46,9 +46,7 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
 }
 
 Judgement judge_typical(Context& context, DeviceState& state, rocd_op op, rocd_type type) {
-  const rocd_op shaped_like = op == ROCD_OP_ATTENTION_BACKWARD ? ROCD_OP_ATTENTION_FORWARD : op;
-  Problem problem = known_call(shaped_like, type, 0)->sample(state.device.id);
-  problem.op = op;
+  const Problem problem = known_call(op, type, 0)->sample(state.device.id);
   return judge(context, state, {problem, context.rules});
 }
 

@@ -133,7 +133,7 @@ void require_known_answers(const Subject& subject, rocd_op op) {
     any_passed |= result.outcome == Outcome::kPassed;
     refusal = result.message;
   }
-  if (!any_passed && has_known_answers(op)) {
+  if (!any_passed) {
     throw Declined({"unproven", "it served none of the known-answer calls: " + refusal,
                     "Install a build that supports this device"});
   }

@@ -21,13 +21,11 @@ struct TestResult {
   std::string message;
 };
 
-constexpr bool has_known_answers(rocd_op op) { return op != ROCD_OP_ATTENTION_BACKWARD; }
-
 template <class Visit>
 void for_each_testable(Visit visit) {
   for (const rocd_op op : kOps) {
     for (const rocd_type type : kTypes) {
-      if (is_defined(op, type) && has_known_answers(op)) visit(op, type);
+      if (is_defined(op, type)) visit(op, type);
     }
   }
 }

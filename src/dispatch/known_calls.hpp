@@ -35,7 +35,7 @@ struct KnownCall {
   [[nodiscard]] std::optional<std::string> fault_in(const std::vector<unsigned char>& result) const;
 };
 
-/// Call 0 is the plainest. Nothing past the last, and for attention backward.
+/// Call 0 is the plainest. Nothing past the last.
 std::optional<KnownCall> known_call(rocd_op op, rocd_type type, std::size_t index);
 
 }  // namespace rocd::impl

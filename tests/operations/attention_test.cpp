@@ -1,87 +1,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operations/attention_trial.hpp"
+#include "operations/attention_draws.hpp"
+#include "operations/dropout_mask.hpp"
 #include "operations/suite.hpp"
 
 namespace rocd::suite {
 namespace {
 
-constexpr rocd_causal kTopLeft = ROCD_CAUSAL_TOP_LEFT;
-constexpr rocd_causal kBottomRight = ROCD_CAUSAL_BOTTOM_RIGHT;
-
-/// Some sequences are empty, and one has the full length.
-Shape draw_lengths(Random& random, int64_t sequences, int64_t most) {
-  Shape lengths(sequences);
-  for (int64_t& length : lengths) length = random.one_in(6) ? 0 : random.between(1, most);
-  lengths[random.between(0, sequences - 1)] = most;
-  return lengths;
-}
-
-AttentionSpec draw_shape(Random& random, bool friendly) {
-  AttentionSpec spec{.type = random.among(kTypes)};
-  spec.layout = friendly ? random.among({Layout::dense, Layout::bshd}) : Layout::wild;
-  spec.dim = friendly ? random.among({16, 32, 64, 64, 80, 96, 128, 128, 256})
-                      : random.size(random.one_in(6) ? 512 : 100);
-  if (!friendly && random.one_in(2)) spec.dim_v = random.size(random.one_in(6) ? 512 : 100);
-  spec.batch = random.between(1, 3);
-  spec.heads_k = random.between(1, 3);
-  int64_t group = random.among({1, 1, 2, 3, 4, 8});
-  spec.seq_q = random.one_in(6) ? 1 : random.size(scaled(300, 80));
-  spec.seq_k = random.one_in(4) ? spec.seq_q : random.size(scaled(600, 150));
-  shrink_to_budget(random, {&spec.batch, &spec.heads_k, &group, &spec.seq_q, &spec.seq_k},
-                   spec.dim + spec.dim_v.value_or(spec.dim) + 64);
-  spec.heads_q = spec.heads_k * group;
-  return spec;
-}
-
-void draw_options(Random& random, bool friendly, AttentionSpec& spec) {
-  const int64_t rarity = friendly ? 6 : 3;
-  spec.causal =
-      random.among<rocd_causal>({ROCD_CAUSAL_NONE, ROCD_CAUSAL_NONE, kTopLeft, kBottomRight});
-  if (random.one_in(rarity)) spec.window_left = random.size(spec.seq_k + 2) - 1;
-  if (random.one_in(rarity)) spec.window_right = random.size(spec.seq_k + 2) - 1;
-  if (random.one_in(3)) {
-    const double factor = friendly ? random.among({0.5, 2.0}) : random.among({-1.0, 0.0, 0.3, 3.0});
-    spec.scale = static_cast<float>(factor / std::sqrt(static_cast<double>(spec.dim)));
-  }
-  spec.lse = !random.one_in(4);
-}
-
-AttentionSpec draw_call(Random& random, bool friendly) {
-  AttentionSpec spec = draw_shape(random, friendly);
-  draw_options(random, friendly, spec);
-  if (random.one_in(friendly ? 6 : 3)) spec.bias = random.among({Bias::values, Bias::hiding});
-  if (random.one_in(5)) {
-    spec.lengths_q = draw_lengths(random, spec.batch, spec.seq_q);
-    spec.lengths_k = draw_lengths(random, spec.batch, spec.seq_k);
-  }
-  return spec;
-}
-
-AttentionSpec draw_serving_call(Random& random, bool friendly) {
-  AttentionSpec spec = draw_shape(random, friendly);
-  draw_options(random, friendly, spec);
-  if (random.one_in(2)) spec.seq_q = std::min(spec.seq_q, random.between(1, 4));
-  spec.softcap = random.among({0.0F, 0.0F, 1.5F, 30.0F});
-  spec.sinks = random.one_in(3);
-  spec.cached = !random.one_in(5);
-  if (spec.cached) {
-    spec.lengths_k =
-        draw_lengths(random, spec.batch, random.between((spec.seq_k + 1) / 2, spec.seq_k));
-    if (!random.one_in(3))
-      spec.page_size = friendly ? random.among({16, 32, 256}) : random.size(40);
-    if (spec.page_size > 0 && random.one_in(2)) {
-      spec.lengths_q = draw_lengths(random, spec.batch, spec.seq_q);
-    }
-  }
-  if (spec.page_size == 0 && random.one_in(4)) spec.bias = Bias::hiding;
-  return spec;
-}
-
 TEST(attention_forward, RandomCalls) { verify_draws(draw_call); }
 
 TEST(attention_forward, RandomServingCalls) { verify_draws(draw_serving_call); }
+
+TEST(attention_forward, RandomCallsWithDropout) { verify_draws(draw_dropout_call); }
 
 TEST(attention_forward, SeveralTilesOfQueriesAndKeys) {
   const int64_t length = scaled(333, 70);
@@ -194,6 +125,69 @@ TEST(attention_forward, SoftcapComesBeforeTheBias) {
 
 TEST(attention_forward, ASinkIsAllThatAHiddenRowSees) {
   verify(AttentionSpec{.heads_q = 2, .seq_k = 5, .causal = kBottomRight, .sinks = true});
+}
+
+TEST(attention_forward, DropoutWhileServing) {
+  verify(AttentionSpec{.batch = 2,
+                       .heads_q = 4,
+                       .heads_k = 2,
+                       .seq_q = 1,
+                       .dim = 32,
+                       .lengths_k = {scaled(1500, 130), 7},
+                       .cached = true,
+                       .page_size = 16,
+                       .softcap = 2,
+                       .sinks = true,
+                       .dropout = 0.3F});
+}
+
+/// Five standard deviations of the mean of `count` coin tosses.
+double margin(double probability, int64_t count) {
+  return 5 * std::sqrt(probability * (1 - probability) / static_cast<double>(count));
+}
+
+/// The share of places at which `first` agrees with `second` shifted by `shift`.
+double agreement(const DropoutMask& first, const DropoutMask& second, int64_t shift) {
+  const int64_t count = std::ssize(first.kept);
+  int64_t same = 0;
+  for (int64_t i = 0; i < count; ++i) same += first.kept[i] == second.kept[(i + shift) % count];
+  return static_cast<double>(same) / static_cast<double>(count);
+}
+
+TEST(attention_forward, DropoutKeepsTheRightShare) {
+  const AttentionSpec spec{.heads_q = 2, .seq_q = scaled(256, 64), .seq_k = scaled(256, 64)};
+  for (const Target& target : targets()) {
+    for (const float probability : {0.02F, 0.3F, 0.9F}) {
+      const auto mask = target.mask(spec, {sizeof(rocd_dropout), probability, 7});
+      if (!mask) continue;
+      const int64_t count = std::ssize(mask->kept);
+      EXPECT_NEAR(std::ranges::count(mask->kept, 0) / static_cast<double>(count), probability,
+                  margin(probability, count))
+          << target.name();
+    }
+  }
+}
+
+TEST(attention_forward, DropoutIsIndependentAcrossPlacesAndSeeds) {
+  const int64_t length = scaled(128, 32);
+  const AttentionSpec spec{.batch = 2, .heads_q = 2, .seq_q = length, .seq_k = length};
+  for (const Target& target : targets()) {
+    const auto mask_of = [&](uint64_t seed, uint64_t offset) {
+      return target.mask(spec, {sizeof(rocd_dropout), 0.5F, seed, offset});
+    };
+    const auto mask = mask_of(1, 0);
+    if (!mask) continue;
+    SCOPED_TRACE(target.name());
+    const double allowed = margin(0.5, std::ssize(mask->kept) / 2);
+    EXPECT_EQ(agreement(*mask, *mask_of(1, 0), 0), 1);
+    for (const int64_t shift :
+         {int64_t{1}, length, length + 1, length * length, 2 * length * length}) {
+      EXPECT_NEAR(agreement(*mask, *mask, shift), 0.5, allowed) << "shift " << shift;
+    }
+    for (const auto& other : {mask_of(2, 0), mask_of(1 + (uint64_t{1} << 32), 0), mask_of(1, 1)}) {
+      EXPECT_NEAR(agreement(*mask, *other, 0), 0.5, allowed);
+    }
+  }
 }
 
 }  // namespace

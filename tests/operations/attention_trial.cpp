@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "operations/dropout_mask.hpp"
 #include "support/text.hpp"
 
 namespace rocd::suite {
@@ -27,41 +28,59 @@ class AttentionTrial : public Trial {
     const int64_t key_rows = s_.cached ? add_cache() : add_keys();
     if (s_.bias != Bias::none) add_bias(rows_of(key_rows));
     if (s_.sinks) sinks_ = input("sinks", Type::f32, {s_.heads_q}, Layout::dense);
-    out_ = output("out", s_.type, rows_of(dim_v()), s_.layout);
-    if (s_.lse) lse_ = output("lse", Type::f32, rows, wild() ? Layout::wild : Layout::dense);
     lse_strides_ = {rows[0] == 1 ? 0 : rows[1] * rows[2], rows[2], 1};
+    if (s_.backward) {
+      add_gradients(rows, rows_of(dim_v()));
+    } else {
+      out_ = output("out", s_.type, rows_of(dim_v()), s_.layout);
+      if (s_.lse) lse_ = output("lse", Type::f32, rows, wild() ? Layout::wild : Layout::dense);
+    }
+    dropout_ = {sizeof(dropout_), s_.dropout, seed * 0x9e3779b97f4a7c15, seed % 3 * 1000};
     options_ = impl::text(
-        "scale {}, causal {}, window {} to {}, softcap {}, lengths {} and {}, page size {}",
+        "scale {}, causal {}, window {} to {}, softcap {}, lengths {} and {}, page size {}, "
+        "dropout {}",
         optional_text(s_.scale), s_.causal, optional_text(s_.window_left),
         optional_text(s_.window_right), s_.softcap, list_text(s_.lengths_q),
-        list_text(s_.lengths_k), s_.page_size);
+        list_text(s_.lengths_k), s_.page_size, s_.dropout);
+  }
+
+  void meet(const Context& context, rocd_device device, const CallOptions& options) override {
+    if (s_.dropout == 0) return;
+    mask_ = observe_mask(s_, dropout_, context, device, options);
+    if (s_.backward) fill_forward_results();
+    forget_results();
   }
 
   [[nodiscard]] Operation operation() const override {
-    return Attention{.q = tensor_of(q_),
-                     .k = tensor_of(k_),
-                     .v = tensor_of(v_),
-                     .out = tensor_of(out_),
-                     .lse = tensor_of(lse_),
-                     .bias = tensor_of(bias_),
-                     .scale = s_.scale,
-                     .causal = s_.causal,
-                     .window_left = s_.window_left,
-                     .window_right = s_.window_right,
-                     .cu_seqlens_q = tensor_of(cu_seqlens_q_),
-                     .cu_seqlens_k = tensor_of(cu_seqlens_k_),
-                     .max_seqlen_q = longest(s_.lengths_q),
-                     .max_seqlen_k = s_.cached ? 0 : longest(s_.lengths_k),
-                     .seqlens_k = tensor_of(seqlens_k_),
-                     .block_table = tensor_of(block_table_),
-                     .sinks = tensor_of(sinks_),
-                     .softcap = s_.softcap};
+    const Attention forward{.q = tensor_of(q_),
+                            .k = tensor_of(k_),
+                            .v = tensor_of(v_),
+                            .out = tensor_of(out_),
+                            .lse = tensor_of(lse_),
+                            .bias = tensor_of(bias_),
+                            .scale = s_.scale,
+                            .causal = s_.causal,
+                            .window_left = s_.window_left,
+                            .window_right = s_.window_right,
+                            .cu_seqlens_q = tensor_of(cu_seqlens_q_),
+                            .cu_seqlens_k = tensor_of(cu_seqlens_k_),
+                            .max_seqlen_q = longest(s_.lengths_q),
+                            .max_seqlen_k = s_.cached ? 0 : longest(s_.lengths_k),
+                            .seqlens_k = tensor_of(seqlens_k_),
+                            .block_table = tensor_of(block_table_),
+                            .sinks = tensor_of(sinks_),
+                            .softcap = s_.softcap,
+                            .dropout = s_.dropout != 0 ? &dropout_ : nullptr};
+    if (!s_.backward) return forward;
+    return AttentionBackward{forward, dout_->tensor(), gradients_[0]->tensor(),
+                             gradients_[1]->tensor(), gradients_[2]->tensor()};
   }
 
   void work_out_results() override {
+    if (s_.backward) return work_out_gradients();
     const Results exact = compute(Type::f64);
     const Results plain = compute(s_.type);
-    const int64_t keys = s_.lengths_k.empty() ? s_.seq_k : longest(s_.lengths_k);
+    const int64_t keys = longest_keys(s_);
     const double typical = std::min(1.0, 2 / std::sqrt(static_cast<double>(keys)));
     out_->expected = within_earned_bound(exact.out, plain.out, {s_.type, s_.dim + keys, typical});
     for (int64_t i = 0; i < out_->count(); ++i) {
@@ -77,8 +96,15 @@ class AttentionTrial : public Trial {
     std::vector<double> out, lse;
   };
 
+  using Gradients = std::array<std::vector<double>, 3>;
+
   [[nodiscard]] bool wild() const { return s_.layout == Layout::wild; }
   [[nodiscard]] int64_t dim_v() const { return s_.dim_v.value_or(s_.dim); }
+
+  /// For inputs whose values a wild layout would spoil by broadcasting.
+  Layout whole_layout() {
+    return wild() ? random_.among({Layout::bshd, Layout::transposed, Layout::padded}) : s_.layout;
+  }
 
   /// Broadcasting would change what these mean, so they get gaps at most.
   Operand* integers(const char* name, const Shape& shape, const Shape& values) {
@@ -114,9 +140,7 @@ class AttentionTrial : public Trial {
   }
 
   int64_t add_cache() {
-    // A wild layout might broadcast the NaN past a length into the rows before it.
-    const Layout layout =
-        wild() ? random_.among({Layout::bshd, Layout::transposed, Layout::padded}) : s_.layout;
+    const Layout layout = whole_layout();
     seqlens_k_ = integers("seqlens_k", {s_.batch}, s_.lengths_k);
     if (s_.page_size > 0) return add_pages(layout);
     add_k_and_v(s_.lengths_k, s_.seq_k, layout);
@@ -156,45 +180,111 @@ class AttentionTrial : public Trial {
     });
   }
 
+  void add_gradients(const Shape& rows, const Shape& like_out) {
+    out_ = input("out", s_.type, like_out, whole_layout());
+    lse_ = input("lse", Type::f32, rows, wild() ? whole_layout() : Layout::dense);
+    dout_ = input("dout", s_.type, like_out, s_.layout);
+    gradients_ = {output("dq", s_.type, q_->shape(), s_.layout),
+                  output("dk", s_.type, k_->shape(), s_.layout),
+                  output("dv", s_.type, v_->shape(), s_.layout_v.value_or(s_.layout))};
+    if (s_.dropout == 0) fill_forward_results();
+  }
+
+  void fill_forward_results() {
+    const Results exact = compute(Type::f64);
+    out_->fill([&](int64_t i) { return exact.out[i]; });
+    lse_->fill([&](int64_t i) { return exact.lse[i]; });
+  }
+
+  void work_out_gradients() {
+    const Gradients exact = differentiate(Type::f64, {}, {});
+    const Gradients plain = differentiate(s_.type, out_->view(4), lse_->view(3));
+    // dq and dk are differences, which cancel where a row sees one key. With out 0 they do not.
+    const double zero = 0;
+    const Gradients minuends = differentiate(Type::f64, {&zero, Type::f64, {}}, {});
+    const int64_t rows = s_.heads_q / s_.heads_k * longest_queries(s_);
+    for (std::size_t g = 0; g < gradients_.size(); ++g) {
+      double typical = 0;
+      for (const double value : minuends[g]) typical = std::max(typical, std::abs(value));
+      const int64_t terms = s_.dim + dim_v() + (g == 0 ? longest_keys(s_) : rows);
+      Expectation& expected = gradients_[g]->expected;
+      expected = within_earned_bound(exact[g], plain[g], {s_.type, terms, typical});
+      for (std::size_t i = 0; i < exact[g].size(); ++i) {
+        if (exact[g][i] == 0 && minuends[g][i] == 0) expected.bounds[i] = 0;
+      }
+    }
+  }
+
   [[nodiscard]] Results compute(Type arithmetic) const {
     Results results{.lse = std::vector<double>(out_->count() / dim_v())};
-    const bool causal = s_.causal != ROCD_CAUSAL_NONE;
-    reference::attention(
-        {.batch = s_.batch,
-         .heads_q = s_.heads_q,
-         .heads_k = s_.heads_k,
-         .seq_q = s_.seq_q,
-         .seq_k = s_.seq_k,
-         .dim = s_.dim,
-         .dim_v = dim_v(),
-         .scale = s_.scale ? *s_.scale : 1 / std::sqrt(static_cast<double>(s_.dim)),
-         .softcap = s_.softcap,
-         .window_left = s_.window_left,
-         .window_right = causal ? 0 : s_.window_right,
-         .bottom_right = s_.causal == ROCD_CAUSAL_BOTTOM_RIGHT,
-         .q = q_->view(4),
-         .k = k_->view(4),
-         .v = v_->view(4),
-         .out = out_->view(4, results.out),
-         .lse = {results.lse.data(), Type::f64, lse_strides_},
-         .bias = view_of(bias_, 4),
-         .cu_seqlens_q = view_of(cu_seqlens_q_),
-         .cu_seqlens_k = view_of(cu_seqlens_k_),
-         .seqlens_k = view_of(seqlens_k_),
-         .sinks = view_of(sinks_),
-         .block_table = view_of(block_table_, 2),
-         .page_size = s_.page_size},
-        arithmetic);
+    reference::Attention problem = inputs();
+    problem.out = out_->view(4, results.out);
+    problem.lse = {results.lse.data(), Type::f64, lse_strides_};
+    reference::attention(problem, arithmetic);
     return results;
+  }
+
+  [[nodiscard]] Gradients differentiate(Type arithmetic, const reference::View& out,
+                                        const reference::View& lse) const {
+    Gradients results;
+    reference::Attention problem = inputs();
+    problem.out = out;
+    problem.lse = lse;
+    problem.dout = dout_->view(4);
+    problem.dq = q_->view(4, results[0]);
+    problem.dk = k_->view(4, results[1]);
+    problem.dv = v_->view(4, results[2]);
+    reference::attention_backward(problem, arithmetic);
+    return results;
+  }
+
+  [[nodiscard]] reference::Attention inputs() const {
+    const bool causal = s_.causal != ROCD_CAUSAL_NONE;
+    return {.batch = s_.batch,
+            .heads_q = s_.heads_q,
+            .heads_k = s_.heads_k,
+            .seq_q = s_.seq_q,
+            .seq_k = s_.seq_k,
+            .dim = s_.dim,
+            .dim_v = dim_v(),
+            .scale = s_.scale ? *s_.scale : 1 / std::sqrt(static_cast<double>(s_.dim)),
+            .softcap = s_.softcap,
+            .window_left = s_.window_left,
+            .window_right = causal ? 0 : s_.window_right,
+            .bottom_right = s_.causal == ROCD_CAUSAL_BOTTOM_RIGHT,
+            .q = q_->view(4),
+            .k = k_->view(4),
+            .v = v_->view(4),
+            .bias = view_of(bias_, 4),
+            .cu_seqlens_q = view_of(cu_seqlens_q_),
+            .cu_seqlens_k = view_of(cu_seqlens_k_),
+            .seqlens_k = view_of(seqlens_k_),
+            .sinks = view_of(sinks_),
+            .block_table = view_of(block_table_, 2),
+            .page_size = s_.page_size,
+            .dropout = s_.dropout,
+            .kept = mask_.view()};
   }
 
   AttentionSpec s_;
   std::array<int64_t, 4> lse_strides_{};
   Operand *q_{}, *k_{}, *v_{}, *out_{}, *lse_{}, *bias_{}, *sinks_{};
   Operand *cu_seqlens_q_{}, *cu_seqlens_k_{}, *seqlens_k_{}, *block_table_{};
+  Operand* dout_{};
+  std::array<Operand*, 3> gradients_{};
+  mutable rocd_dropout dropout_{};  ///< Forward writes to it.
+  DropoutMask mask_;
 };
 
 }  // namespace
+
+int64_t longest_queries(const AttentionSpec& spec) {
+  return spec.lengths_q.empty() ? spec.seq_q : longest(spec.lengths_q);
+}
+
+int64_t longest_keys(const AttentionSpec& spec) {
+  return spec.lengths_k.empty() ? spec.seq_k : longest(spec.lengths_k);
+}
 
 std::unique_ptr<Trial> make_trial(const AttentionSpec& spec, uint64_t seed) {
   return std::make_unique<AttentionTrial>(spec, seed);

@@ -32,7 +32,12 @@ struct AttentionSpec {
   double q_factor = 1;
   Layout layout = Layout::dense;  ///< If wild, so are the bias's shape and type.
   std::optional<Layout> layout_v;
+  float dropout = 0;
+  bool backward = false;
 };
+
+int64_t longest_queries(const AttentionSpec& spec);
+int64_t longest_keys(const AttentionSpec& spec);
 
 std::unique_ptr<Trial> make_trial(const AttentionSpec& spec, uint64_t seed);
 

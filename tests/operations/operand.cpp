@@ -147,6 +147,8 @@ reference::View view_of(const Operand* operand, std::size_t rank) {
   return operand != nullptr ? operand->view(rank) : reference::View();
 }
 
+rocd_dtype dtype_of(Type type) { return facts(type).dtype; }
+
 std::string list_text(const Shape& values) {
   std::vector<std::string> pieces;
   for (const int64_t value : values) pieces.push_back(std::to_string(value));

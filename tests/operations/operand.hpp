@@ -61,6 +61,7 @@ class Operand {
   [[nodiscard]] int64_t first_byte() const { return kGuardBytes + skew_ * size_of(type_); }
   [[nodiscard]] int64_t end_byte() const { return std::ssize(image_) - kGuardBytes; }
   [[nodiscard]] int64_t count() const;
+  [[nodiscard]] const Shape& shape() const { return shape_; }
   [[nodiscard]] Type type() const { return type_; }
   [[nodiscard]] std::string description() const;
 
@@ -83,6 +84,7 @@ class Operand {
 Tensor tensor_of(const Operand* operand);
 reference::View view_of(const Operand* operand, std::size_t rank = 1);
 
+rocd_dtype dtype_of(Type type);
 std::string list_text(const Shape& values);
 
 }  // namespace rocd::suite

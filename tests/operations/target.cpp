@@ -57,7 +57,13 @@ CallOptions Target::options() const {
 }
 
 std::string Target::fault(Trial& trial) {
-  Outcome outcome = attempt(trial, Guard::bytes);
+  Outcome outcome;
+  try {
+    trial.meet(context_, device_, options());
+    outcome = attempt(trial, Guard::bytes);
+  } catch (const Error& error) {
+    outcome = after(error);
+  }
   if (trial.has_output()) {
     Tally& tally = tallies[kOperationNames[trial.operation().index()]];
     ++tally.offered;
@@ -68,6 +74,15 @@ std::string Target::fault(Trial& trial) {
     if (outcome.fault.empty()) outcome = attempt(trial, guard);
   }
   return outcome.fault;
+}
+
+bool Target::may_decline(const Error& error) const {
+  return error.status() == ROCD_UNSUPPORTED && !is_builtin();
+}
+
+Target::Outcome Target::after(const Error& error) const {
+  if (may_decline(error)) return {};
+  return {false, text("{}: {}", rocd_status_name(error.status()), error.what())};
 }
 
 Target::Outcome Target::attempt(Trial& trial, Guard guard) const {
@@ -98,8 +113,7 @@ Target::Outcome Target::call(const Trial& trial) const {
         std::visit([&](const auto& args) { return context_.run(args, call_options); }, operation);
     stream_.synchronize();
   } catch (const Error& error) {
-    if (error.status() == ROCD_UNSUPPORTED && !is_builtin()) return {};
-    return {false, text("{}: {}", rocd_status_name(error.status()), error.what())};
+    return after(error);
   }
   if (served_by != (trial.has_output() ? provider_ : "")) {
     return {true, text("rocd_last_provider() is '{}'", served_by)};
@@ -118,13 +132,22 @@ std::string Target::chosen_library(const Operation& operation) const {
   return cli::Json::parse(json, "the explanation")["chosen"]["path"].string();
 }
 
+std::optional<DropoutMask> Target::mask(const AttentionSpec& spec, rocd_dropout dropout) const {
+  try {
+    return observe_mask(spec, dropout, context_, device_, options());
+  } catch (const Error& error) {
+    if (may_decline(error)) return std::nullopt;
+    throw;
+  }
+}
+
 std::optional<uint64_t> Target::workspace_bytes(const Operation& operation) const {
   try {
     return std::visit([&](const auto& args) { return context_.prepare(args, options()); },
                       operation)
         .workspace_bytes;
   } catch (const Error& error) {
-    if (error.status() == ROCD_UNSUPPORTED && !is_builtin()) return std::nullopt;
+    if (may_decline(error)) return std::nullopt;
     throw;
   }
 }

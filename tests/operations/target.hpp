@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include "operations/dropout_mask.hpp"
 #include "operations/placement.hpp"
 #include "operations/trial.hpp"
 
@@ -22,7 +23,9 @@ class Target {
   /// built-in provider, or if anything was written.
   std::string fault(Trial& trial);
 
-  /// Nothing if the provider declines.
+  /// Both give nothing if the provider declines.
+  [[nodiscard]] std::optional<DropoutMask> mask(const AttentionSpec& spec,
+                                                rocd_dropout dropout) const;
   [[nodiscard]] std::optional<uint64_t> workspace_bytes(const Operation& operation) const;
 
   [[nodiscard]] rocd_device device() const { return device_; }
@@ -39,6 +42,8 @@ class Target {
   };
 
   [[nodiscard]] CallOptions options() const;
+  [[nodiscard]] bool may_decline(const Error& error) const;
+  [[nodiscard]] Outcome after(const Error& error) const;
   [[nodiscard]] Outcome attempt(Trial& trial, Guard guard) const;
   [[nodiscard]] Outcome call(const Trial& trial) const;
   [[nodiscard]] std::string chosen_library(const Operation& operation) const;

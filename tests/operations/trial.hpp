@@ -10,11 +10,13 @@
 
 namespace rocd::suite {
 
-using Operation = std::variant<Attention, Gemm, Quantize4bit, Dequantize4bit, Matmul4bit>;
+using Operation =
+    std::variant<Attention, Gemm, Quantize4bit, Dequantize4bit, Matmul4bit, AttentionBackward>;
 
 /// By index in Operation.
-inline constexpr const char* kOperationNames[] = {"attention_forward", "gemm", "quantize_4bit",
-                                                  "dequantize_4bit", "matmul_4bit"};
+inline constexpr const char* kOperationNames[] = {"attention_forward", "gemm",
+                                                  "quantize_4bit",     "dequantize_4bit",
+                                                  "matmul_4bit",       "attention_backward"};
 
 class Trial {
  public:
@@ -25,6 +27,10 @@ class Trial {
 
   /// Over the operands as they are now placed.
   [[nodiscard]] virtual Operation operation() const = 0;
+
+  /// Asks the provider that `options` pin for whatever the results depend on: its dropout mask.
+  /// Comes before the operands are placed. Throws what the provider does.
+  virtual void meet(const Context&, rocd_device, const CallOptions& /*options*/) {}
 
   /// The reference is slow, so it runs once, and only if some provider serves the call.
   void require_results() {
@@ -40,6 +46,8 @@ class Trial {
  protected:
   /// Fills in each output's expectation.
   virtual void work_out_results() = 0;
+
+  void forget_results() { has_results_ = false; }
 
   /// Random values of variance 1.
   Operand* input(const char* name, Type type, const Shape& shape, Layout layout);

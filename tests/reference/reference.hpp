@@ -52,9 +52,16 @@ struct Attention {
   View cu_seqlens_q, cu_seqlens_k, seqlens_k, sinks;
   View block_table;  ///< (sequence, page)
   int64_t page_size = 0;
+  double dropout = 0;
+  View kept;  ///< With dropout, 1 or 0 by (sequence, head, query, key), counted in the sequence.
+  View dout, dq, dk, dv;
 };
 
 void attention(const Attention& problem, Type arithmetic = Type::f64);
+
+/// Without `out` and `lse` it gives the true gradients. With them, it carries their rounding along,
+/// as any implementation must.
+void attention_backward(const Attention& problem, Type arithmetic = Type::f64);
 
 /// out = alpha * a @ b + beta * c, with views indexed (batch 0, batch 1, row, column). `c` may be
 /// `out`. An operand whose factor is 0 is not read.

@@ -26,6 +26,11 @@ class Evaluation {
  public:
   Evaluation(const cli::Call& call, Type arithmetic) : call_(call) {
     if (call.op == ROCD_OP_ATTENTION_FORWARD) attention(attention_problem(), arithmetic);
+    if (call.op == ROCD_OP_ATTENTION_BACKWARD) {
+      Attention problem = attention_problem();
+      if (arithmetic == Type::f64) problem.out = problem.lse = {};
+      attention_backward(problem, arithmetic);
+    }
     if (call.op == ROCD_OP_GEMM) gemm(gemm_problem(), arithmetic);
     if (call.op == ROCD_OP_MATMUL_4BIT) matmul_4bit(matmul_problem(), arithmetic);
     if (call.op == ROCD_OP_QUANTIZE_4BIT) quantize(flat("x"), weights(find("x")->stored.count()));
@@ -98,7 +103,11 @@ class Evaluation {
             .seqlens_k = flat("seqlens_k"),
             .sinks = flat("sinks"),
             .block_table = view("block_table", 2),
-            .page_size = size("k", 1)};
+            .page_size = size("k", 1),
+            .dout = view("dout", 4),
+            .dq = view("dq", 4),
+            .dk = view("dk", 4),
+            .dv = view("dv", 4)};
   }
 
   Gemm gemm_problem() {
@@ -158,7 +167,6 @@ TEST(Reference, AgreesWithTheCaseFiles) {
     SCOPED_TRACE(entry.path().string());
     const std::string file = cli::read_file(entry.path());
     const cli::Call call(file, {ROCD_DEVICE_CPU, 0});
-    if (call.op == ROCD_OP_ATTENTION_BACKWARD) continue;
     ++checked;
     // Dequantizing has no arithmetic to choose; its cases hold values rounded to the output's type.
     const auto stated = [](double /*wanted*/, double atol) { return atol; };
@@ -169,7 +177,7 @@ TEST(Reference, AgreesWithTheCaseFiles) {
     };
     EXPECT_LE(worst_error(call, Type::f64, f32_rounding), 1);
   }
-  EXPECT_GE(checked, 29);
+  EXPECT_GE(checked, 32);
 }
 
 TEST(Reference, EveryHalfPrecisionValueSurvivesALoadAndAStore) {

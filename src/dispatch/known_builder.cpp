@@ -1,0 +1,105 @@
+#include "dispatch/known_builder.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "support/text.hpp"
+
+namespace rocd::impl {
+namespace {
+
+/// Relative to the largest expected value. These catch a broken library, not a slightly loose one.
+constexpr double kTolerances[] = {1e-12, 1e-4, 4e-3, 2e-2};
+
+/// Truncates, and flushes what would be subnormal in f16.
+uint64_t encode(double value, rocd_dtype dtype) {
+  if (dtype.code == ROCD_CODE_UINT) return static_cast<uint64_t>(value);
+  if (dtype.bits == 64) return std::bit_cast<uint64_t>(value);
+  const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
+  if (dtype.bits == 32) return bits;
+  if (dtype.code == ROCD_CODE_BFLOAT) return bits >> 16;
+  const uint32_t sign = bits >> 16 & 0x8000;
+  return std::abs(value) < 0x1p-14 ? sign : sign | (((bits & 0x7fffffff) >> 13) - (112 << 10));
+}
+
+double decode(const unsigned char* element, rocd_dtype dtype) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, element, dtype.bits / 8);
+  if (dtype.code == ROCD_CODE_UINT) return static_cast<double>(bits);
+  if (dtype.bits == 64) return std::bit_cast<double>(bits);
+  if (dtype.bits == 32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  if (dtype.code == ROCD_CODE_BFLOAT)
+    return std::bit_cast<float>(static_cast<uint32_t>(bits << 16));
+  const int exponent = static_cast<int>(bits >> 10 & 31);
+  if (exponent == 31) return NAN;
+  const auto significand = static_cast<double>((bits & 1023) | (exponent != 0 ? 1024 : 0));
+  return std::ldexp((bits & 0x8000) != 0 ? -significand : significand, std::max(exponent, 1) - 25);
+}
+
+}  // namespace
+
+Problem KnownCall::sample(rocd_device device) const {
+  constexpr uintptr_t kAlignedAddress = 4096;
+  return problem(reinterpret_cast<char*>(kAlignedAddress), device);
+}
+
+std::optional<std::string> KnownCall::fault_in(const std::vector<unsigned char>& result) const {
+  for (const Expected& output : outputs) {
+    for (std::size_t i = 0; i < output.values.size(); ++i) {
+      const double got = decode(&result[output.offset + i * output.dtype.bits / 8], output.dtype);
+      if (std::abs(got - output.values[i]) <= output.tolerance) continue;
+      return text("{}[{}] is {:.6g}, but should be {:.6g}{}", output.name, i, got, output.values[i],
+                  result == memory ? "; nothing was written" : "");
+    }
+  }
+  return std::nullopt;
+}
+
+namespace known {
+
+Builder::Builder(rocd_type type) : dtype(kDtypes[type]), tolerance(kTolerances[type]) {}
+
+int Builder::next(int limit) {
+  state_ = state_ * 6364136223846793005 + 1442695040888963407;
+  return static_cast<int>((state_ >> 33) % limit);
+}
+
+Values Builder::random(int64_t count) {
+  Values values(count);
+  for (double& value : values) value = (next(17) - 8) / 4.0;
+  return values;
+}
+
+Placed Builder::input(const Values& values, rocd_dtype type, const Dims& shape) {
+  const Placed placed = reserve(values.size(), type, shape);
+  const std::size_t bytes = type.bits / 8;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const uint64_t bits = encode(values[i], type);
+    std::memcpy(&call_.memory[placed.offset + i * bytes], &bits, bytes);
+  }
+  return placed;
+}
+
+Placed Builder::output(const char* name, Values values, rocd_dtype type, const Dims& shape,
+                       double bound) {
+  const Placed placed = reserve(values.size(), type, shape);
+  expect(name, placed, std::move(values), bound);
+  return placed;
+}
+
+void Builder::expect(const char* name, const Placed& placed, Values values, double bound) {
+  double largest = 0;
+  for (const double value : values) largest = std::max(largest, std::abs(value));
+  call_.outputs.push_back({name, placed.offset, placed.dtype, std::move(values), bound * largest});
+}
+
+Placed Builder::reserve(std::size_t count, rocd_dtype type, const Dims& shape) {
+  const std::size_t offset = call_.memory.size();
+  call_.memory.resize(offset + (count * type.bits / 8 + 255) / 256 * 256, 0xff);
+  return {offset, type, shape};
+}
+
+}  // namespace known
+}  // namespace rocd::impl
