@@ -60,7 +60,7 @@ TEST(attention_backward, WindowsOfZeroAndOfAnySize) {
 
 TEST(attention_backward, LargeLogitsDoNotOverflow) {
   for (const Type type : kTypes) {
-    verify_backward({.type = type, .seq_q = 24, .seq_k = 70, .q_factor = 60});
+    verify_backward({.type = type, .seq_q = scaled(500, 120), .seq_k = 40, .q_factor = 60});
   }
 }
 

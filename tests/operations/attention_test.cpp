@@ -61,9 +61,11 @@ TEST(attention_forward, LseIsANaturalLogarithm) {
   verify(spec);
 }
 
+// Most rows are then one key's value, exactly. It takes many to show what plain arithmetic errs by.
 TEST(attention_forward, LargeLogitsDoNotOverflow) {
   for (const Type type : kTypes) {
-    verify(AttentionSpec{.type = type, .seq_q = 24, .seq_k = 70, .dim = 32, .q_factor = 60});
+    verify(AttentionSpec{
+        .type = type, .seq_q = scaled(1000, 250), .seq_k = 70, .dim = 32, .q_factor = 60});
   }
 }
 
