@@ -1,16 +1,19 @@
-find_package(benchmark REQUIRED)
-
 # Kept off the search path: only the dispatch benchmarks name it.
 add_library(rocm_dispatch_nothing MODULE nothing_provider.c)
 target_link_libraries(rocm_dispatch_nothing PRIVATE rocd_headers)
 
-add_executable(rocm_dispatch_bench
-  array.cpp attention.cpp dispatch.cpp four_bit.cpp gemm.cpp main.cpp openblas.cpp runner.cpp)
+# Only what is timed, and filling the operands, repays the time to optimise it.
+set(timed array.cpp dispatch.cpp limits.cpp)
+set(untimed attention.cpp contest.cpp four_bit.cpp gemm.cpp hip_timer.cpp json.cpp main.cpp
+  operation.cpp peer.cpp table.cpp)
+set_source_files_properties(${timed} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(${untimed} PROPERTIES COMPILE_OPTIONS -Og)
+
+add_executable(rocm_dispatch_bench ${timed} ${untimed})
 add_dependencies(rocm_dispatch_bench rocm_dispatch_nothing)
 target_link_libraries(rocm_dispatch_bench PRIVATE
-  rocm_dispatch benchmark::benchmark Threads::Threads ${CMAKE_DL_LIBS})
+  rocm_dispatch nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(rocm_dispatch_bench PRIVATE
+  ROCD_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}"
   ROCD_NOTHING_PROVIDER="$<TARGET_FILE:rocm_dispatch_nothing>"
-  ROCD_MIN_TIME_UNIT="$<$<VERSION_GREATER_EQUAL:${benchmark_VERSION},1.8>:s>")
-# Filling the operands takes longer than the benchmarks unless it is optimised.
-set_source_files_properties(array.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  ROCD_PEER_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/peers/serve.py")

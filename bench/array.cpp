@@ -76,12 +76,14 @@ void Array::download() const {
   if (device_) device_->download(host_.data());
 }
 
-void Expected::compare(const Array& result, int64_t index) const {
+double Expected::scale() const { return std::sqrt(squares_); }
+
+void Expected::compare(const Array& result, int64_t index, double leeway) const {
   // The result and each term may be rounded to the type, and each partial sum to at least f32.
   const int bits = result.type().mantissa_bits;
   const double relative =
       std::ldexp(2, -bits) + std::ldexp(128, -std::max(bits, kF32.mantissa_bits));
-  if (std::abs(result[index] - sum_) <= relative * (std::abs(sum_) + std::sqrt(squares_))) return;
+  if (std::abs(result[index] - sum_) <= leeway * relative * (std::abs(sum_) + scale())) return;
   throw std::runtime_error("wrong result: element " + std::to_string(index) + " is " +
                            std::to_string(result[index]) + ", expected " + std::to_string(sum_));
 }

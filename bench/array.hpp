@@ -31,8 +31,9 @@ class Array {
   Tensor tensor() const { return part(0, shape_); }
   Tensor part(int64_t first, const Dims& shape) const;
   const Type& type() const { return type_; }
+  const Dims& shape() const { return shape_; }
   int64_t size() const { return size_; }
-  double bytes() const { return static_cast<double>(host_.bytes()); }
+  uint64_t bytes() const { return host_.bytes(); }
 
   template <class T>
   T* host() const {
@@ -55,11 +56,17 @@ class Array {
 // A sum in float64, which knows how far rounding may move it.
 class Expected {
  public:
-  void add(double term) {
+  // A term that is itself a sum may have cancelled: `scale` is then its size without cancellation.
+  void add(double term, double scale) {
     sum_ += term;
-    squares_ += term * term;
+    squares_ += scale * scale;
   }
-  void compare(const Array& result, int64_t index) const;
+  void add(double term) { add(term, term); }
+
+  double sum() const { return sum_; }
+  double scale() const;
+  // `leeway` widens the bound for a peer that computes in less than f32.
+  void compare(const Array& result, int64_t index, double leeway = 1) const;
 
  private:
   double sum_ = 0, squares_ = 0;

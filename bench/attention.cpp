@@ -1,42 +1,38 @@
 #include <cmath>
 #include <numeric>
 
-#include "array.hpp"
+#include "operation.hpp"
 
 namespace rocd::bench {
 namespace {
 
 constexpr int64_t kDim = 128;
-constexpr int64_t kHeadsK = 8;
 
 struct Shape {
-  int64_t heads_q, queries, keys;
-  bool causal;
-  int64_t page_size;  // 0: dense.
+  int64_t heads_q, heads_k, queries, keys;
+  int64_t page_size = 0;  // 0: dense.
+
+  bool is_prefill() const { return queries > 1; }
 };
 
-constexpr Shape kPrefill{8, 2048, 2048, true, 0};
-constexpr Shape kDecode{32, 1, 8192, false, 0};
-constexpr Shape kPagedDecode{32, 1, 8192, false, 16};
-
-class Forward : public Workload {
+class Forward : public Operation {
  public:
   Forward(const Target& target, Type type, Shape shape)
-      : target_(target),
+      : Operation(target),
         shape_(shape),
         page_rows_(shape.page_size ? shape.page_size : shape.keys),
         pages_(shape.keys / page_rows_),
         q_(target, type, {1, shape.heads_q, shape.queries, kDim}),
-        k_(target, type, {pages_, kHeadsK, page_rows_, kDim}),
-        v_(target, type, {pages_, kHeadsK, page_rows_, kDim}),
-        out_(target, type, q_.tensor().shape()),
+        k_(target, type, {pages_, shape.heads_k, page_rows_, kDim}),
+        v_(target, type, k_.shape()),
+        out_(target, type, q_.shape()),
         table_(target, kI32, {1, pages_}),
         length_(target, kI32, {1}),
         call_{.q = q_.tensor(),
               .k = k_.tensor(),
               .v = v_.tensor(),
               .out = out_.tensor(),
-              .causal = shape.causal ? ROCD_CAUSAL_TOP_LEFT : ROCD_CAUSAL_NONE} {
+              .causal = shape.is_prefill() ? ROCD_CAUSAL_TOP_LEFT : ROCD_CAUSAL_NONE} {
     // An odd multiple, modulo a power of two, scatters the pages and uses each once.
     for (int64_t page = 0; page < pages_; ++page)
       table_.host<int32_t>()[page] = static_cast<int32_t>(page * 197 % pages_);
@@ -47,49 +43,51 @@ class Forward : public Workload {
       call_.block_table = table_.tensor();
       call_.seqlens_k = length_.tensor();
     }
-    const int64_t pairs =
-        shape.causal ? shape.keys * (shape.keys + 1) / 2 : shape.queries * shape.keys;
+    define({shape.is_prefill() ? "prefill" : "decode", {&q_, &k_, &v_}, {&out_}},
+           [this](int64_t) { return call_; });
+    const int64_t pairs = shape.is_prefill() ? shape.keys * (shape.keys + 1) / 2 : shape.keys;
     flops = static_cast<double>(4 * shape.heads_q * pairs * kDim);
-    if (!shape.causal) bytes = k_.bytes() + v_.bytes();
+    bytes = static_cast<double>(k_.bytes() + v_.bytes());
   }
 
-  const char* run() override { return target_.run(call_); }
-
-  void check() override {
-    out_.download();
+  void check(std::string_view author) const override {
+    // ggml keeps its running sum of f16 values in f16.
+    const bool sums_in_f16 = author == "ggml" && out_.type().mantissa_bits == kF16.mantissa_bits;
     for (const int64_t index : spots(out_.size())) {
       const int64_t row = index / kDim;
       const std::vector<double> weights = softmax(row);
       Expected expected;
-      for (int64_t key = 0; key < std::ssize(weights); ++key) {
+      for (int64_t key = 0; key < std::ssize(weights); ++key)
         expected.add(weights[key] * v_[start_of(row, key) + index % kDim]);
-      }
-      expected.compare(out_, index);
+      expected.compare(out_, index, sums_in_f16 ? 32 : 1);
     }
   }
 
  protected:
   // Where a key of this row of q begins in k and v.
   int64_t start_of(int64_t row, int64_t key) const {
-    const int64_t head = row / shape_.queries / (shape_.heads_q / kHeadsK);
+    const int64_t head = row / shape_.queries / (shape_.heads_q / shape_.heads_k);
     const int64_t page = table_.host<int32_t>()[key / page_rows_];
-    return ((page * kHeadsK + head) * page_rows_ + key % page_rows_) * kDim;
+    return ((page * shape_.heads_k + head) * page_rows_ + key % page_rows_) * kDim;
+  }
+
+  // The product of a row of `queries`, which is shaped like q, with a key of k or v.
+  Expected dot(const Array& queries, int64_t row, const Array& keys, int64_t key) const {
+    const int64_t start = start_of(row, key);
+    Expected product;
+    for (int64_t d = 0; d < kDim; ++d) product.add(queries[row * kDim + d] * keys[start + d]);
+    return product;
   }
 
   std::vector<double> softmax(int64_t row) const {
-    std::vector<double> weights(shape_.causal ? row % shape_.queries + 1 : shape_.keys);
-    for (int64_t key = 0; key < std::ssize(weights); ++key) {
-      const int64_t start = start_of(row, key);
-      double score = 0;
-      for (int64_t d = 0; d < kDim; ++d) score += q_[row * kDim + d] * k_[start + d];
-      weights[key] = std::exp(score / std::sqrt(kDim));
-    }
+    std::vector<double> weights(shape_.is_prefill() ? row % shape_.queries + 1 : shape_.keys);
+    for (int64_t key = 0; key < std::ssize(weights); ++key)
+      weights[key] = std::exp(dot(q_, row, k_, key).sum() / std::sqrt(kDim));
     const double sum = std::accumulate(weights.begin(), weights.end(), 0.0);
     for (double& weight : weights) weight /= sum;
     return weights;
   }
 
-  const Target& target_;
   Shape shape_;
   int64_t page_rows_, pages_;
   Array q_, k_, v_, out_, table_, length_;
@@ -98,57 +96,125 @@ class Forward : public Workload {
 
 class Backward : public Forward {
  public:
-  Backward(const Target& target, Type type)
-      : Forward(target, type, kPrefill),
-        lse_(target, kF32, {1, kPrefill.heads_q, kPrefill.queries}),
-        dout_(target, type, q_.tensor().shape()),
-        dq_(target, type, q_.tensor().shape()),
-        dk_(target, type, k_.tensor().shape()),
-        dv_(target, type, v_.tensor().shape()) {
+  Backward(const Target& target, Type type, Shape shape)
+      : Forward(target, type, shape),
+        lse_(target, kF32, {1, shape.heads_q, shape.queries}),
+        dout_(target, type, q_.shape()),
+        dq_(target, type, q_.shape()),
+        dk_(target, type, k_.shape()),
+        dv_(target, type, v_.shape()) {
     call_.lse = lse_.tensor();
-    target.run(call_);
+    run();  // Still the forward call.
+    target.context.synchronize(target.device, target.stream);
+    define({"backward", {&q_, &k_, &v_, &dout_}, {&dq_, &dk_, &dv_}}, [this](int64_t) {
+      return AttentionBackward{call_, dout_.tensor(), dq_.tensor(), dk_.tensor(), dv_.tensor()};
+    });
     flops *= 2.5;  // Five products, to forward's two.
   }
 
-  const char* run() override {
-    return target_.run(
-        AttentionBackward{call_, dout_.tensor(), dq_.tensor(), dk_.tensor(), dv_.tensor()});
-  }
-
-  // Only the last query sees the last key, which makes that key's gradient a single term.
-  void check() override {
-    dv_.download();
-    const int64_t last = dv_.size() / kDim - 1;
-    const double weight = softmax(last).back();
+  // Only the last queries see the last keys, so a few rows give a key's whole gradient.
+  void check(std::string_view /*author*/) const override {
+    const int64_t rows = q_.size() / kDim;
+    const int64_t key = shape_.keys - 3;
+    std::vector<Expected> dk(kDim), dv(kDim);
+    for (const int64_t row : {spots(rows - 3).back(), rows - 3, rows - 2, rows - 1}) {
+      const std::vector<double> weights = softmax(row);
+      const std::vector<Expected> dscores = score_gradients(row, weights);
+      for (const int64_t d : spots(kDim)) {
+        Expected dq;
+        for (int64_t j = 0; j < std::ssize(dscores); ++j)
+          add_product(dq, dscores[j], k_[start_of(row, j) + d]);
+        dq.compare(dq_, row * kDim + d);
+      }
+      for (int64_t d = 0; row >= rows - 3 && d < kDim; ++d) {
+        add_product(dk[d], dscores[key], q_[row * kDim + d]);
+        dv[d].add(weights[key] * dout_[row * kDim + d]);
+      }
+    }
     for (const int64_t d : spots(kDim)) {
-      Expected expected;
-      expected.add(weight * dout_[last * kDim + d]);
-      expected.compare(dv_, last * kDim + d);
+      dk[d].compare(dk_, start_of(rows - 1, key) + d);
+      dv[d].compare(dv_, start_of(rows - 1, key) + d);
     }
   }
 
  private:
+  static void add_product(Expected& sum, const Expected& term, double factor) {
+    sum.add(term.sum() * factor, term.scale() * factor);
+  }
+
+  std::vector<Expected> score_gradients(int64_t row, const std::vector<double>& weights) const {
+    std::vector<Expected> gradients(weights.size());
+    double mean = 0;
+    for (int64_t key = 0; key < std::ssize(weights); ++key) {
+      const Expected dweight = dot(dout_, row, v_, key);
+      mean += weights[key] * dweight.sum();
+      add_product(gradients[key], dweight, weights[key] / std::sqrt(kDim));
+    }
+    for (int64_t key = 0; key < std::ssize(weights); ++key)
+      gradients[key].add(-mean * weights[key] / std::sqrt(kDim));
+    return gradients;
+  }
+
   Array lse_, dout_, dq_, dk_, dv_;
 };
+
+template <class Kind>
+auto maker(const Target& target, Type type, Shape shape) {
+  return [&target, type, shape] { return std::make_unique<Kind>(target, type, shape); };
+}
+
+Shape prefill(const Target& target, int64_t heads, int64_t tokens) {
+  if (target.small) return {1, 1, tokens / 128, tokens / 128};
+  return {heads, heads, tokens, tokens};
+}
+
+// The standard shape in each type, then the usual length against ten times as much, on fewer heads.
+template <class Kind>
+void add_causal(Cases& cases, const Target& target, const std::string& family, double ratio) {
+  for (const Type& type : {kF32, kF16, kBf16}) {
+    const std::string name = family + "/" + type.name;
+    cases.push_back({.name = name,
+                     .make = maker<Kind>(target, type, prefill(target, 8, 2048)),
+                     .rivals = {{"PyTorch", ratio}},
+                     .quick = name == "prefill/f32",
+                     .limit = "limit/fma/f32"});
+  }
+  const std::string usual = "length/" + family + "/2048";
+  for (const int64_t tokens : {2048, 20480}) {
+    cases.push_back({.name = "length/" + family + "/" + std::to_string(tokens),
+                     .make = maker<Kind>(target, kBf16, prefill(target, 2, tokens)),
+                     .limit = "limit/fma/f32",
+                     .shows_workspace = true});
+  }
+  cases.back().rivals = {{usual, 0.95}};
+}
+
+void add_decode(Cases& cases, const Target& target) {
+  const Shape dense = target.small ? Shape{4, 1, 1, 64} : Shape{32, 8, 1, 8192};
+  Shape paged = dense;
+  paged.page_size = 16;
+  for (const Type& type : {kF32, kF16, kBf16}) {
+    const std::string name = type.name;
+    cases.push_back({.name = "decode/dense/" + name,
+                     .make = maker<Forward>(target, type, dense),
+                     .metric = Metric::kBytes,
+                     .rivals = {{"PyTorch", 3}, {"ggml", 1}},
+                     .quick = name == "bf16",
+                     .limit = "limit/read"});
+    cases.push_back({.name = "decode/paged/" + name,
+                     .make = maker<Forward>(target, type, paged),
+                     .metric = Metric::kBytes,
+                     .rivals = {{"decode/dense/" + name, 0.9}},
+                     .limit = "limit/read"});
+  }
+}
 
 }  // namespace
 
 void add_attention(Cases& cases, const Target& target) {
-  for (const Type& type : {kF32, kF16, kBf16}) {
-    const std::string name = type.name;
-    const auto forward = [&](Shape shape) {
-      return [&target, type, shape] { return std::make_unique<Forward>(target, type, shape); };
-    };
-    cases.push_back(
-        {"prefill/" + name, forward(kPrefill), Metric::kFlops, "gemm/1024/" + name, name == "f32"});
-    cases.push_back({"backward/" + name,
-                     [&target, type] { return std::make_unique<Backward>(target, type); },
-                     Metric::kFlops, "gemm/1024/" + name});
-    cases.push_back(
-        {"decode/dense/" + name, forward(kDecode), Metric::kBytes, "memcpy", name == "bf16"});
-    cases.push_back(
-        {"decode/paged/" + name, forward(kPagedDecode), Metric::kBytes, "decode/dense/" + name});
-  }
+  add_causal<Forward>(cases, target, "prefill", 1.25);
+  add_causal<Backward>(cases, target, "backward", 1.1);
+  add_decode(cases, target);
 }
 
 }  // namespace rocd::bench

@@ -105,12 +105,16 @@ class Cold : public Workload {
 }  // namespace
 
 void add_dispatch(Cases& cases, const Target& target) {
-  cases.push_back({"dispatch/gemm", [] { return std::make_unique<WarmGemm>(); }, Metric::kTime,
-                   "dispatch/direct"});
-  cases.push_back({"dispatch/attention", [] { return std::make_unique<WarmAttention>(); },
-                   Metric::kTime, "dispatch/direct", true});
-  cases.push_back(
-      {"dispatch/direct", [] { return std::make_unique<Direct>(); }, Metric::kTime, "", true});
+  cases.push_back({"dispatch/gemm",
+                   [] { return std::make_unique<WarmGemm>(); },
+                   Metric::kOverhead,
+                   {{"dispatch/direct", 40e-9}}});
+  cases.push_back({"dispatch/attention",
+                   [] { return std::make_unique<WarmAttention>(); },
+                   Metric::kOverhead,
+                   {{"dispatch/direct", 80e-9}},
+                   true});
+  cases.push_back({"dispatch/direct", [] { return std::make_unique<Direct>(); }, Metric::kTime});
   cases.push_back(
       {"dispatch/cold", [&] { return std::make_unique<Cold>(target.device); }, Metric::kTime});
 }

@@ -1,81 +1,70 @@
-#include <unistd.h>
-
 #include <cmath>
-#include <cstring>
-#include <thread>
 
 #include "../kernels/common/codebooks.hpp"
-#include "array.hpp"
+#include "operation.hpp"
 
 namespace rocd::bench {
 namespace {
 
-constexpr int64_t kSide = 4096;
-constexpr int64_t kValues = kSide * kSide;
 constexpr int64_t kBlocksize = 64;
 
-// Enough that a pass over it leaves nothing useful in the last-level cache.
-int64_t uncached_bytes() {
-  constexpr int64_t kMiB = 1 << 20;
-  return std::clamp<int64_t>(4 * sysconf(_SC_LEVEL3_CACHE_SIZE), 256 * kMiB, 1024 * kMiB);
-}
+// ggml has no NF4. It gets the same codes and scales as IQ4_NL, which has as many bits a weight,
+// and where a code means this many 128ths.
+constexpr int kIq4NlValues[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                                  1,    13,   25,  38,  53,  69,  89,  113};
 
-// Some NF4 matrices, one after another.
-class Matrices {
- public:
-  Matrices(const Target& target, int64_t count)
-      : count_(count),
-        packed_(target, kU8, {count * kValues / 2}),
-        absmax_(target, kF32, {count * kValues / kBlocksize}) {}
+int64_t side_on(const Target& target) { return target.small ? 128 : 4096; }
 
-  int64_t count() const { return count_; }
+// Some square NF4 matrices, one after another.
+struct Matrices {
+  Matrices(const Target& target, int64_t matrices)
+      : side(side_on(target)),
+        count(matrices),
+        packed(target, kU8, {count, side, side / 2}),
+        absmax(target, kF32, {count, side, side / kBlocksize}) {}
+
   double bytes_each() const {
-    return (packed_.bytes() + absmax_.bytes()) / static_cast<double>(count_);
+    return static_cast<double>(packed.bytes() + absmax.bytes()) / static_cast<double>(count);
   }
   Quantized matrix(int64_t index) const {
-    return {ROCD_FORMAT_NF4, kBlocksize, packed_.part(index * kValues / 2, {kValues / 2}),
-            absmax_.part(index * kValues / kBlocksize, {kValues / kBlocksize})};
+    const int64_t values = side * side;
+    return {ROCD_FORMAT_NF4, kBlocksize, packed.part(index * values / 2, {values / 2}),
+            absmax.part(index * values / kBlocksize, {values / kBlocksize})};
   }
 
-  void download() const {
-    packed_.download();
-    absmax_.download();
+  int code(int64_t index) const {
+    const uint8_t pair = packed.host<uint8_t>()[index / 2];
+    return index % 2 == 0 ? pair >> 4 : pair & 15;
   }
-  double scale(int64_t index) const { return absmax_[index / kBlocksize]; }
-  double value(int64_t index) const {
-    const uint8_t pair = packed_.host<uint8_t>()[index / 2];
-    return codebooks::kNf4Values[index % 2 == 0 ? pair >> 4 : pair & 15] * scale(index);
-  }
+  double scale(int64_t index) const { return absmax[index / kBlocksize]; }
+  double value(int64_t index) const { return codebooks::kNf4Values[code(index)] * scale(index); }
 
- private:
-  int64_t count_;
-  Array packed_, absmax_;
+  int64_t side, count;
+  Array packed, absmax;
 };
 
-class Conversion : public Workload {
- public:
+class Conversion : public Operation {
+ protected:
   explicit Conversion(const Target& target)
-      : target_(target), weights_(target, 1), values_(target, kBf16, {kSide, kSide}) {
-    bytes = weights_.bytes_each() + values_.bytes();
+      : Operation(target),
+        weights_(target, 1),
+        values_(target, kBf16, {weights_.side, weights_.side}) {
+    bytes = weights_.bytes_each() + static_cast<double>(values_.bytes());
   }
 
- protected:
-  const Target& target_;
   Matrices weights_;
   Array values_;
 };
 
 class Quantize : public Conversion {
  public:
-  using Conversion::Conversion;
-
-  const char* run() override {
-    return target_.run(Quantize4bit{values_.tensor(), weights_.matrix(0)});
+  explicit Quantize(const Target& target) : Conversion(target) {
+    define({"quantize", {&values_}, {&weights_.packed, &weights_.absmax}},
+           [this](int64_t) { return Quantize4bit{values_.tensor(), weights_.matrix(0)}; });
   }
 
-  void check() override {
-    weights_.download();
-    for (const int64_t index : spots(kValues)) {
+  void check(std::string_view /*author*/) const override {
+    for (const int64_t index : spots(values_.size())) {
       double absmax = 0;
       for (int64_t i = 0; i < kBlocksize; ++i)
         absmax = std::max(absmax, std::abs(values_[index - index % kBlocksize + i]));
@@ -93,15 +82,13 @@ class Quantize : public Conversion {
 
 class Dequantize : public Conversion {
  public:
-  using Conversion::Conversion;
-
-  const char* run() override {
-    return target_.run(Dequantize4bit{weights_.matrix(0), values_.tensor()});
+  explicit Dequantize(const Target& target) : Conversion(target) {
+    define({"dequantize", {&weights_.packed, &weights_.absmax}, {&values_}},
+           [this](int64_t) { return Dequantize4bit{weights_.matrix(0), values_.tensor()}; });
   }
 
-  void check() override {
-    values_.download();
-    for (const int64_t index : spots(kValues)) {
+  void check(std::string_view /*author*/) const override {
+    for (const int64_t index : spots(values_.size())) {
       Expected expected;
       expected.add(weights_.value(index));
       expected.compare(values_, index);
@@ -109,95 +96,77 @@ class Dequantize : public Conversion {
   }
 };
 
-// Each iteration takes the next of the matrices.
-class Matmul : public Workload {
+// Each call takes the next of the matrices.
+class Matmul : public Operation {
  public:
   Matmul(const Target& target, int64_t rows, int64_t matrices)
-      : target_(target),
+      : Operation(target),
         weights_(target, matrices),
-        x_(target, kBf16, {rows, kSide}),
-        out_(target, kBf16, {rows, kSide}) {
-    flops = static_cast<double>(2 * rows * kValues);
-    if (rows == 1) bytes = weights_.bytes_each();
+        x_(target, kBf16, {rows, weights_.side}),
+        out_(target, kBf16, x_.shape()) {
+    define({"matmul", {&x_, &weights_.packed, &weights_.absmax}, {&out_}}, [this](int64_t call) {
+      return Matmul4bit{.x = x_.tensor(),
+                        .weights = weights_.matrix(call % weights_.count),
+                        .out = out_.tensor()};
+    });
+    flops = static_cast<double>(2 * x_.size() * weights_.side);
+    bytes = weights_.bytes_each();
   }
 
-  const char* run() override {
-    current_ = (current_ + 1) % weights_.count();
-    return target_.run(
-        Matmul4bit{.x = x_.tensor(), .weights = weights_.matrix(current_), .out = out_.tensor()});
-  }
-
-  void check() override {
-    out_.download();
+  void check(std::string_view author) const override {
+    const bool is_ggml = author == "ggml";
     for (const int64_t index : spots(out_.size())) {
-      const int64_t column = index % kSide;
+      const int64_t column = index % weights_.side;
       Expected expected;
-      for (int64_t k = 0; k < kSide; ++k) {
-        expected.add(x_[index - column + k] *
-                     weights_.value(current_ * kValues + column * kSide + k));
+      for (int64_t k = 0; k < weights_.side; ++k) {
+        const int64_t at = column * weights_.side + k;
+        const double weight = is_ggml ? kIq4NlValues[weights_.code(at)] * weights_.scale(at) / 128
+                                      : weights_.value(at);
+        expected.add(x_[index - column + k] * weight);
       }
-      expected.compare(out_, index);
+      expected.compare(out_, index, is_ggml ? 2 : 1);  // ggml rounds x to 8 bits.
     }
   }
 
  private:
-  const Target& target_;
   Matrices weights_;
   Array x_, out_;
-  int64_t current_ = 0;
-};
-
-// The yardstick for whatever is bound by memory, on as many threads. Bytes read and written both
-// count.
-class Copy : public Workload {
- public:
-  explicit Copy(const Target& target)
-      : threads_(target.cpu_threads),
-        from_(target, kU8, {uncached_bytes() / 2}),
-        to_(target, kU8, {from_.size()}) {
-    bytes = from_.bytes() + to_.bytes();
-  }
-
-  const char* run() override {
-    std::vector<std::thread> threads;
-    threads.reserve(threads_);
-    for (int t = 0; t < threads_; ++t) {
-      const int64_t begin = from_.size() * t / threads_;
-      const int64_t end = from_.size() * (t + 1) / threads_;
-      threads.emplace_back([=, this] {
-        std::memcpy(to_.host<char>() + begin, from_.host<char>() + begin, end - begin);
-      });
-    }
-    for (std::thread& thread : threads) thread.join();
-    return "libc";
-  }
-
- private:
-  int threads_;
-  Array from_, to_;
 };
 
 }  // namespace
 
 void add_four_bit(Cases& cases, const Target& target) {
+  const auto add_conversion = [&](const char* name, auto make) {
+    cases.push_back({.name = name,
+                     .make = make,
+                     .metric = Metric::kBytes,
+                     .rivals = {{"bitsandbytes", 1}, {"limit/copy", 0.5}}});
+  };
+  add_conversion("nf4/quantize", [&] { return std::make_unique<Quantize>(target); });
+  add_conversion("nf4/dequantize", [&] { return std::make_unique<Dequantize>(target); });
+
   const auto matmul = [&](int64_t rows, int64_t matrices) {
     return [&target, rows, matrices] { return std::make_unique<Matmul>(target, rows, matrices); };
   };
-  cases.push_back({"nf4/quantize", [&] { return std::make_unique<Quantize>(target); },
-                   Metric::kBytes, "memcpy"});
-  cases.push_back({"nf4/dequantize", [&] { return std::make_unique<Dequantize>(target); },
-                   Metric::kBytes, "memcpy"});
-  cases.push_back({"nf4/matmul/1", matmul(1, 1), Metric::kBytes, "memcpy", true});
-  cases.push_back({"nf4/matmul/uncached", matmul(1, uncached_bytes() / (kValues / 2)),
-                   Metric::kBytes, "memcpy"});
-  cases.push_back({"nf4/matmul/16", matmul(16, 1), Metric::kFlops, "gemm/skinny/bf16"});
-  cases.push_back({"nf4/matmul/512", matmul(512, 1), Metric::kFlops, "gemm/2048/bf16"});
-  if (target.is_cpu()) {
-    cases.push_back({.name = "memcpy",
-                     .make = [&] { return std::make_unique<Copy>(target); },
-                     .metric = Metric::kBytes,
-                     .own_threads = true});
-  }
+  const int64_t bytes_each = side_on(target) * side_on(target) / 2;
+  cases.push_back({.name = "nf4/matmul/1",
+                   .make = matmul(1, 1),
+                   .metric = Metric::kBytes,
+                   .rivals = {{"bitsandbytes", 20}, {"ggml", 1}},
+                   .quick = true});
+  cases.push_back({.name = "nf4/matmul/uncached",
+                   .make = matmul(1, uncached_bytes(target) / bytes_each),
+                   .metric = Metric::kBytes,
+                   .rivals = {{"limit/read", 0.7}, {"ggml", 1}},
+                   .limit = "limit/read"});
+  cases.push_back({.name = "nf4/matmul/16",
+                   .make = matmul(16, 1),
+                   .rivals = {{"gemm/16rows/bf16"}},
+                   .limit = "limit/fma/f32"});
+  cases.push_back({.name = "nf4/matmul/512",
+                   .make = matmul(target.small ? 32 : 512, 1),
+                   .rivals = {{"gemm/512rows/bf16", 0.85}},
+                   .limit = "limit/fma/f32"});
 }
 
 }  // namespace rocd::bench

@@ -1,50 +1,70 @@
-#include <algorithm>
-#include <string_view>
+#include <regex.h>
 
-#include "openblas.hpp"
-#include "runner.hpp"
+#include <charconv>
+#include <cstring>
+#include <fstream>
+
+#include "hip_timer.hpp"
+#include "json.hpp"
 
 namespace rocd::bench {
 namespace {
 
-constexpr const char* kUsage = R"(usage: rocm_dispatch_bench [options] [Google Benchmark's options]
-  --device cpu|gpu:N     default: the recommended one
-  --provider NAME        only this provider may serve
-  --openblas-core NAME   the peer's kernels, such as Haswell; default: the widest that run here
-  --quick                one shape of each family, briefly
+constexpr const char* kUsage = R"(usage: rocm_dispatch_bench [options]
+  --device cpu|gpu:N   default: the recommended one. On a GPU, every provider is timed
+  --provider NAME      only this provider may serve
+  --filter REGEX       only the cases whose names match, and what they are compared with
+  --list               print the cases, each with its peers
+  --quick              one case of each family, in 3 rounds
+  --rounds N           the samples behind each median; default: 15
+  --small              tiny shapes, for an emulator or a test. The timings mean nothing
+  --peers PYTHON       time the CPU's peers too, as found by this interpreter
+  --avx2               hold the library and the peers to AVX2
+  --json FILE          also write the table and every sample there
 Exits with 1 if a call fails or a result is wrong, and with 2 on bad usage.
-
 )";
 
 struct Options {
-  std::string device, provider, openblas_core;
-  bool quick = false;
-  bool console = true;
-  std::vector<std::string> others;
+  std::string device, filter, json;
+  Rules rules;
+  bool help = false, list = false, quick = false, small = false, avx2 = false;
 };
+
+int parse_rounds(const std::string& text) {
+  int rounds = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, rounds).ptr != end || rounds < 1)
+    throw std::invalid_argument("--rounds is '" + text + "'; it must be a positive number");
+  return rounds;
+}
 
 Options parse(int argc, char** argv) {
   Options options;
+  std::string rounds;
   const std::map<std::string_view, std::string*> valued{
-      {"--device", &options.device},
-      {"--provider", &options.provider},
-      {"--openblas-core", &options.openblas_core}};
+      {"--device", &options.device}, {"--provider", &options.rules.provider},
+      {"--filter", &options.filter}, {"--peers", &options.rules.python},
+      {"--json", &options.json},     {"--rounds", &rounds}};
+  const std::map<std::string_view, bool*> switches{{"--help", &options.help},
+                                                   {"--list", &options.list},
+                                                   {"--quick", &options.quick},
+                                                   {"--small", &options.small},
+                                                   {"--avx2", &options.avx2}};
   for (int i = 1; i < argc; ++i) {
-    const std::string_view argument = argv[i];
+    const std::string argument = argv[i];
     const size_t equals = argument.find('=');
     if (const auto flag = valued.find(argument.substr(0, equals)); flag != valued.end()) {
       if (equals == argument.npos && i + 1 == argc)
-        throw std::invalid_argument(std::string(argument) + " needs a value");
+        throw std::invalid_argument(argument + " needs a value");
       *flag->second = equals == argument.npos ? argv[++i] : argument.substr(equals + 1);
-    } else if (argument == "--quick") {
-      options.quick = true;
+    } else if (switches.contains(argument)) {
+      *switches.at(argument) = true;
     } else {
-      if (argument == "--help") std::fputs(kUsage, stdout);
-      if (argument.starts_with("--benchmark_format="))
-        options.console = argument.ends_with("=console");
-      options.others.emplace_back(argument);
+      throw std::invalid_argument("unknown argument '" + argument + "'; see --help");
     }
   }
+  if (options.quick) options.rules.rounds = 3;
+  if (!rounds.empty()) options.rules.rounds = parse_rounds(rounds);
   return options;
 }
 
@@ -64,48 +84,113 @@ rocd_device_info choose_device(const std::vector<rocd_device_info>& devices,
   throw std::invalid_argument("no device '" + wanted + "'; this machine has" + names);
 }
 
-// Google Benchmark takes the last of a repeated flag, so the user's own come after the defaults.
-void start_google_benchmark(char* program, Options& options) {
-  if (options.quick)
-    options.others.insert(options.others.begin(), "--benchmark_min_time=0.15" ROCD_MIN_TIME_UNIT);
-  std::vector<char*> arguments{program};
-  for (std::string& other : options.others) arguments.push_back(other.data());
-  int count = static_cast<int>(arguments.size());
-  benchmark::Initialize(&count, arguments.data());
-  if (count > 1)
-    throw std::invalid_argument(std::string("unknown argument '") + arguments[1] + "'; see --help");
+// <regex> would double the time to compile this file.
+bool matches(const std::string& pattern, const std::string& name) {
+  regex_t compiled;
+  if (regcomp(&compiled, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0)
+    throw std::invalid_argument("--filter '" + pattern + "' is not a regular expression");
+  const bool found = regexec(&compiled, name.c_str(), 0, nullptr, 0) == 0;
+  regfree(&compiled);
+  return found;
 }
 
-int run(int argc, char** argv) {
-  Options options = parse(argc, argv);
-  start_google_benchmark(argv[0], options);
-
-  const std::vector<rocd_device_info> devices = Context().devices();
-  const rocd_device_info device = choose_device(devices, options.device);
-  const Target target{.device = device.device,
-                      .provider = options.provider.empty() ? nullptr : options.provider.c_str(),
-                      .cpu_threads = devices.back().compute_units};
-  benchmark::AddCustomContext("device",
-                              name_of(device.device) + ", " + device.arch + ", " + device.name);
-  std::optional<OpenBlas> openblas;
-  if (target.is_cpu()) {
-    openblas = OpenBlas::load(options.openblas_core, target.cpu_threads);
-    benchmark::AddCustomContext("threads", std::to_string(target.cpu_threads));
-    benchmark::AddCustomContext(
-        "peer", openblas ? openblas->describe() : "none: libopenblas.so.0 was not found");
+std::string peers_of(const Case& test) {
+  std::string text;
+  for (const Rival& rival : test.rivals) {
+    for (const std::string& peer : peers_in(rival)) text += " " + peer;
   }
+  return text;
+}
+
+Context avx2_context() {
+  const std::string pack = cpu_pack(Context(), "x86-64-v3");
+  if (pack.empty())
+    throw std::invalid_argument("--avx2 needs the x86-64-v3 kernels, and a CPU that runs them");
+  return Context({.lib_path = pack.c_str()});
+}
+
+Header describe_run(const Target& target, const rocd_device_info& device, const Options& options,
+                    const Contest& contest) {
+  const std::string units = std::to_string(device.compute_units);
+  Header header{
+      {"Device", name_of(device.device) + ", " + device.name + ", " + device.arch + ", " + units +
+                     (target.is_cpu() ? " threads" : " compute units") +
+                     (target.avx2 ? ", held to AVX2" : "")},
+      {"Library", std::string("rocm_dispatch ") + rocd_version() + ", built by " ROCD_COMPILER}};
+  if (!target.is_cpu()) {
+    const Survey found = survey(target.context);
+    header.emplace_back("HIP", found.runtime_version + ", " + found.runtime_path);
+  }
+  for (const auto& [provider, version, path] : libraries_in(contest)) {
+    const std::string file =
+        provider.starts_with("builtin") ? std::strrchr(path.c_str(), '/') + 1 : path;
+    header.emplace_back(provider, version.empty() ? file : version + ", " + file);
+  }
+  header.insert(header.end(), contest.peer_notes().begin(), contest.peer_notes().end());
+  if (target.is_cpu() && options.rules.python.empty())
+    header.emplace_back("Peers", "none; ./dev bench installs and times them");
+  header.emplace_back("Timing", "median of " + std::to_string(options.rules.rounds) +
+                                    " interleaved rounds, by " +
+                                    (target.is_cpu() ? "the wall clock" : "HIP events") +
+                                    (target.small ? "; small shapes, so not a measurement" : ""));
+  return header;
+}
+
+int measure(const Target& target, const rocd_device_info& device, const Options& options,
+            const Cases& cases, const std::function<bool(const Case&)>& is_chosen) {
+  std::ofstream json;  // Opened first, so that a bad path costs no run.
+  if (!options.json.empty() && (json.open(options.json), !json))
+    throw std::invalid_argument("cannot write " + options.json + ": " + std::strerror(errno));
+
+  Contest contest(target, options.rules);
+  contest.run(cases, is_chosen);
+  const bool is_standard = target.is_cpu() && !target.small;
+  const Header header = describe_run(target, device, options, contest);
+  const std::vector<Row> rows = make_rows(contest, is_standard);
+  print_table(header, rows, stdout);
+
+  const bool publishable = is_standard && std::ranges::all_of(cases, is_chosen) &&
+                           !options.rules.python.empty() && !contest.any_failed();
+  if (json.is_open() && !(json << to_json(header, contest, rows, publishable) << '\n').flush())
+    throw std::runtime_error("cannot write " + options.json + ": " + std::strerror(errno));
+  return contest.any_failed() ? 1 : 0;
+}
+
+int run(Options options) {
+  if (options.help) return std::fputs(kUsage, stdout) < 0 ? 1 : 0;
+  const Context context = options.avx2 ? avx2_context() : Context();
+  const std::vector<rocd_device_info> devices = context.devices();
+  const rocd_device_info device = choose_device(devices, options.device);
+  Target target{.context = context,
+                .device = device.device,
+                .cpu_threads = devices.back().compute_units,
+                .small = options.small,
+                .avx2 = options.avx2};
 
   Cases cases;
-  add_gemm(cases, target, openblas ? &*openblas : nullptr);
-  add_attention(cases, target);
-  add_four_bit(cases, target);
-  add_dispatch(cases, target);
-  if (options.quick) std::erase_if(cases, [](const Case& test) { return !test.quick; });
+  for (const auto add : {add_attention, add_gemm, add_four_bit, add_dispatch, add_limits})
+    add(cases, target);
+  const auto is_chosen = [&](const Case& test) {
+    return (test.quick || !options.quick) && matches(options.filter, test.name);
+  };
+  if (std::ranges::none_of(cases, is_chosen))
+    throw std::invalid_argument("no case matches '" + options.filter + "'; see --list");
+  if (options.list) {
+    for (const Case& test : cases) {
+      if (is_chosen(test)) std::puts((test.name + (target.is_cpu() ? peers_of(test) : "")).c_str());
+    }
+    return 0;
+  }
+  if (target.is_cpu()) return measure(target, device, options, cases, is_chosen);
 
-  Runner runner(std::move(cases));
-  if (benchmark::RunSpecifiedBenchmarks() == 0) return 2;
-  runner.print_table(options.console ? stdout : stderr);
-  return runner.any_failed() ? 1 : 0;
+  const Stream stream(context, target.device);  // This loads HIP.
+  const Survey found = survey(context);
+  const HipTimer timer(found.runtime_path, target.device.id, stream.get());
+  target.stream = stream.get();
+  target.hip_timer = &timer;
+  options.rules.python.clear();
+  if (options.rules.provider.empty()) options.rules.providers = found.providers;
+  return measure(target, device, options, cases, is_chosen);
 }
 
 }  // namespace
@@ -113,7 +198,7 @@ int run(int argc, char** argv) {
 
 int main(int argc, char** argv) {
   try {
-    return rocd::bench::run(argc, argv);
+    return rocd::bench::run(rocd::bench::parse(argc, argv));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "rocm_dispatch_bench: %s\n", error.what());
     return dynamic_cast<const std::invalid_argument*>(&error) ? 2 : 1;

@@ -1,6 +1,7 @@
 // What a benchmark is made of.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <rocm_dispatch/rocm_dispatch.hpp>
@@ -9,56 +10,77 @@
 
 namespace rocd::bench {
 
+class HipTimer;
+
 // Where the work runs.
 struct Target {
   Context context;
   rocd_device device = cpu;
-  const char* provider = nullptr;
   int cpu_threads = 1;
+  void* stream = nullptr;
+  const HipTimer* hip_timer = nullptr;  // Of that stream, on a GPU.
+  bool small = false;                   // Tiny shapes, for emulators and tests.
+  bool avx2 = false;                    // Nothing may use wider vectors.
 
   bool is_cpu() const { return device.type == ROCD_DEVICE_CPU; }
+};
 
-  // Returns, when the work is done, the provider that did it.
-  template <class Operation>
-  const char* run(const Operation& operation) const {
-    const char* served_by = context.run(operation, {.provider = provider});
-    context.synchronize(device);
-    return served_by;
-  }
+// A contender cannot take part. That is a note in its row, where any other exception fails the run.
+struct Unavailable : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 class Workload {
  public:
   virtual ~Workload() = default;
 
-  // One iteration. Returns what served it.
+  // One call. Returns what served it.
   virtual const char* run() = 0;
-  // Compares some of the results with float64 arithmetic, and throws if they differ.
-  virtual void check() {}
 
-  // Per iteration. Each is reported unless it is 0.
-  double flops = 0, bytes = 0;
+  // The seconds that so many calls take.
+  virtual double time(int64_t calls) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int64_t call = 0; call < calls; ++call) run();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  double flops = 0, bytes = 0;  // Per call.
 };
 
-enum class Metric { kFlops, kBytes, kTime };
+enum class Metric {
+  kFlops,
+  kBytes,
+  kTime,
+  kOverhead  // A time that is compared by difference, not by ratio.
+};
+
+// What a case is compared with: another case, a peer, or the fastest of peers joined by '|'.
+struct Rival {
+  std::string name;
+  double target = 0;  // The least ratio of speeds; for an overhead, the most seconds. 0: none.
+};
 
 struct Case {
   std::string name;
   std::function<std::unique_ptr<Workload>()> make;
   Metric metric = Metric::kFlops;
-  std::string peer;  // The case that this one is compared with.
+  std::vector<Rival> rivals;
   bool quick = false;
-  bool own_threads = false;  // It runs on threads other than the library's.
+  std::string limit;        // The case that measures the most that the machine can do at such work.
+  double most_seconds = 0;  // A target that needs no rival.
+  bool shows_workspace = false;
 };
 
 using Cases = std::vector<Case>;
 
-class OpenBlas;
-
-// The cases keep references to the arguments.
+// The cases keep a reference to the target.
 void add_attention(Cases& cases, const Target& target);
-void add_gemm(Cases& cases, const Target& target, const OpenBlas* openblas);
+void add_gemm(Cases& cases, const Target& target);
 void add_four_bit(Cases& cases, const Target& target);
 void add_dispatch(Cases& cases, const Target& target);
+void add_limits(Cases& cases, const Target& target);
+
+// Enough memory that a pass over it leaves nothing useful in the last-level cache.
+int64_t uncached_bytes(const Target& target);
 
 }  // namespace rocd::bench

@@ -5,11 +5,13 @@ build_packages=(
   g++ cmake ninja-build pkg-config ccache python3
   libspdlog-dev nlohmann-json3-dev libeigen3-dev libelf-dev libzstd-dev zlib1g-dev libhwy-dev
   libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev
-  libbenchmark-dev libopenblas0-pthread
 )
 
 # The tests load the real HIP runtime and ROCm SMI, and check our declarations against their headers.
-test_packages=(libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev binutils openssl)
+test_packages=(
+  libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev libopenblas0-pthread
+  binutils openssl
+)
 
 # Newest first. The sources are formatted and linted with the first.
 llvm_versions=(22 21 20 19)

@@ -1,59 +1,177 @@
-"""The benchmark's options, counters and checks. No timing is asserted."""
+"""The benchmark's options, counts, checks and table. No timing is asserted."""
 
 import json
+import statistics
+import sys
 import unittest
+from pathlib import Path
 
 import harness
+from blas.vendors import Vendors
 
-BRIEFLY = "--benchmark_min_time=0.0001"
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = harness.build_dir() / "bin/rocm_dispatch_bench"
+PEERS = ("--peers", sys.executable)
+HAS_GFX942 = (harness.build_dir() / "lib/rocm_dispatch/rocm_dispatch_gpu_gfx942.hsaco").exists()
 
 
 class BenchTest(harness.TestCase):
     def bench(self, *arguments, **options):
-        program = harness.build_dir() / "bin/rocm_dispatch_bench"
-        return self.run_program([program, BRIEFLY, *arguments], **options)
+        """Returns what it printed, and its JSON."""
+        output = self.tmp / "run.json"
+        result = self.run_program([PROGRAM, "--rounds=1", "--json", output, *arguments], **options)
+        return result.stdout, json.loads(output.read_text())
 
-    def test_quick_run_covers_each_family_and_names_its_peer(self):
-        result = self.bench("--quick", "--device", "cpu", "--provider=builtin-cpu")
-        table = result.stdout[result.stdout.index("Served by") :]
-        for name in ("gemm/1024/f32", "prefill/f32", "decode/dense/bf16", "nf4/matmul/1"):
-            self.assertRegex(table, rf"{name} +builtin-cpu .* G(FLOP|B)/s")
-        self.assertRegex(table, r"prefill/f32 .* \d+\.\d\dx gemm/1024/f32")
-        self.assertRegex(table, r"dispatch/attention +nothing .* ns on dispatch/direct")
-        self.assertRegex(result.stderr, r"peer: (OpenBLAS [\d.]+, core \w+|none)")
+    def rows(self, run, case):
+        """A case's rows, by what it is compared with."""
+        cells = [row["cells"] for row in run["rows"]]
+        return {row["Against"]: row for row in cells if row["Case"] == case}
 
-    def test_json_rates_count_the_work_of_the_shape(self):
-        work = {
-            "gemm/skinny/bf16": ("FLOP", 2 * 16 * 4096 * 4096),
-            "decode/paged/f16": ("bytes", 2 * 8 * 8192 * 128 * 2),
-            "nf4/quantize": ("bytes", 4096 * 4096 * (2 + 1 / 2 + 4 / 64)),
-            "nf4/dequantize": ("bytes", 4096 * 4096 * (2 + 1 / 2 + 4 / 64)),
-        }
-        result = self.bench("--benchmark_format=json", "--benchmark_filter=" + "|".join(work))
-        runs = json.loads(result.stdout)["benchmarks"]
-        self.assertEqual(len(runs), len(work))
-        for run in runs:
-            counter, amount = work[run["name"].removesuffix("/real_time")]
-            self.assertAlmostEqual(run[counter] * run["real_time"] / 1000 / amount, 1, places=4)
+
+class OnTheCpu(BenchTest):
+    def test_quick_run_covers_each_family_without_python(self):
+        table, run = self.bench("--quick", "--device", "cpu", "--provider=builtin-cpu")
+        for name in ("gemm/1024/f32", "prefill/f32", "decode/dense/bf16"):
+            self.assertRegex(table, rf"{name} +builtin-cpu .* G(FLOP|B)/s +\d+%")
+        self.assertRegex(table, r"nf4/matmul/1 +builtin-cpu .* GB/s")
+        self.assertRegex(table, r"dispatch/attention +nothing .* dispatch/direct .* \+80 ns")
+        self.assertRegex(table, r"Peers: +none")
+        work = {name: (case["flops"], case["bytes"]) for name, case in run["cases"].items()}
+        self.assertEqual(work["gemm/1024/f32"][0], 2 * 1024**3)
+        self.assertEqual(work["prefill/f32"][0], 4 * 8 * 128 * 2048 * 2049 / 2)
+        self.assertEqual(work["decode/dense/bf16"][1], 2 * 8 * 8192 * 128 * 2)
+        self.assertEqual(work["nf4/matmul/1"][1], 4096 * 4096 * (1 / 2 + 4 / 64))
+        self.assertFalse(run["publishable"])
+
+    def test_every_case_runs_and_a_ratio_is_that_of_the_medians(self):
+        _, run = self.bench("--small", "--rounds=3")
+        listed = self.run_program([PROGRAM, "--list"]).stdout.splitlines()
+        self.assertEqual(list(run["cases"]), [line.split()[0] for line in listed])
+        speeds = {}
+        for name, case in run["cases"].items():
+            (own,) = case["contenders"]
+            if not name.startswith("dispatch/"):
+                self.assertEqual(len(own["seconds"]), 3, (name, own["note"]))
+                speeds[name] = case["flops"] / statistics.median(own["seconds"])
+        (row,) = (row for row in run["rows"] if row["cells"]["Case"] == "length/prefill/20480")
+        expected = speeds["length/prefill/20480"] / speeds["length/prefill/2048"]
+        self.assertAlmostEqual(row["ratio"], expected)
+        self.assertRegex(row["cells"]["Note"], r"workspace [\d.]+ MB")
 
     def test_a_provider_that_writes_nothing_fails_the_run(self):
         env = {
             "ROCM_DISPATCH_LIB_PATH": harness.build_dir() / "bench/librocm_dispatch_nothing.so",
             "ROCM_DISPATCH_PROBE": "off",
         }
-        selection = "--benchmark_filter=gemm/1024/f32/real|decode/dense/f32|nf4/quantize"
-        result = self.bench("--provider", "nothing", selection, env=env, status=1)
-        self.assertRegex(result.stdout, r"gemm/1024/f32 +FAILED: wrong result")
-        self.assertRegex(result.stdout, r"decode/dense/f32 +FAILED: wrong result")
-        self.assertRegex(result.stdout, r"nf4/quantize +unsupported")
+        selection = "--filter=gemm/1024/f32|decode/dense/f32|nf4/quantize"
+        table, _ = self.bench("--small", "--provider", "nothing", selection, env=env, status=1)
+        self.assertRegex(table, r"gemm/1024/f32 .*FAILED: wrong result")
+        self.assertRegex(table, r"decode/dense/f32 .*FAILED: wrong result")
+        self.assertRegex(table, r"nf4/quantize .*unsupported")
+
+    def test_avx2_reaches_the_library_and_the_peers(self):
+        flags = Path("/proc/cpuinfo").read_text().split()
+        pack = harness.build_dir() / "lib/rocm_dispatch/librocm_dispatch_cpu_x86-64-v3.so"
+        if "avx2" not in flags or not pack.exists():
+            self.skipTest("there are no AVX2 kernels to run")
+        env = {"OPENBLAS_CORETYPE": "Prescott"}
+        _, run = self.bench("--small", "--avx2", "--filter=gemm/1024/f32", *PEERS, env=env)
+        header = dict(run["header"])
+        self.assertIn(pack.name, header["builtin-cpu"])
+        self.assertIn("Haswell kernels", header["OpenBLAS"])
 
     def test_bad_usage_is_named(self):
         for arguments, message in (
             (["--device", "gpu:7"], "no device 'gpu:7'; this machine has cpu"),
             (["--provider"], "--provider needs a value"),
             (["--fast"], "unknown argument '--fast'"),
+            (["--rounds", "3x"], "--rounds is '3x'"),
+            (["--filter", "("], "--filter '(' is not a regular expression"),
+            (["--filter", "conv"], "no case matches 'conv'"),
+            (["--json", "no/such.json"], "cannot write no/such.json"),
         ):
-            self.assertIn(message, self.bench(*arguments, status=2).stderr)
+            self.assertIn(message, self.run_program([PROGRAM, *arguments], status=2).stderr)
+
+
+class Peers(BenchTest):
+    def with_torch(self, source, **options):
+        """Runs with a module that stands in for the PyTorch peer."""
+        (self.tmp / "stand_in.py").write_text(source)
+        (self.tmp / "sitecustomize.py").write_text(
+            "import sys, importlib.util as u\n"
+            "sys.modules['torch_peer'] = u.module_from_spec(spec := u.find_spec('stand_in'))\n"
+            "spec.loader.exec_module(sys.modules['torch_peer'])\n"
+        )
+        env = {"PYTHONPATH": f"{self.tmp}:{ROOT}/bench/peers"}
+        return self.bench("--small", "--filter=^prefill/f32", *PEERS, env=env, **options)
+
+    def stand_in(self, call):
+        return (
+            "import os, job\n"
+            "class Pytorch:\n"
+            "    description = 'a stand-in'\n"
+            "    def __init__(self, *_): pass\n"
+            f"    def prepare(self, _): return job.Work(lambda: {call})\n"
+        )
+
+    def test_a_real_blas_is_checked_and_timed_on_as_many_threads(self):
+        env = {"ROCM_DISPATCH_NUM_THREADS": 1}
+        _, run = self.bench("--small", "--filter=gemm/16rows/f(32|64)", *PEERS, env=env)
+        self.assertRegex(dict(run["header"])["OpenBLAS"], r"[\d.]+, \w+ kernels, 1 threads")
+        for name in ("gemm/16rows/f32", "gemm/16rows/f64"):
+            (row,) = self.rows(run, name).values()
+            self.assertRegex(row["Ratio"], r"^[\d.]+x$")
+            by_name = {one["name"]: one for one in run["cases"][name]["contenders"]}
+            self.assertEqual(len(by_name["OpenBLAS"]["seconds"]), 1)
+
+    def test_a_missing_peer_is_a_note(self):
+        _, run = self.bench("--small", "--filter=decode/dense/f16", *PEERS)
+        self.assertRegex(dict(run["header"])["ggml"], "^missing: .*(numpy|ROCD_BENCH_GGML)")
+        self.assertEqual(self.rows(run, "decode/dense/f16")["ggml"]["Note"], "missing")
+        _, run = self.bench("--small", "--filter=^prefill/f32", "--peers", "no-such-python")
+        self.assertIn("did not start", dict(run["header"])["PyTorch"])
+
+    def test_a_peer_that_writes_nothing_fails_the_run(self):
+        table, _ = self.with_torch(self.stand_in("None"), status=1)
+        self.assertRegex(table, r"prefill/f32 +builtin-cpu .* PyTorch +FAILED: wrong result")
+
+    def test_a_peer_that_raises_or_dies_is_a_note(self):
+        for call, note in (("1 / 0", "division by zero"), ("os._exit(3)", "or ended")):
+            _, run = self.with_torch(self.stand_in(call))
+            self.assertIn(note, self.rows(run, "prefill/f32")["PyTorch"]["Note"])
+
+
+@unittest.skipUnless(HAS_GFX942, "gfx942's kernels were not built")
+class OnAStandInGpu(BenchTest):
+    def setUp(self):
+        super().setUp()
+        vendors = Vendors(self.machine("gfx942", "gfx942", hip=6), ["gfx942"])
+        vendors.rocblas()
+        vendors.magma()
+        vendors.hipblaslt()
+
+    def test_every_provider_that_accepts_a_case_is_timed_with_events(self):
+        selection = "--filter=gemm/16rows/f(32|16)|decode/paged/bf16|nf4/dequantize"
+        _, run = self.bench("--small", "--device=gpu:1", selection, *PEERS)
+        for case, providers in (
+            ("gemm/16rows/f32", ["magma", "builtin-gpu", "rocblas"]),
+            ("gemm/16rows/f16", ["hipblaslt", "builtin-gpu", "rocblas"]),
+            ("decode/paged/bf16", ["builtin-gpu"]),
+        ):
+            contenders = run["cases"][case]["contenders"]
+            self.assertEqual(contenders[0]["name"], providers[0])
+            self.assertCountEqual([one["name"] for one in contenders if one["seconds"]], providers)
+            self.assertLessEqual(set(providers[1:]), set(self.rows(run, case)))
+        header = dict(run["header"])
+        self.assertRegex(header["Device"], "^gpu:1, .*gfx942")
+        self.assertRegex(header["HIP"], r"^6\.3.*libamdhip64")
+        self.assertLessEqual({"magma", "rocblas", "hipblaslt", "builtin-gpu"}, set(header))
+        self.assertNotIn("OpenBLAS", header)
+
+    def test_an_event_that_fails_fails_the_run(self):
+        env = {"STANDIN_HIP_FAIL": "hipEventElapsedTime=400"}
+        table, _ = self.bench("--small", "--filter=gemm/16rows/f32", env=env, status=1)
+        self.assertIn("FAILED: hipEventElapsedTime returned HIP error 400", table)
 
 
 if __name__ == "__main__":
