@@ -5,6 +5,7 @@ import statistics
 import sys
 import unittest
 from pathlib import Path
+from xml.etree import ElementTree
 
 import harness
 from blas.vendors import Vendors
@@ -13,6 +14,22 @@ ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = harness.build_dir() / "bin/rocm_dispatch_bench"
 PEERS = ("--peers", sys.executable)
 HAS_GFX942 = (harness.build_dir() / "lib/rocm_dispatch/rocm_dispatch_gpu_gfx942.hsaco").exists()
+
+STAND_INS = """
+import os, sys
+from pathlib import Path
+from types import SimpleNamespace as Namespace
+
+def refuse(reason):
+    raise RuntimeError(reason)
+
+def peer(call):
+    work = Namespace(run=call, store=lambda: None)
+    return lambda *_: Namespace(description="a stand-in", prepare=lambda _: work)
+
+sys.modules["torch_peer"] = Namespace(Pytorch=peer(lambda: {torch}))
+sys.modules["ggml_peer"] = Namespace(Ggml=peer(lambda: {ggml}))
+"""
 
 
 class BenchTest(harness.TestCase):
@@ -94,25 +111,12 @@ class OnTheCpu(BenchTest):
 
 
 class Peers(BenchTest):
-    def with_torch(self, source, **options):
-        """Runs with a module that stands in for the PyTorch peer."""
-        (self.tmp / "stand_in.py").write_text(source)
-        (self.tmp / "sitecustomize.py").write_text(
-            "import sys, importlib.util as u\n"
-            "sys.modules['torch_peer'] = u.module_from_spec(spec := u.find_spec('stand_in'))\n"
-            "spec.loader.exec_module(sys.modules['torch_peer'])\n"
-        )
-        env = {"PYTHONPATH": f"{self.tmp}:{ROOT}/bench/peers"}
-        return self.bench("--small", "--filter=^prefill/f32", *PEERS, env=env, **options)
-
-    def stand_in(self, call):
-        return (
-            "import os, job\n"
-            "class Pytorch:\n"
-            "    description = 'a stand-in'\n"
-            "    def __init__(self, *_): pass\n"
-            f"    def prepare(self, _): return job.Work(lambda: {call})\n"
-        )
+    def with_stand_ins(self, torch, ggml="1 / 0", **options):
+        """Decodes against peers whose every call evaluates an expression. Returns their notes."""
+        (self.tmp / "sitecustomize.py").write_text(STAND_INS.format(torch=torch, ggml=ggml))
+        env = {"PYTHONPATH": self.tmp}
+        _, run = self.bench("--small", "--filter=decode/dense/f32", *PEERS, env=env, **options)
+        return {name: row["Note"] for name, row in self.rows(run, "decode/dense/f32").items()}
 
     def test_a_real_blas_is_checked_and_timed_on_as_many_threads(self):
         env = {"ROCM_DISPATCH_NUM_THREADS": 1}
@@ -132,13 +136,40 @@ class Peers(BenchTest):
         self.assertIn("did not start", dict(run["header"])["PyTorch"])
 
     def test_a_peer_that_writes_nothing_fails_the_run(self):
-        table, _ = self.with_torch(self.stand_in("None"), status=1)
-        self.assertRegex(table, r"prefill/f32 +builtin-cpu .* PyTorch +FAILED: wrong result")
+        self.assertIn("FAILED: wrong result", self.with_stand_ins("None", status=1)["PyTorch"])
 
     def test_a_peer_that_raises_or_dies_is_a_note(self):
-        for call, note in (("1 / 0", "division by zero"), ("os._exit(3)", "or ended")):
-            _, run = self.with_torch(self.stand_in(call))
-            self.assertIn(note, self.rows(run, "prefill/f32")["PyTorch"]["Note"])
+        notes = self.with_stand_ins("os._exit(3)", ggml="1 / 0")
+        self.assertIn("or ended", notes["PyTorch"])
+        self.assertEqual(notes["ggml"], "division by zero")
+
+    def test_a_peer_is_stopped_while_another_has_its_turn(self):
+        notes = self.with_stand_ins(
+            "refuse(Path('pid').write_text(str(os.getpid())))",
+            ggml="refuse(Path('/proc', Path('pid').read_text(), 'stat').read_text().split()[2])",
+        )
+        self.assertEqual(notes["ggml"], "T")
+
+
+class Publishing(BenchTest):
+    def test_only_a_whole_run_replaces_the_table_and_the_chart(self):
+        _, run = self.bench("--small", "--filter=gemm/16rows/f16")
+        page = self.tmp / "performance.md"
+        original = (ROOT / "docs/performance.md").read_text()
+        page.write_text(original)
+        command = [sys.executable, "-B", ROOT / "bench/publish.py", "run.json", "--page", page]
+        self.assertIn("only a whole run", self.run_program(command, status=1).stderr)
+        self.assertEqual(page.read_text(), original)
+
+        run["publishable"] = True
+        run["rows"][0]["target"] = 0.9
+        (self.tmp / "run.json").write_text(json.dumps(run))
+        self.run_program(command)
+        written, ratio = page.read_text(), run["rows"][0]["cells"]["Ratio"]
+        self.assertRegex(written, rf"`gemm/16rows/f16` .* `gemm/16rows/f32` .* {ratio} ")
+        self.assertNotIn("`prefill/f32`", written)
+        self.assertEqual(written.partition("## Method")[2], original.partition("## Method")[2])
+        self.assertIn(ratio, ElementTree.parse(self.tmp / "performance.svg").getroot().itertext())
 
 
 @unittest.skipUnless(HAS_GFX942, "gfx942's kernels were not built")
