@@ -198,7 +198,7 @@ void add_decode(Cases& cases, const Target& target) {
     cases.push_back({.name = "decode/dense/" + name,
                      .make = maker<Forward>(target, type, dense),
                      .metric = Metric::kBytes,
-                     .rivals = {{"PyTorch", 3}, {"ggml", 1}},
+                     .rivals = {{"PyTorch", 3}, {"PyTorch folded"}, {"ggml", 1}},
                      .quick = name == "bf16",
                      .limit = "limit/read"});
     cases.push_back({.name = "decode/paged/" + name,

@@ -138,11 +138,14 @@ void Contest::enter_provider(Contender& contender, Operation& operation,
   plan_samples(contender, first_call);
 }
 
-void Contest::enter_peer(Contender& contender, Operation& operation, const std::string& id) {
-  Peer& process = peer(contender.name);
+void Contest::enter_peer(Contender& contender, Operation& operation, const std::string& name) {
+  const std::size_t space = contender.name.find(' ');
+  const std::string variant = space == name.npos ? "default" : contender.name.substr(space + 1);
+  const std::string id = name + "/" + variant;
+  Peer& process = peer(contender.name.substr(0, space));
   contender.time = [&process, id](int64_t calls) { return process.time(id, calls); };
   operation.reset();
-  const double first_call = process.load(id, operation.job());
+  const double first_call = process.load(id, variant, operation.job());
   operation.check(contender.name);
   plan_samples(contender, first_call);
 }

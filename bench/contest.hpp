@@ -55,7 +55,7 @@ class Contest {
  private:
   void enter(Entry& entry);
   void enter_provider(Contender& contender, Operation& operation, const char* provider) const;
-  void enter_peer(Contender& contender, Operation& operation, const std::string& id);
+  void enter_peer(Contender& contender, Operation& operation, const std::string& name);
   void plan_samples(Contender& contender, double first_call) const;
   Peer& peer(const std::string& name);
 

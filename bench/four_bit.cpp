@@ -114,7 +114,7 @@ class Matmul : public Operation {
   }
 
   void check(std::string_view author) const override {
-    const bool is_ggml = author == "ggml";
+    const bool is_ggml = author.starts_with("ggml");
     for (const int64_t index : spots(out_.size())) {
       const int64_t column = index % weights_.side;
       Expected expected;
@@ -152,7 +152,7 @@ void add_four_bit(Cases& cases, const Target& target) {
   cases.push_back({.name = "nf4/matmul/1",
                    .make = matmul(1, 1),
                    .metric = Metric::kBytes,
-                   .rivals = {{"bitsandbytes", 20}, {"ggml", 1}},
+                   .rivals = {{"bitsandbytes", 20}, {"ggml", 1}, {"ggml unrepacked"}},
                    .quick = true});
   cases.push_back({.name = "nf4/matmul/uncached",
                    .make = matmul(1, uncached_bytes(target) / bytes_each),

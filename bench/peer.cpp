@@ -60,9 +60,9 @@ void Peer::end() const {
   waitpid(process_, nullptr, 0);
 }
 
-double Peer::load(const std::string& id, const Operation::Job& job) {
-  return std::stod(ask(
-      "load " + id + " " + job.kind + describe(job.inputs) + " ->" + describe(job.outputs), job));
+double Peer::load(const std::string& id, const std::string& variant, const Operation::Job& job) {
+  const std::string arrays = describe(job.inputs) + " ->" + describe(job.outputs);
+  return std::stod(ask("load " + id + " " + job.kind + " " + variant + arrays, job));
 }
 
 double Peer::time(const std::string& id, int64_t calls) {

@@ -23,7 +23,7 @@ class Peer {
 
   // Hands over the inputs, has the job done once, and fetches the outputs. Returns that call's
   // seconds.
-  double load(const std::string& id, const Operation::Job& job);
+  double load(const std::string& id, const std::string& variant, const Operation::Job& job);
   double time(const std::string& id, int64_t calls);
 
  private:

@@ -55,6 +55,7 @@ enum class Metric {
 };
 
 // What a case is compared with: another case, a peer, or the fastest of peers joined by '|'.
+// A second word in a peer's name asks it for another way to do the work.
 struct Rival {
   std::string name;
   double target = 0;  // The least ratio of speeds; for an overhead, the most seconds. 0: none.

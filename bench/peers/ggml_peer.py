@@ -18,6 +18,8 @@ from job import BLOCKSIZE, Array, Job, Work
 
 TYPES = {"f32": 0, "f16": 1, "iq4_nl": 20, "bf16": 30}
 IQ4_NL_BLOCK = 32
+REPACK_BUFFER_TYPE = "_Z35ggml_backend_cpu_repack_buffer_typev"
+EXTRA_BUFFER_TYPES = "_Z39ggml_backend_cpu_get_extra_buffer_typesv"
 
 
 class Pointer(c_void_p):
@@ -71,12 +73,13 @@ class Ggml:
         )
         self.call("backend_cpu_set_n_threads", self.backend, threads)
         self.plain = self.call("backend_cpu_buffer_type")
-        self.for_weights = self.repacking_buffer_type() or self.plain
+        self.repacking = self.repacking_buffer_type()
 
         records = folder.glob("../../conda-meta/*.json")
         origin = "".join(f"from {' '.join(r.name.rsplit('-', 2)[:2])}, " for r in records)
         variant = best.stem.removeprefix("libggml-cpu-")
-        self.description = f"{origin}{variant} kernels, {threads} threads"
+        layout = "repacked" if self.repacking else "plain"
+        self.description = f"{origin}{variant} kernels, {layout} weights, {threads} threads"
 
     def call(self, name: str, *arguments: object, returns: Any = Pointer) -> Any:
         function = self.library[f"ggml_{name}"]
@@ -87,15 +90,20 @@ class Ggml:
         """Where llama.cpp keeps weights: interleaved, for kernels that do several rows at once."""
         if not self.call("cpu_has_avx2", returns=c_int):
             return None
-        registry = self.call("backend_cpu_reg")
-        name = b"ggml_backend_dev_get_extra_bufts"
-        address = self.call("backend_reg_get_proc_address", registry, name).value
-        device = self.call("backend_reg_dev_get", registry, c_size_t(0))
-        extra = ctypes.CFUNCTYPE(ctypes.POINTER(Pointer), Pointer)(address)(device)
-        for buffer_type in itertools.takewhile(bool, extra):
-            if self.call("backend_buft_name", buffer_type, returns=c_char_p) == b"CPU_REPACK":
-                return buffer_type
-        return None
+        repacking = self.library[REPACK_BUFFER_TYPE]
+        repacking.restype = Pointer
+        buffer_type = repacking()
+        # Ollama's build has these kernels but leaves them off the std::vector that enables them.
+        enabled = self.library[EXTRA_BUFFER_TYPES]
+        enabled.restype = ctypes.POINTER(c_size_t * 3)
+        vector = enabled().contents  # Its beginning, its end, and the end of its storage.
+        if vector[0] == 0:
+            libc = ctypes.CDLL(None)
+            libc.malloc.restype = c_void_p
+            storage = libc.malloc(c_size_t(8))  # The vector frees it.
+            c_void_p.from_address(storage).value = buffer_type.value
+            vector[:] = storage, storage + 8, storage + 8
+        return buffer_type
 
     def context(self) -> Any:
         return self.call("init", InitParams(1 << 16, None, True))
@@ -135,9 +143,8 @@ class Ggml:
             count, rows, pairs = others[0].shape
             packed = numpy.frombuffer(others[0].memory, "u1").reshape(count, -1)
             matrices = map(as_iq4_nl, packed, as_f32(others[1]).reshape(count, -1))
-            weights = [
-                self.tensor("iq4_nl", (rows, 2 * pairs), m, self.for_weights) for m in matrices
-            ]
+            place = None if job.variant == "unrepacked" else self.repacking
+            weights = [self.tensor("iq4_nl", (rows, 2 * pairs), m, place) for m in matrices]
             plans = [self.plan("mul_mat", matrix, activations) for matrix in weights]
 
         def store_first() -> None:

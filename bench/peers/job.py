@@ -1,14 +1,14 @@
 """What a peer is asked to do, and what it must offer.
 
-| Kind       | Inputs             | Outputs        |                                           |
-|------------|--------------------|----------------|-------------------------------------------|
-| prefill    | q, k, v            | out            | causal; (1, heads, tokens, D)             |
-| backward   | q, k, v, dout      | dq, dk, dv     | of prefill                                |
-| decode     | q, k, v            | out            | one query; fewer heads in k and v         |
-| gemm       | a, b               | out            | out = a @ b^T                             |
-| quantize   | values             | packed, absmax | NF4; (matrices, N, K / 2) and (.., K / 64) |
-| dequantize | packed, absmax     | values         |                                           |
-| matmul     | x, packed, absmax  | out            | each call takes the next matrix           |
+| Kind       | Inputs            | Outputs        |                                             |
+|------------|-------------------|----------------|---------------------------------------------|
+| prefill    | q, k, v           | out            | causal; (1, heads, tokens, D)               |
+| backward   | q, k, v, dout     | dq, dk, dv     | of prefill                                  |
+| decode     | q, k, v           | out            | one query; fewer heads in k and v           |
+| gemm       | a, b              | out            | out = a @ b^T                               |
+| quantize   | values            | packed, absmax | NF4; (matrices, N, K / 2) and (..., K / 64) |
+| dequantize | packed, absmax    | values         |                                             |
+| matmul     | x, packed, absmax | out            | each call takes the next matrix             |
 """
 
 from __future__ import annotations
@@ -38,6 +38,8 @@ class Array:
 @dataclass(frozen=True)
 class Job:
     kind: str
+    variant: str
+    """Another way that this peer can do it, such as "folded"; usually "default"."""
     inputs: list[Array]
     outputs: list[Array]
 

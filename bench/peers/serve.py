@@ -2,11 +2,11 @@
 
 Usage: serve.py PEER THREADS native|avx2
 
-| Request                                         | Answer                                  |
-|-------------------------------------------------|-----------------------------------------|
-| start                                           | ok DESCRIPTION                          |
-| load ID KIND INPUT... -> OUTPUT..., then inputs | ok SECONDS of one call, then outputs    |
-| time ID CALLS                                   | ok SECONDS                              |
+| Request                                                 | Answer                               |
+|---------------------------------------------------------|--------------------------------------|
+| start                                                   | ok DESCRIPTION                       |
+| load ID KIND VARIANT INPUT... -> OUTPUT..., then inputs | ok SECONDS of one call, then outputs |
+| time ID CALLS                                           | ok SECONDS                           |
 
 Any request may be answered "no REASON" instead.
 """
@@ -76,14 +76,14 @@ def serve(name: str, threads: int, avx2: bool) -> None:
                 peer = start(name, threads, avx2)
                 answer = f"ok {peer.description}"
             elif verb == "load":
-                arrow = words.index("->")
-                job = Job(
-                    words[1], [*map(Array, words[2:arrow])], [*map(Array, words[arrow + 1 :])]
-                )
+                key, kind, variant, *arrays = words
+                arrow = arrays.index("->")
+                inputs, outputs = arrays[:arrow], arrays[arrow + 1 :]
+                job = Job(kind, variant, [*map(Array, inputs)], [*map(Array, outputs)])
                 for array in job.inputs:
                     channel.readinto(array.memory)
                 work = peer.prepare(job)
-                loaded[words[0]] = job, work
+                loaded[key] = job, work
                 answer = f"ok {seconds_for(work, 1)}"
                 work.store()
                 results = job.outputs

@@ -56,5 +56,9 @@ class Pytorch:
             out, lse = forward(*qkv, 0.0, True)
             return allocating(job, lambda: backward(dout, *qkv, out, lse, 0.0, True))
         attention = torch.nn.functional.scaled_dot_product_attention
+        if job.variant == "folded":
+            # The query heads that share a KV head become its rows, so it is read once.
+            q, k, _ = inputs
+            inputs[0] = q.view(1, k.shape[1], -1, q.shape[-1])
         options = {"is_causal": True} if job.kind == "prefill" else {"enable_gqa": True}
         return allocating(job, lambda: [attention(*inputs, **options)])
