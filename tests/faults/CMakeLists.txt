@@ -13,7 +13,7 @@ add_dependencies(stress_host_kernels host_kernels_gfx942 host_kernels_gfx1100 ao
 # Builds the program NAME, which NAME_test.py runs.
 function(fault_test name)
   add_executable(${name} ${name}.cpp ${ARGN})
-  target_link_libraries(${name} PRIVATE rocd_samples)
+  target_link_libraries(${name} PRIVATE rocd_samples standin_hip_headers ${CMAKE_DL_LIBS})
   add_dependencies(${name} standin_aotriton_0.13.0 standin_bitsandbytes5000 standin_magma32)
   # The short sanitized builds borrow these from the ordinary one.
   if(NOT ROCM_DISPATCH_SANITIZE)
@@ -34,7 +34,6 @@ endif()
 add_link_options(-fsanitize=leak)
 
 fault_test(sweep allocator.cpp)
-target_link_libraries(sweep PRIVATE standin_hip_headers ${CMAKE_DL_LIBS})
 # It runs before the sanitizers have started. Its tail calls let LeakSanitizer see which blocks are
 # the dynamic linker's.
 set_source_files_properties(allocator.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-O2")

@@ -14,10 +14,6 @@
 namespace rocd::impl::blas {
 namespace {
 
-/// A host that never repeats a shape must not grow the record without end. Prepared shapes are
-/// always kept.
-constexpr std::size_t kMaxRememberedShapes = 4096;
-
 /// Which of a vendor's kernels a call needs. Some have variants for special scalars.
 using Variant = std::tuple<Shape, bool, bool, bool, bool>;
 
@@ -26,10 +22,39 @@ Variant variant_of(const GemmCall& call) {
   return {shape_of(gemm), call.deterministic, gemm.alpha == 1, gemm.beta == 0, gemm.beta == 1};
 }
 
+/// Those run before, so that the vendor has loaded and allocated what they need. A host that never
+/// repeats a shape must not grow the record without end.
+class WarmVariants {
+ public:
+  [[nodiscard]] bool contains(const Variant& variant) const {
+    return launched_.contains(variant) || prepared_.contains(variant) || older_.contains(variant);
+  }
+
+  /// The latest kLimit are always kept.
+  void add_prepared(const Variant& variant) {
+    prepared_.insert(variant);
+    if (prepared_.size() == kLimit) older_ = std::exchange(prepared_, {});
+  }
+
+  /// Allocates now what `add_launched` needs: running out of memory must leave the output
+  /// untouched.
+  [[nodiscard]] std::set<Variant> record_for(const Variant& variant) const {
+    if (launched_.size() == kLimit || launched_.contains(variant)) return {};
+    return {variant};
+  }
+
+  void add_launched(std::set<Variant>& record) { launched_.merge(record); }
+
+ private:
+  static constexpr std::size_t kLimit = 4096;
+
+  std::set<Variant> launched_, prepared_, older_;
+};
+
 struct StreamState {
   std::unique_ptr<Session> session;
-  std::set<Variant> warm;  ///< Run before, so the vendor has loaded and allocated what they need.
-  bool captured = false;   ///< A graph may refer to the session's device memory.
+  WarmVariants warm;
+  bool captured = false;  ///< A graph may refer to the session's device memory.
 };
 
 class GemmKernels final : public Kernels {
@@ -42,39 +67,17 @@ class GemmKernels final : public Kernels {
     return enter(call, launch).session->workspace_bytes(call.gemm);
   }
 
-  /// No vendor loads a kernel on request, so this runs the product on memory of its own.
   void prepare(const Problem& problem, const Launch& launch) override {
-    GemmCall call = describe(problem, launch);
+    const GemmCall call = describe(problem, launch);
     StreamState& state = enter(call, launch);
-    if (state.warm.contains(variant_of(call))) return;
-
-    Gemm& gemm = call.gemm;
-    const auto bytes = [&](const Matrix& matrix) {
-      return static_cast<uint64_t>(matrix.span(gemm.batch) * type_bytes(gemm.type));
-    };
-    constexpr const char* kPurpose = "a trial product";
-    const DeviceBuffer inputs(hip_, std::max({bytes(gemm.a), bytes(gemm.b), bytes(gemm.c)}),
-                              kPurpose);
-    const DeviceBuffer output(hip_, bytes(gemm.out), kPurpose);
-    const DeviceBuffer workspace(hip_, state.session->workspace_bytes(gemm), kPurpose);
-    gemm.a.data = gemm.b.data = inputs.data();
-    gemm.out.data = output.data();
-    gemm.c.data = gemm.separate_c ? inputs.data() : output.data();
-    gemm.calls = 1;
-    call.workspace = workspace.data();
-    state.session->run(call);
-    hip_.check(hip_.hipStreamSynchronize(launch.stream), "waiting for a trial product");
-    state.warm.insert(variant_of(call));
+    if (!state.warm.contains(variant_of(call))) rehearse(call, *state.session, launch.stream);
+    state.warm.add_prepared(variant_of(call));
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
     const GemmCall whole = describe(problem, launch);
     StreamState& state = enter(whole, launch);
-    // Allocated first: running out of memory must leave the output untouched.
-    std::set<Variant> newly_warm;
-    if (state.warm.size() < kMaxRememberedShapes && !state.warm.contains(variant_of(whole))) {
-      newly_warm.insert(variant_of(whole));
-    }
+    std::set<Variant> record = state.warm.record_for(variant_of(whole));
     for (int64_t index = 0; index < whole.gemm.calls; ++index) {
       try {
         state.session->run({whole.gemm.call(index), whole.deterministic, whole.workspace});
@@ -84,7 +87,7 @@ class GemmKernels final : public Kernels {
              error.what());
       }
     }
-    state.warm.merge(newly_warm);
+    state.warm.add_launched(record);
   }
 
   void forget_stream(void* stream) override {
@@ -100,6 +103,26 @@ class GemmKernels final : public Kernels {
   static GemmCall describe(const Problem& problem, const Launch& launch) {
     return {to_column_major(problem, kInt32Limit).value(),
             (problem.features & ROCD_FEATURE_DETERMINISTIC) != 0, launch.workspace};
+  }
+
+  /// No vendor loads a kernel on request, so this runs the product on memory of its own.
+  void rehearse(GemmCall call, Session& session, void* stream) const {
+    Gemm& gemm = call.gemm;
+    const auto bytes = [&](const Matrix& matrix) {
+      return static_cast<uint64_t>(matrix.span(gemm.batch) * type_bytes(gemm.type));
+    };
+    constexpr const char* kPurpose = "a trial product";
+    const DeviceBuffer inputs(hip_, std::max({bytes(gemm.a), bytes(gemm.b), bytes(gemm.c)}),
+                              kPurpose);
+    const DeviceBuffer output(hip_, bytes(gemm.out), kPurpose);
+    const DeviceBuffer workspace(hip_, session.workspace_bytes(gemm), kPurpose);
+    gemm.a.data = gemm.b.data = inputs.data();
+    gemm.out.data = output.data();
+    gemm.c.data = gemm.separate_c ? inputs.data() : output.data();
+    gemm.calls = 1;
+    call.workspace = workspace.data();
+    session.run(call);
+    hip_.check(hip_.hipStreamSynchronize(stream), "waiting for a trial product");
   }
 
   StreamState& state_of(void* stream) {
