@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <cstring>
 #include <filesystem>
 #include <functional>
 
@@ -43,7 +42,6 @@ struct Survey {
   int64_t steps;            ///< Allocations or HIP calls, numbered from 1.
   bool spared[kMostSteps];  ///< An allocation that is not the library's.
   int64_t modules;
-  int64_t half_loaded;
   int64_t heap_blocks;  ///< Left at the end, in what lasts as long as the process.
   int64_t statuses;     ///< Faults that gave a status, where the rest were absorbed.
 };
@@ -90,11 +88,6 @@ void persist(const std::function<void()>& call) {
   try {
     return call();
   } catch (const Error& error) {
-    // No call can work after this fault of glibc's, and refusing is all that the library can do.
-    if (fault.has_struck && std::strstr(error.what(), "part-way through loading") != nullptr) {
-      ++survey->half_loaded;
-      _exit(0);
-    }
     require(fault.step != 0 && !std::exchange(fault.reported, true), error.what());
     require(error.status() != ROCD_INVALID_ARGUMENT && error.status() != ROCD_INTERNAL_ERROR,
             error.what());
@@ -240,10 +233,9 @@ int sweep(const Setup& setup, int64_t every) {
     ++tried;
     if (!passes_in_child(setup, step)) ++failures;
   }
-  std::printf(
-      R"({"possible": %ld, "tried": %ld, "statuses": %ld, "half_loaded": %ld, "failures": %ld})"
-      "\n",
-      possible, tried, survey->statuses, survey->half_loaded, failures);
+  std::printf(R"({"possible": %ld, "tried": %ld, "statuses": %ld, "failures": %ld})"
+              "\n",
+              possible, tried, survey->statuses, failures);
   return failures == 0 ? 0 : 1;
 }
 

@@ -23,7 +23,6 @@ class Sweep(machine.TestCase):
                 command = (machine.program("sweep"), fault, every, kind, device, provider)
                 counts = self.run_long(*command, env=env).json
                 self.assertGreater(counts["statuses"], 0)
-                self.assertLessEqual(counts["half_loaded"], 2)
 
     def test_cpu(self):
         self.sweep("attention", "builtin-cpu")

@@ -19,6 +19,8 @@ target_link_libraries(standin_vendor_core PUBLIC rocd_reference standin_hip_head
 
 set(on_gpu standin_vendor_core standin_hip_6)
 rocd_standin_vendor(rocblas SONAME librocblas.so.4 SOURCES rocblas.cpp USES ${on_gpu})
+# Like any library with unique symbols, so that a failed dlopen can leave it half loaded.
+target_link_options(standin_rocblas PRIVATE LINKER:-z,nodelete)
 rocd_standin_vendor(hipblaslt SONAME libhipblaslt.so.0 SOURCES hipblaslt.cpp USES ${on_gpu})
 rocd_standin_vendor(hipblas SONAME libhipblas.so.2 SOURCES hipblas.cpp
   USES ${on_gpu} standin_rocblas)

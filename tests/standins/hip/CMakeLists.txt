@@ -21,7 +21,7 @@ foreach(version 5.2.21153 6.3.42134 7.0.51831)
   add_library(${target} SHARED version.cpp)
   target_compile_definitions(${target} PRIVATE STANDIN_VERSION="${version}")
   target_link_libraries(${target} PUBLIC standin_hip_headers PRIVATE standin_hip_core)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${script} LINKER:-z,nodelete)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME amdhip64 VERSION ${version}
     SOVERSION ${major} LIBRARY_OUTPUT_DIRECTORY ${ROCD_TEST_DIR}/hip/${major} LINK_DEPENDS ${script})
 endforeach()
