@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 #include <thread>
 
 #include "array.hpp"
@@ -181,7 +182,11 @@ int64_t uncached_bytes(const Target& target) {
   constexpr int64_t kMiB = 1 << 20;
   if (target.small) return kMiB / 16;
   if (!target.is_cpu()) return 1024 * kMiB;  // MI300X has 256 MiB of cache.
-  return std::clamp<int64_t>(4 * sysconf(_SC_LEVEL3_CACHE_SIZE), 256 * kMiB, 1024 * kMiB);
+  // sysconf gives the socket's cache, but on an EPYC a thread reaches only its own die's.
+  int64_t cache = sysconf(_SC_LEVEL3_CACHE_SIZE);
+  std::ifstream size_of_one("/sys/devices/system/cpu/cpu0/cache/index3/size");
+  if (int64_t kib = 0; size_of_one >> kib) cache = std::min(cache, kib * 1024 * target.cpu_threads);
+  return std::clamp(4 * cache, 256 * kMiB, 1024 * kMiB);
 }
 
 void add_limits(Cases& cases, const Target& target) {

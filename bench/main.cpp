@@ -123,7 +123,7 @@ Header describe_run(const Target& target, const rocd_device_info& device, const 
   }
   for (const auto& [provider, version, path] : libraries_in(contest)) {
     const std::string file =
-        provider.starts_with("builtin") ? std::strrchr(path.c_str(), '/') + 1 : path;
+        provider.starts_with("builtin") ? path.substr(path.rfind('/') + 1) : path;
     header.emplace_back(provider, version.empty() ? file : version + ", " + file);
   }
   header.insert(header.end(), contest.peer_notes().begin(), contest.peer_notes().end());

@@ -36,6 +36,7 @@ install_ggml_peer() {
 bench_with_peers() {
   local program=build/bin/rocm_dispatch_bench wanted python=
   wanted=$($program --list "$@")
+  [[ " $* " != *" --list "* ]] || wanted=
   if grep -qE ' (PyTorch|bitsandbytes|ggml)' <<<"$wanted"; then python=$(torch_python); fi
   if grep -q ' OpenBLAS' <<<"$wanted"; then install_blas_peers; fi
   if grep -q ' ggml' <<<"$wanted"; then install_ggml_peer; fi
