@@ -11,6 +11,21 @@ namespace rocd::impl::cpu {
 inline constexpr int kChunkVectors = 8;
 inline constexpr int kChunkValues = kChunkVectors * kLanes;
 
+ROCD_INLINE Bytes high_nibbles(Bytes pairs) {
+#ifdef __x86_64__
+  // x86 cannot shift bytes. Spelling that out lets both nibbles share one mask.
+  return std::bit_cast<Bytes>(std::bit_cast<Vector<uint16_t>>(pairs) >> 4) & 15;
+#else
+  return pairs >> 4;
+#endif
+}
+
+ROCD_INLINE Bytes load_in_each_group(const uint8_t* from) {
+  Vector<uint64_t, 16> sixteen;
+  std::memcpy(&sixteen, from, sizeof sixteen);
+  return std::bit_cast<Bytes>(generate<Vector<uint64_t>>([&](int i) { return sixteen[i % 2]; }));
+}
+
 #if ROCD_VECTOR_BYTES == 64
 
 // The book is one vector, and a lookup is one permutation.
@@ -70,15 +85,12 @@ class Codebook {
   template <class Use>
   ROCD_INLINE void decode_chunk(const uint8_t* bytes, Use use) const {
     const Bytes pairs = load(bytes);
-    look_up(pairs >> 4, use);
+    look_up(high_nibbles(pairs), use);
     look_up(pairs & 15, [&](int v, Floats values) { use(4 + v, values); });
   }
 
   ROCD_INLINE void decode_32(const uint8_t* bytes, float scale, float* to) const {
-    Vector<uint64_t, 16> sixteen;
-    std::memcpy(&sixteen, bytes, sizeof sixteen);
-    const auto pairs =
-        std::bit_cast<Bytes>(generate<Vector<uint64_t> >([&](int i) { return sixteen[i % 2]; }));
+    const Bytes pairs = load_in_each_group(bytes);
     const auto write = [&](int v, Floats values) { store(values * scale, to + v * kLanes); };
     if constexpr (kLanes == 4) {
       look_up(zip<0>(pairs >> 4, pairs & 15), write);
@@ -87,7 +99,7 @@ class Codebook {
       // Of each eight values, the first four go to the lower group and the rest to the upper.
       const Bytes dealt =
           shuffle(pairs, pairs, [](int i) { return i / 16 * 18 + i % 8 / 2 * 4 + i % 2; });
-      look_up(zip<0>(dealt >> 4, dealt & 15), write);
+      look_up(zip<0>(high_nibbles(dealt), dealt & 15), write);
     }
   }
 
@@ -98,8 +110,8 @@ class Codebook {
     ROCD_UNROLL
     for (int b = 0; b < 4; ++b) found[b] = lookup_bytes(planes_[b], codes);
     const auto join = [&](int first, Bytes low_bytes, Bytes high_bytes) {
-      const auto low = std::bit_cast<Vector<uint16_t> >(low_bytes);
-      const auto high = std::bit_cast<Vector<uint16_t> >(high_bytes);
+      const auto low = std::bit_cast<Vector<uint16_t>>(low_bytes);
+      const auto high = std::bit_cast<Vector<uint16_t>>(high_bytes);
       use(first, std::bit_cast<Floats>(zip<0>(low, high)));
       use(first + 1, std::bit_cast<Floats>(zip<1>(low, high)));
     };

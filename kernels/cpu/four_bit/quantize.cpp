@@ -1,6 +1,6 @@
 // Follows bitsandbytes' GPU kernels: multiply by the reciprocal of absmax, and compare strictly.
 #include "common/codebooks.hpp"
-#include "cpu/four_bit/encode.hpp"
+#include "cpu/four_bit/pack.hpp"
 #include "cpu/four_bit/values.hpp"
 #include "cpu/four_bit/weights.hpp"
 #include "cpu/operations.hpp"
@@ -13,7 +13,6 @@ struct Scratch {
   float* values;
   float* absmax;
   float* factors;
-  int32_t* codes;
   uint8_t* bytes;
 };
 
@@ -23,47 +22,82 @@ ROCD_INLINE void prefetch_next_part(const T* values, int64_t index, int pass) {
   prefetch(values, ((2 + pass) * kConvertValues + index) * int64_t{sizeof(T) / 2});
 }
 
+// Magnitudes of 16-bit values keep their order as integers. Adding `kWrap` makes those of NaN
+// negative.
+template <class T>
+class Largest {
+ public:
+  ROCD_INLINE void add(const T* values) {
+    const auto bits = load(reinterpret_cast<const uint16_t*>(values));
+    const auto keys = std::bit_cast<Keys>((bits & 0x7fff) + kWrap);
+    keys_ = keys > keys_ ? keys : keys_;
+  }
+  ROCD_INLINE Floats magnitudes() const {
+    const auto bits = std::bit_cast<Vector<uint16_t>>(keys_) - kWrap;
+    T values[kValues];
+    std::memcpy(values, &bits, sizeof bits);
+    return max(load_real(values), load_real(values + kLanes));
+  }
+  static constexpr int kValues = 2 * kLanes;
+
+ private:
+  using Keys = Vector<int16_t>;
+  static constexpr uint16_t kWrap = 0x7fff - (std::is_same_v<T, F16> ? 0x7c00 : 0x7f80);
+  Keys keys_ = splat<int16_t>(kWrap);
+};
+
+template <>
+class Largest<float> {
+ public:
+  ROCD_INLINE void add(const float* values) { largest_ = max_number(abs(load(values)), largest_); }
+  Floats magnitudes() const { return largest_; }
+  static constexpr int kValues = kLanes;
+
+ private:
+  Floats largest_{};
+};
+
 // Skips NaN.
 template <class T>
 void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* absmax) {
   for (int64_t block = 0; block < blocks; block += 4) {
-    Floats largest[4] = {};
-    for (int64_t i = 0; i < blocksize; i += kLanes) {
+    Largest<T> largest[4];
+    for (int64_t i = 0; i < blocksize; i += kLeastBlocksize) {
       ROCD_UNROLL
       for (int b = 0; b < 4; ++b) {
         const int64_t index = std::min(block + b, blocks - 1) * blocksize + i;
         prefetch_next_part(values, index, 0);
-        largest[b] = max_number(abs(load_real(values + index)), largest[b]);
+        ROCD_UNROLL
+        for (int j = 0; j < kLeastBlocksize; j += Largest<T>::kValues)
+          largest[b].add(values + index + j);
       }
     }
-    const Floats four = fold_four(largest, [](Floats a, Floats b) { return max(a, b); });
+    const Floats magnitudes[] = {largest[0].magnitudes(), largest[1].magnitudes(),
+                                 largest[2].magnitudes(), largest[3].magnitudes()};
+    const Floats four = fold_four(magnitudes, [](Floats a, Floats b) { return max(a, b); });
     std::memcpy(absmax + block, &four, 4 * sizeof(float));
   }
 }
 
-template <Codes (*kEncode)(const Scaled&), class T>
+template <rocd_format_4bit kFormat, class T>
 void encode(const T* values, int64_t count, int block_shift, Scratch s) {
-  for (int64_t i = 0; i < count; i += kWays * kLanes) {
+  constexpr int kWaysInBlock = std::min<int>(kWays, kLeastBlocksize / kLanes);
+  constexpr int kRun = kWaysInBlock * kLanes;
+  const auto scale = [&](int64_t i) {
     Scaled scaled;
     ROCD_UNROLL
     for (int w = 0; w < kWays; ++w) {
-      const int64_t index = std::min(i + w * kLanes, count - kLanes);
-      prefetch_next_part(values, index, 1);
-      scaled[w] = load_real(values + index) * s.factors[index >> block_shift];
+      const int64_t first = std::min(i + w / kWaysInBlock * kRun, count - kRun);
+      if (w % kWaysInBlock == 0) prefetch_next_part(values, first, 1);
+      scaled[w] =
+          load_real(values + first + w % kWaysInBlock * kLanes) * s.factors[first >> block_shift];
     }
-    const Codes codes = kEncode(scaled);
-    ROCD_UNROLL
-    for (int w = 0; w < kWays; ++w) store(codes[w], s.codes + i + w * kLanes);
-  }
-}
-
-void pack_codes(Scratch s, int64_t count) {
-  for (int64_t i = 0; i < count; i += 2 * kLanes) {
-    const Ints first = load(s.codes + i);
-    const Ints second = load(s.codes + i + kLanes);
-    const Ints even = shuffle(first, second, [](int lane) { return 2 * lane; });
-    const Ints odd = shuffle(first, second, [](int lane) { return 2 * lane + 1; });
-    store_narrowed(even << 4 | odd, s.bytes + (i >> 1));
+    return scaled;
+  };
+  // A step ahead, which shortens the chain of dependent instructions.
+  Scaled next = scale(0);
+  for (int64_t i = 0; i < count; i += kWays * kLanes) {
+    pack_codes<kFormat>(std::exchange(next, scale(i + kWays * kLanes)), s.bytes + (i >> 1));
   }
 }
 
@@ -77,10 +111,9 @@ void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t 
       store(absmax == 0.0f ? Floats{} : 1.0f / absmax, s.factors + b);
     }
     const auto encoder =
-        out.format == ROCD_FORMAT_NF4 ? encode<encode_nf4, T> : encode<encode_fp4, T>;
+        out.format == ROCD_FORMAT_NF4 ? encode<ROCD_FORMAT_NF4, T> : encode<ROCD_FORMAT_FP4, T>;
     encoder(values, blocks * out.blocksize, Weights(out).block_shift(), s);
   });
-  pack_codes(s, blocks * out.blocksize);
 }
 
 template <class T>
@@ -106,6 +139,8 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
     }
   });
   std::fill(s.values + values.size(), s.values + blocks * out.blocksize, 0.0f);
+  const bool in_place = values.size() == kConvertValues && out.packed.stride == 1;
+  if (in_place) s.bytes = static_cast<uint8_t*>(out.packed.data) + values.begin / 2;
   quantize_blocks(out, source, blocks, s);
   if (values.size() % 2 != 0) {
     // The padding would not do: times the reciprocal of a subnormal absmax, it is NaN.
@@ -114,7 +149,7 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
     last = (last & 0xf0) | zero;
   }
   copy_out(s.absmax, blocks, out.absmax, values.begin / out.blocksize);
-  copy_out(s.bytes, ceil_div(values.size(), 2), out.packed, values.begin / 2);
+  if (!in_place) copy_out(s.bytes, ceil_div(values.size(), 2), out.packed, values.begin / 2);
 }
 
 }  // namespace
@@ -123,8 +158,7 @@ void quantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Tea
   const auto make_scratch = [](Arena& arena) {
     constexpr int64_t kMostBlocks = kConvertValues / kLeastBlocksize;
     return Scratch{arena.take<float>(kConvertValues + kLanes), arena.take<float>(kMostBlocks),
-                   arena.take<float>(kMostBlocks), arena.take<int32_t>(kConvertValues),
-                   arena.take<uint8_t>(kConvertValues / 2)};
+                   arena.take<float>(kMostBlocks), arena.take<uint8_t>(kConvertValues / 2)};
   };
   convert_in_parts(problem.weights.count, team, make_scratch, [&](Scratch scratch, Span values) {
     quantize_part(problem, type, scratch, values);
