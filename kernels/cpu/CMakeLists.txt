@@ -6,8 +6,9 @@ set(sources
   attention/backward.cpp attention/forward.cpp attention/gradients.cpp attention/head.cpp
   attention/narrow.cpp attention/scorer.cpp attention/wide.cpp
   core/dots.cpp core/matrix.cpp core/team.cpp core/tile.cpp
-  four_bit/dequantize.cpp four_bit/matmul.cpp four_bit/quantize.cpp four_bit/weights.cpp
-  gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp)
+  four_bit/dequantize.cpp four_bit/fixed_point.cpp four_bit/fused.cpp four_bit/matmul.cpp
+  four_bit/quantize.cpp four_bit/weights.cpp
+  gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp gemm/swapped.cpp)
 
 # Instrumenting unrolled loops takes minutes.
 set(optimisation -O3)

@@ -14,5 +14,7 @@ void matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type, Team& 
 
 // What rocd_provider::variant_name answers for each operation that has variants.
 const char* attention_forward_variant(int32_t variant);
+const char* gemm_variant(int32_t variant);
+const char* matmul_4bit_variant(int32_t variant);
 
 }  // namespace rocd::impl::cpu

@@ -45,6 +45,10 @@ const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int3
   switch (problem->op) {
     case ROCD_OP_ATTENTION_FORWARD:
       return attention_forward_variant(variant);
+    case ROCD_OP_GEMM:
+      return gemm_variant(variant);
+    case ROCD_OP_MATMUL_4BIT:
+      return matmul_4bit_variant(variant);
     default:
       return nullptr;
   }

@@ -1,5 +1,12 @@
 # These join the operation suite's program, which runs once for each pack.
-target_sources(operation_tests PRIVATE numerics_test.cpp paths_test.cpp)
+target_sources(operation_tests PRIVATE numerics_test.cpp paths_test.cpp variants_test.cpp)
+
+add_library(rocm_dispatch_variant MODULE variant_provider.c)
+target_link_libraries(rocm_dispatch_variant PRIVATE rocd_headers)
+add_dependencies(operation_tests rocm_dispatch_variant)
+target_link_libraries(operation_tests PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(operation_tests PRIVATE
+  ROCD_VARIANT_PROVIDER="$<TARGET_FILE:rocm_dispatch_variant>")
 
 if(TARGET rocm_dispatch_bench)
   rocd_python_test(bench_test.py)

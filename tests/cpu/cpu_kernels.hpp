@@ -19,9 +19,10 @@ class cpu_kernels : public testing::Test {
 
   template <class Spec>
   void expect_right(const Spec& spec) {
-    const auto trial = make_trial(spec, ++seed_);
-    EXPECT_EQ(target_->fault(*trial), "") << trial->description();
+    expect_right(*make_trial(spec, ++seed_));
   }
+
+  void expect_right(Trial& trial) { EXPECT_EQ(target_->fault(trial), "") << trial.description(); }
 
   static constexpr CallOptions kBuiltin{.provider = "builtin-cpu"};
 

@@ -106,6 +106,19 @@ TEST_F(cpu_kernels, ThresholdsHoldInEveryLaneAndAtEveryScale) {
   }
 }
 
+// Finer than any table that a pack finds the nearest threshold in.
+TEST_F(cpu_kernels, EveryPartOfTheRangeGetsItsCode) {
+  std::vector<double> values;
+  for (int i = -32768; i <= 32768; ++i) {
+    if (values.size() % kBlock == 0) values.push_back(1);
+    values.push_back(i / 32768.0);
+  }
+  for (const Format format : {Format::nf4, Format::fp4}) {
+    expect_right(
+        QuantizeSpec{.weights = {format, kBlock}, .shape = {std::ssize(values)}, .values = values});
+  }
+}
+
 TEST_F(cpu_kernels, TheSpareNibbleIsZeroEvenInASubnormalBlock) {
   const std::vector<float> x{1e-39f};
   std::vector<uint8_t> packed(1);
@@ -181,6 +194,101 @@ TEST_F(cpu_kernels, AScaleThatIsNotFiniteSpoilsOnlyItsOwnRow) {
                 kBuiltin);
   EXPECT_EQ(out[0], 2 * kBlock);
   EXPECT_TRUE(std::isnan(out[1]));
+}
+
+// ---- With AVX2, bf16 is multiplied by 4-bit weights in fixed point ------------------------------
+
+void refill(Trial& trial, const std::string& name, const std::function<double(int64_t)>& value) {
+  for (Operand& operand : trial.operands) {
+    if (operand.description().starts_with(name + ":")) return operand.fill(value);
+  }
+  FAIL() << "no operand " << name;
+}
+
+// Two rows of x, the second ordinary, against weights whose column 0 is zero in every third row.
+void expect_each_result_accurate(Format format, double scale,
+                                 const std::function<double(int64_t, double)>& change) {
+  constexpr int64_t m = 2, n = 35, k = 7 * kBlock;
+  Random random(1);
+  std::vector<uint16_t> x(m * k), out(m * n);
+  for (int64_t i = 0; i < m * k; ++i) {
+    reference::store(Type::bf16, &x[i], i < k ? change(i, random.value()) : random.value());
+  }
+  std::vector<uint8_t> packed(n * k / 2);
+  for (uint8_t& pair : packed) pair = random.between(0, 255);
+  for (int64_t j = 0; j < n; j += 3) packed[j * k / 2] = reference::encode(format, 0) << 4 | 3;
+  std::vector<float> scales(n * k / kBlock);
+  for (float& one : scales) one = static_cast<float>(scale * (0.5 + random.fraction()));
+  Context().run(Matmul4bit{.x = view(x, bf16, {m, k}),
+                           .weights = {format == Format::nf4 ? ROCD_FORMAT_NF4 : ROCD_FORMAT_FP4,
+                                       kBlock, view(packed, u8, {std::ssize(packed)}),
+                                       view(scales, f32, {std::ssize(scales)})},
+                           .out = view(out, bf16, {m, n})},
+                {.provider = "builtin-cpu"});
+  for (int64_t i = 0; i < m * n; ++i) {
+    double exact = 0, magnitudes = 0;
+    for (int64_t l = 0, w = i % n * k; l < k; ++l, ++w) {
+      const double term = value_of(Type::bf16, x[i / n * k + l]) * scales[w / kBlock] *
+                          reference::decode(format, packed[w / 2] >> (w % 2 == 0 ? 4 : 0) & 15);
+      exact += term;
+      magnitudes += std::abs(term);
+    }
+    const double got = value_of(Type::bf16, out[i]);
+    if (same(got, reference::rounded(Type::bf16, exact))) continue;
+    // Plain arithmetic, which rounds each weight to bf16, may be off by 2^-8 of the magnitudes.
+    ASSERT_NEAR(got, exact, 1.5 * 0x1p-7 * std::abs(exact) + 0x1p-14 * magnitudes + 0x1p-134) << i;
+  }
+}
+
+TEST_F(cpu_kernels, NoActivationSpoilsA4bitProductOfWhichItIsNoPart) {
+  for (const Format format : {Format::nf4, Format::fp4}) {
+    for (const double outlier : {1e2, 1e4, 1e6, 1e30, 1e38, double{INFINITY}, double{NAN}}) {
+      SCOPED_TRACE(outlier);
+      expect_each_result_accurate(format, 1,
+                                  [&](int64_t i, double v) { return i == 0 ? outlier : v; });
+    }
+  }
+}
+
+TEST_F(cpu_kernels, A4bitProductIsAccurateAtEveryMagnitude) {
+  constexpr std::pair<double, double> kSizes[] = {
+      {1, 1},         {0, 1},        {1, 0},        {1e-39, 1e30}, {1e-35, 1},
+      {1e-18, 1e-19}, {1e30, 1e-30}, {1e36, 1e-30}, {1, -1e30},    {1e17, 1e17}};
+  for (const Format format : {Format::nf4, Format::fp4}) {
+    for (const auto& sizes : kSizes) {
+      SCOPED_TRACE(testing::PrintToString(sizes));
+      expect_each_result_accurate(format, sizes.second,
+                                  [&](int64_t, double v) { return v * sizes.first; });
+    }
+    expect_each_result_accurate(
+        format, 1, [](int64_t i, double v) { return std::ldexp(v, static_cast<int>(i * 7 % 41)); });
+  }
+}
+
+// The largest values that can share a unit, all with the code for 1, and then for -1.
+TEST_F(cpu_kernels, NoSumOfIntegerProductsOverflows) {
+  for (const int64_t every : {1, 2, 4, 32}) {
+    const auto trial =
+        make_trial(Matmul4bitSpec{.type = Type::bf16, .weights = {Format::fp4}, .n = 2}, 0);
+    refill(*trial, "packed", [](int64_t i) { return i < 32 ? 0x33 : 0xbb; });
+    refill(*trial, "x", [&](int64_t i) { return i % every == 0 ? 255 : 0; });
+    expect_right(*trial);
+  }
+}
+
+// Blocks of weights 1 and -1, which plain arithmetic adds up exactly, with and without a bias that
+// cancels the sum. Rounding a code's value would show.
+TEST_F(cpu_kernels, A4bitProductThatCancelsIsAccurate) {
+  for (const bool bias : {false, true}) {
+    const auto trial = make_trial(Matmul4bitSpec{.type = Type::bf16, .k = 128, .bias = bias}, 0);
+    const auto is_negative = [&](int64_t block) { return !bias && block % 2 == 1; };
+    refill(*trial, "packed", [&](int64_t i) { return is_negative(i / 32) ? 0x00 : 0x88; });
+    refill(*trial, "absmax",
+           [&](int64_t i) { return is_negative(i) ? 1 : 1 / reference::decode(Format::nf4, 8); });
+    refill(*trial, "x", [](int64_t) { return 256; });
+    if (bias) refill(*trial, "bias", [](int64_t) { return -256 * 128; });
+    expect_right(*trial);
+  }
 }
 
 // Untouched pages read as zeros and take no memory.

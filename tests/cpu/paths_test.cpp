@@ -18,6 +18,7 @@ TEST_F(cpu_kernels, GemmAcrossCacheBlocks) {
   for (const Type type : {Type::f64, Type::f32, Type::bf16}) {
     expect_right(
         GemmSpec{.type = type, .m = 1030, .n = 19, .k = 259, .layout_a = Layout::transposed});
+    expect_right(GemmSpec{.type = type, .m = 65, .n = 515, .k = 19});
     expect_right(GemmSpec{.type = type,
                           .m = 17,
                           .n = 515,
@@ -49,6 +50,23 @@ TEST_F(cpu_kernels, SkinnyGemmAcrossItsParts) {
         GemmSpec{.type = Type::f16, .m = 5, .n = 21, .k = 4096 + 1024 + 19, .layout_b = layout});
     expect_right(GemmSpec{.m = 2, .n = 2051, .k = 37, .layout_b = layout});
     expect_right(GemmSpec{.m = 2051, .n = 3, .k = 37, .layout_a = layout});
+  }
+}
+
+TEST_F(cpu_kernels, GemmWithAFewPanelsOfRowsAcrossItsParts) {
+  for (const Type type : {Type::f64, Type::f32, Type::f16}) {
+    const auto expect_shape = [&](int64_t m, int64_t n, int64_t k) {
+      expect_right(GemmSpec{.type = type,
+                            .m = m,
+                            .n = n,
+                            .k = k,
+                            .beta = 2,
+                            .c = Addend::out_itself,
+                            .layout_b = Layout::transposed});
+    };
+    expect_shape(13, 19, 2048 + 512 + 3);
+    expect_shape(64, 19, 512 + 5);
+    expect_shape(41, 1031, 5);
   }
 }
 
@@ -128,12 +146,14 @@ TEST_F(cpu_kernels, PagesNeedNotLineUpWithTiles) {
 TEST_F(cpu_kernels, Matmul4bitOnEveryPath) {
   for (int64_t m = 1; m <= 17; ++m) {
     // Whole blocks with a short last chunk, and then blocks that cross rows.
-    expect_right(Matmul4bitSpec{.type = Type::f32,
-                                .weights = {.blocksize = 32},
-                                .rows = {m},
-                                .n = 18,
-                                .k = 160,
-                                .bias = true});
+    for (const Type type : {Type::f32, Type::bf16}) {
+      expect_right(Matmul4bitSpec{.type = type,
+                                  .weights = {.blocksize = 32},
+                                  .rows = {m},
+                                  .n = 18,
+                                  .k = 160,
+                                  .bias = true});
+    }
     expect_right(Matmul4bitSpec{.type = Type::f32, .rows = {m}, .n = 18, .k = 101});
   }
   for (const int64_t m : {1, 3, 17}) {
@@ -141,7 +161,12 @@ TEST_F(cpu_kernels, Matmul4bitOnEveryPath) {
     expect_right(Matmul4bitSpec{.weights = nested, .rows = {m}, .n = 17, .k = 4096 + 64});
     expect_right(Matmul4bitSpec{.weights = nested, .rows = {m}, .n = 6, .k = 4096 + 1024 + 3});
     expect_right(Matmul4bitSpec{.rows = {m}, .n = 530, .k = 64});
+    expect_right(Matmul4bitSpec{
+        .type = Type::bf16, .weights = nested, .rows = {m}, .n = 17, .k = 8192 + 64});
+    expect_right(Matmul4bitSpec{
+        .type = Type::bf16, .weights = {.blocksize = 128}, .rows = {m}, .n = 270, .k = 128});
   }
+  expect_right(Matmul4bitSpec{.type = Type::bf16, .rows = {65}, .n = 19, .k = 576});
 }
 
 TEST_F(cpu_kernels, ConversionsAcrossItems) {
@@ -207,6 +232,7 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   const auto add = [&](const auto& spec) { trials.push_back(make_trial(spec, trials.size())); };
   add(GemmSpec{.m = 310, .n = 290, .k = 270});
   add(GemmSpec{.m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
+  add(GemmSpec{.m = 7, .n = 700, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 15, .n = 700, .k = 450});
   add(AttentionSpec{.type = Type::f32,
                     .heads_q = 2,
@@ -218,6 +244,7 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   add(AttentionSpec{.type = Type::f32, .heads_q = 7, .seq_q = 1, .seq_k = 4500, .dim = 50});
   add(mixed_batch(16));
   add(Matmul4bitSpec{.type = Type::f32, .rows = {3}, .n = 1100, .k = 1088});
+  add(Matmul4bitSpec{.type = Type::bf16, .rows = {3}, .n = 1100, .k = 1088});
   add(Matmul4bitSpec{.type = Type::f32, .rows = {70}, .n = 330, .k = 330});
   add(QuantizeSpec{.shape = {410'001}});
   add(DequantizeSpec{.type = Type::f16, .shape = {410'001}});

@@ -16,19 +16,23 @@ class Prefetcher {
     stride_ = lines.row_stride * bytes_of(block.type);
     length_ = (by_column ? rows : columns) * bytes_of(block.type);
     left_ = by_column ? columns : rows;
-    per_step_ = ceil_div(left_, steps);
+    per_step_ = ceil_div(left_ * ceil_div(length_, kCacheLine), steps);
   }
 
   void step() {
-    for (int64_t count = std::min(per_step_, left_); count > 0;
-         --count, --left_, offset_ += stride_) {
-      for (int64_t byte = 0; byte < length_; byte += kCacheLine) prefetch(data_, offset_ + byte);
+    for (int64_t count = per_step_; count > 0 && left_ > 0; --count) {
+      prefetch(data_, offset_ + byte_);
+      if ((byte_ += kCacheLine) >= length_) {
+        byte_ = 0;
+        offset_ += stride_;
+        --left_;
+      }
     }
   }
 
  private:
   const void* data_;
-  int64_t offset_ = 0, stride_ = 0, length_ = 0;  // In bytes.
+  int64_t offset_ = 0, byte_ = 0, stride_ = 0, length_ = 0;  // In bytes.
   int64_t left_ = 0, per_step_ = 0;
 };
 

@@ -13,17 +13,13 @@ struct Shape {
 };
 
 // Summing from zero and adding to c afterwards keeps the rounding error of a long sum small.
-template <class T, bool kStreams, int kRows, int kVectors, class Real = RealOf<T>>
-void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
+template <int kRows, int kVectors, class T, class Real, class Fetch>
+ROCD_INLINE void sum_tile(const Real* a, const T* b, Real* c, const Shape& shape, Fetch fetch) {
   constexpr int kStep = kLanesOf<Real>;
   const auto [a_row, a_step, b_step, c_row, depth, ahead, update] = shape;
   Vector<Real> sums[kRows][kVectors] = {};
   for (int64_t left = depth; left > 0; --left, a += a_step, b += b_step) {
-    if constexpr (kStreams) {
-      ROCD_UNROLL
-      for (int byte = 0; byte < kVectors * kStep * int{sizeof(T)}; byte += kCacheLine)
-        prefetch(b, ahead + byte);
-    }
+    fetch(b, ahead);
     Vector<Real> row[kVectors];
     ROCD_UNROLL
     for (int v = 0; v < kVectors; ++v) row[v] = load_real(b + v * kStep);
@@ -42,6 +38,15 @@ void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
       store(update == Update::kAdd ? sums[r][v] + load(to) : sums[r][v], to);
     }
   }
+}
+
+template <class T, bool kStreams, int kRows, int kVectors, class Real = RealOf<T>>
+void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
+  sum_tile<kRows, kVectors>(a, b, c, shape, [](const T* row, int64_t ahead) {
+    constexpr int kBytes = kStreams ? kVectors * kLanesOf<Real> * sizeof(T) : 0;
+    ROCD_UNROLL
+    for (int byte = 0; byte < kBytes; byte += kCacheLine) prefetch(row, ahead + byte);
+  });
 }
 
 template <class T, bool kStreams>
@@ -71,9 +76,30 @@ void multiply_tiles(const Real* a, const T* b, Real* c, int64_t rows, int64_t co
 
 template <class Real>
 void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int64_t columns,
-              int64_t depth, Update update) {
-  multiply_tiles<false>(static_cast<const Real*>(a.data), b.data, c.data, rows, columns,
-                        {a.row_stride, a.column_stride, b.stride, c.stride, depth, 0, update});
+              int64_t depth, Update update, int64_t ahead) {
+  const Shape shape{a.row_stride, a.column_stride, b.stride, c.stride, depth, ahead, update};
+  const auto tiles =
+      ahead == 0 ? multiply_tiles<false, Real, Real> : multiply_tiles<true, Real, Real>;
+  tiles(static_cast<const Real*>(a.data), b.data, c.data, rows, columns, shape);
+}
+
+template <class Real>
+void multiply_whole_tile(Buffer<Real> a, Buffer<Real> b, Buffer<Real> c, int64_t depth,
+                         Update update, const Matrix& next) {
+  const int64_t size = bytes_of(next.type);
+  const int64_t stride = next.row_stride * size;
+  const void* column = next.data;
+  int64_t step = 0;
+  // Each step fetches from one of the rows, which all have their turn within eight steps.
+  static constexpr int64_t kTurns[] = {0, 1, 2, 0, 3, 4, 5, 3};
+  int64_t offsets[8];
+  for (int i = 0; i < 8; ++i) offsets[i] = kTurns[i] * stride;
+  sum_tile<kTileRows, kTileVectors>(a.data, b.data, c.data,
+                                    {a.stride, 1, b.stride, c.stride, depth, 0, update},
+                                    [&](const Real*, int64_t) {
+                                      prefetch(column, offsets[step++ & 7]);
+                                      column = displaced(column, size);
+                                    });
 }
 
 template <class Real>
@@ -97,9 +123,13 @@ void add_combinations(Buffer<Real> a, const Stream& b, Buffer<Real> c, int64_t r
 }
 
 template void multiply(const Matrix&, Buffer<float>, Buffer<float>, int64_t, int64_t, int64_t,
-                       Update);
+                       Update, int64_t);
 template void multiply(const Matrix&, Buffer<double>, Buffer<double>, int64_t, int64_t, int64_t,
-                       Update);
+                       Update, int64_t);
+template void multiply_whole_tile(Buffer<float>, Buffer<float>, Buffer<float>, int64_t, Update,
+                                  const Matrix&);
+template void multiply_whole_tile(Buffer<double>, Buffer<double>, Buffer<double>, int64_t, Update,
+                                  const Matrix&);
 template void add_combinations(Buffer<float>, const Stream&, Buffer<float>, int64_t, int64_t,
                                int64_t, float*);
 template void add_combinations(Buffer<double>, const Stream&, Buffer<double>, int64_t, int64_t,

@@ -15,10 +15,17 @@ inline constexpr int kPanelWidth = kTileVectors * kLanesOf<Real>;
 enum class Update { kAssign, kAdd };
 
 // c (rows, columns) = or += a (rows, depth) @ b (depth, columns). a is of type Real. Rows of b and
-// c are used in whole vectors.
+// c are used in whole vectors. Unless `ahead` is 0, what lies that many bytes on from b is
+// prefetched.
 template <class Real>
 void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int64_t columns,
-              int64_t depth, Update update);
+              int64_t depth, Update update, int64_t ahead = 0);
+
+// The same for exactly one whole tile, while it prefetches as many rows of `next`, to the same
+// depth.
+template <class Real>
+void multiply_whole_tile(Buffer<Real> a, Buffer<Real> b, Buffer<Real> c, int64_t depth,
+                         Update update, const Matrix& next);
 
 // Elements of scratch for `add_combinations` and `add_dots`.
 inline constexpr int64_t kStagingElements = 4096;

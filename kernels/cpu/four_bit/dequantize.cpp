@@ -48,10 +48,10 @@ bool decode_in_place([[maybe_unused]] const rocd_packed_4bit& packed, const Weig
 #if ROCD_HAS_BYTE_LOOKUP
   const int64_t size = packed.blocksize;
   if (packed.packed.stride == 1 && values.begin % size == 0 && values.end % size == 0) {
-    weights.decode_scales({values.begin / size, values.end / size}, scratch);
+    const float* scales = weights.scales({values.begin / size, values.end / size}, scratch);
     const uint8_t* bytes = static_cast<const uint8_t*>(packed.packed.data) + values.begin / 2;
     const auto decode = [&](auto* to) {
-      decode_blocks(weights.codebook(), bytes, scratch, values.size() / size, size, to);
+      decode_blocks(weights.codebook(), bytes, scales, values.size() / size, size, to);
     };
     if (run.type == ROCD_TYPE_F16) {
       decode(static_cast<F16*>(run.data));

@@ -43,6 +43,15 @@ void Weights::decode_scales(Span blocks, float* __restrict to) const {
   }
 }
 
+const float* Weights::scales(Span blocks, float* scratch) const {
+  if (packed_.nested_blocksize == 0 && packed_.absmax.stride == 1 &&
+      blocks.end + kLanes <= packed_.count >> block_shift_) {
+    return static_cast<const float*>(packed_.absmax.data) + blocks.begin;
+  }
+  decode_scales(blocks, scratch);
+  return scratch;
+}
+
 void Weights::decode_each(Span values, float* to) const {
   for (int64_t i = values.begin; i < values.end; ++i) {
     const auto pair = element<uint8_t>(packed_.packed, i / 2);

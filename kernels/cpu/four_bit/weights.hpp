@@ -13,10 +13,11 @@ class Weights {
 
   // The 16 values that codes stand for.
   const float* codebook() const { return codebook_; }
+  rocd_format_4bit format() const { return packed_.format; }
   int block_shift() const { return block_shift_; }
 
-  // Writes whole vectors.
-  void decode_scales(Span blocks, float* to) const;
+  // The scales of `blocks`, in place or else in `scratch`. Either has a vector to spare after them.
+  const float* scales(Span blocks, float* scratch) const;
 
   // Writes exactly values.size() floats.
   void decode(Span values, float* to) const;
@@ -26,6 +27,7 @@ class Weights {
 
  private:
   float scale(int64_t block) const;
+  void decode_scales(Span blocks, float* to) const;
   void decode_each(Span values, float* to) const;
 
   const rocd_packed_4bit& packed_;

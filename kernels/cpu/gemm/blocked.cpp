@@ -7,28 +7,35 @@
 namespace rocd::impl::cpu {
 namespace {
 
-// A tile's rows of a stay in the first-level cache while packed b streams from the second, of which
-// it takes half on the CPUs that have this vector size.
-constexpr int64_t kMostDepth = 256;
-constexpr int64_t kPackedBytes = (ROCD_VECTOR_BYTES == 64 ? 512 : 256) * int64_t{1024};
+// The most of b that is packed at a time.
+struct Packing {
+  int64_t depth, bytes;
+};
+// Half of the second-level cache, on the CPUs that have this vector size.
+constexpr Packing kSmall{256, (ROCD_VECTOR_BYTES == 64 ? 512 : 256) * int64_t{1024}};
+// A core's share of the third-level cache. a is packed, and the sums are updated, half as often.
+constexpr Packing kLarge{512, int64_t{1024} * 1024};
+
 constexpr int64_t kMostRows = 1024;
 // Rows of a packed at a time: whole tiles, and whole vectors for when a is transposed.
 constexpr int64_t kStripRows = 48;
+constexpr int64_t kPanelBytesAhead = int64_t{8} * kCacheLine;
 
 struct Blocking {
   int64_t rows, columns, depth;
+  Blocks size;
 };
 
 // Cuts further, along the longer side, until the blocks keep all workers about equally busy.
 template <class Real>
-Blocking choose_blocking(const Product& p, int64_t workers) {
-  constexpr int64_t kMostColumns = kPackedBytes / kMostDepth / sizeof(Real);
+Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
+  const Packing most = size == Blocks::kLarge ? kLarge : kSmall;
   int64_t down = ceil_div(p.m, kMostRows);
-  int64_t across = ceil_div(p.n, kMostColumns);
+  int64_t across = ceil_div(p.n, most.bytes / most.depth / int64_t{sizeof(Real)});
   while (true) {
     const Blocking block{round_up(ceil_div(p.m, down), kTileRows),
                          round_up(ceil_div(p.n, across), kPanelWidth<Real>),
-                         even_part(p.k, kMostDepth, kLanesOf<Real>)};
+                         even_part(p.k, most.depth, kLanesOf<Real>), size};
     const int64_t items = p.batches() * ceil_div(p.m, block.rows) * ceil_div(p.n, block.columns);
     const bool balanced = 8 * items >= 7 * round_up(items, workers);
     const bool can_cut_rows = block.rows > kStripRows;
@@ -79,8 +86,17 @@ class Worker {
       if (p_.weights) return pack_weights(depth, columns);
     }
     const Matrix b = p_.operand(p_.b, batch).at(depth.begin, columns.begin);
-    for (int64_t j = 0; j < columns.size(); j += kPanel) {
-      load_block(b.at(0, j), depth.size(), std::min(kPanel, columns.size() - j), packed_b(j));
+    // Narrow panels take a line or less from each row, so a few rows are read from end to end.
+    const bool by_rows = b.column_stride == 1 && kPanel * sizeof(Real) <= kCacheLine;
+    const int64_t step = by_rows ? kSweepRows : depth.size();
+    for (int64_t k = 0; k < depth.size(); k += step) {
+      const int64_t count = std::min(step, depth.size() - k);
+      Prefetcher next(b.at(k + count, 0), std::min(step, depth.size() - k - count), columns.size(),
+                      ceil_div(columns.size(), kPanel));
+      for (int64_t j = 0; j < columns.size(); j += kPanel) {
+        next.step();
+        load_block(b.at(k, j), count, std::min(kPanel, columns.size() - j), packed_b(j).at(k, 0));
+      }
     }
   }
 
@@ -100,16 +116,29 @@ class Worker {
     Prefetcher next_a(p_.operand(p_.a, batch).at(strip.end, depth.begin),
                       std::min(kStripRows, p_.m - strip.end), depth.size(), tiles);
     const Matrix out = p_.operand(p_.out, batch).at(strip.begin, columns.begin);
-    for (int64_t row = 0; row < strip.size(); row += kTileRows) {
-      const Span rows = strip.part(row / kTileRows, kTileRows);
+    const auto multiply_tile = [&](int64_t row, int64_t j, int64_t ahead) {
+      const int64_t height = std::min<int64_t>(kTileRows, strip.size() - row);
+      next_a.step();
+      prefetch_tile(sums.at(row, j).matrix(), height);
+      if (is_last) prefetch_tile(out.at(row, j), height);
+      multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), height,
+               std::min(kPanel, columns.size() - j), depth.size(), update, ahead);
+    };
+    if (block_.size == Blocks::kLarge) {
+      // A panel is fetched for the strip's first tile, and is then close at hand for the rest.
       for (int64_t j = 0; j < columns.size(); j += kPanel) {
-        next_a.step();
-        prefetch_tile(sums.at(row, j).matrix(), rows.size());
-        if (is_last) prefetch_tile(out.at(row, j), rows.size());
-        multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), rows.size(),
-                 std::min(kPanel, columns.size() - j), depth.size(), update);
+        for (int64_t row = 0; row < strip.size(); row += kTileRows) {
+          multiply_tile(row, j, row == 0 ? kPanelBytesAhead : 0);
+        }
       }
-      if (is_last) finish(p_, batch, rows, columns, sums.at(row, 0), spare_);
+      if (is_last) finish(p_, batch, strip, columns, sums, spare_);
+      return;
+    }
+    // A tile's rows of a stay in the first-level cache, while the panels stream from the second.
+    for (int64_t row = 0; row < strip.size(); row += kTileRows) {
+      for (int64_t j = 0; j < columns.size(); j += kPanel) multiply_tile(row, j, 0);
+      if (is_last)
+        finish(p_, batch, strip.part(row / kTileRows, kTileRows), columns, sums.at(row, 0), spare_);
     }
   }
 
@@ -132,9 +161,9 @@ class Worker {
 }  // namespace
 
 template <class Real>
-void multiply_blocked(const Product& p, Team& team) {
+void multiply_blocked(const Product& p, Blocks size, Team& team) {
   const int64_t workers = team.workers_for(p.cycles());
-  const Blocking block = choose_blocking<Real>(p, workers);
+  const Blocking block = choose_blocking<Real>(p, size, workers);
   const int64_t down = ceil_div(p.m, block.rows);
   const int64_t across = ceil_div(p.n, block.columns);
   team.run(
@@ -146,7 +175,7 @@ void multiply_blocked(const Product& p, Team& team) {
       });
 }
 
-template void multiply_blocked<float>(const Product&, Team&);
-template void multiply_blocked<double>(const Product&, Team&);
+template void multiply_blocked<float>(const Product&, Blocks, Team&);
+template void multiply_blocked<double>(const Product&, Blocks, Team&);
 
 }  // namespace rocd::impl::cpu

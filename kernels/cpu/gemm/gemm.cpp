@@ -21,23 +21,39 @@ void merge_batches_into_rows(Product& p) {
   }
 }
 
-bool is_better_transposed(const Product& p) {
-  if (std::min(p.m, p.n) <= kSkinnyRows) return p.m > kSkinnyRows || p.n == 1;
-  return p.out.stride[2] < p.out.stride[3];
+// The defaults that were measured with AVX2 apply to it alone.
+constexpr bool kIsAvx2 = ROCD_VECTOR_BYTES == 32;
+
+bool swaps(const Product& p) { return kIsAvx2 && can_swap(p); }
+
+// Whether b is read once, without packing.
+bool is_skinny(const Product& p, GemmVariant variant) {
+  if (variant == GemmVariant::kOwnChoice) return p.m <= (swaps(p) ? kMostSkinnyRows : kSkinnyRows);
+  return variant == GemmVariant::kSkinny && p.m <= kMostSkinnyRows;
 }
 
-void transpose(Product& p) {
+Product transposed(Product p) {
   std::swap(p.m, p.n);
   std::swap(p.a, p.b);
   for (rocd_view* view : {&p.a, &p.b, &p.c, &p.out}) std::swap(view->stride[2], view->stride[3]);
+  return p;
+}
+
+bool is_better_transposed(const Product& p, GemmVariant variant) {
+  if (is_skinny(p, variant)) return p.n == 1 || (p.m > kSkinnyRows && p.n <= kSkinnyRows);
+  return is_skinny(transposed(p), variant) || p.out.stride[2] < p.out.stride[3];
 }
 
 template <class Real>
-void compute_as(const Product& product, Team& team) {
-  if (product.m <= kSkinnyRows) {
-    multiply_skinny<Real>(product, team);
+void compute_as(const Product& product, GemmVariant variant, Team& team) {
+  if (!is_skinny(product, variant)) {
+    const bool large =
+        variant == GemmVariant::kLargeBlocks || (variant != GemmVariant::kSmallBlocks && kIsAvx2);
+    multiply_blocked<Real>(product, large ? Blocks::kLarge : Blocks::kSmall, team);
+  } else if (swaps(product)) {
+    multiply_swapped<Real>(product, team);
   } else {
-    multiply_blocked<Real>(product, team);
+    multiply_skinny<Real>(product, team);
   }
 }
 
@@ -69,19 +85,33 @@ void finish(const Product& product, int64_t batch, Span rows, Span columns, Buff
 template void finish(const Product&, int64_t, Span, Span, Buffer<float>, float*);
 template void finish(const Product&, int64_t, Span, Span, Buffer<double>, double*);
 
-void compute(const Product& product, Team& team) {
+void compute(const Product& product, GemmVariant variant, Team& team) {
   if (product.type == ROCD_TYPE_F64) {
-    compute_as<double>(product, team);
+    compute_as<double>(product, variant, team);
   } else {
-    compute_as<float>(product, team);
+    compute_as<float>(product, variant, team);
   }
 }
 
 void gemm(const rocd_gemm_problem& problem, rocd_type type, Team& team) {
   Product product{problem, type, nullptr};
   merge_batches_into_rows(product);
-  if (is_better_transposed(product)) transpose(product);
-  compute(product, team);
+  const auto variant = static_cast<GemmVariant>(team.variant());
+  if (is_better_transposed(product, variant)) product = transposed(product);
+  compute(product, variant, team);
+}
+
+const char* gemm_variant(int32_t variant) {
+  switch (static_cast<GemmVariant>(variant)) {
+    case GemmVariant::kSkinny:
+      return "skinny";
+    case GemmVariant::kSmallBlocks:
+      return "small-blocks";
+    case GemmVariant::kLargeBlocks:
+      return "large-blocks";
+    default:
+      return nullptr;
+  }
 }
 
 }  // namespace rocd::impl::cpu

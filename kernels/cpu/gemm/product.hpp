@@ -1,4 +1,4 @@
-// A batch of matrix products, and the two drivers that compute one.
+// A batch of matrix products, and the drivers that compute one.
 #pragma once
 
 #include "cpu/core/matrix.hpp"
@@ -15,6 +15,8 @@ struct Product : rocd_gemm_problem {
   Matrix operand(const rocd_view& view, int64_t index) const {
     return matrix_of(view, type, index / batch[1], index % batch[1]);
   }
+  // When workers share out batches and columns, but not rows.
+  int64_t columns_each(int64_t workers) const { return ceil_div(n, ceil_div(workers, batches())); }
   // For one core, counting arithmetic and the reading of b.
   double cycles() const { return volume(batches(), m + kRowsPerRead, n, k + 1) / kMulAddsPerCycle; }
 };
@@ -27,14 +29,28 @@ void finish(const Product& product, int64_t batch, Span rows, Span columns, Buff
 
 // With at most this many rows, packing b would cost about as much as the arithmetic.
 inline constexpr int64_t kSkinnyRows = 16;
+// Up to here, that is still possible on some machines.
+inline constexpr int64_t kMostSkinnyRows = 64;
 
 template <class Real>
 void multiply_skinny(const Product& product, Team& team);
 
+// Whether the rows fill most of a panel, and b is contiguous along k.
+bool can_swap(const Product& product);
+
 template <class Real>
-void multiply_blocked(const Product& product, Team& team);
+void multiply_swapped(const Product& product, Team& team);
+
+enum class Blocks { kSmall, kLarge };
+
+template <class Real>
+void multiply_blocked(const Product& product, Blocks size, Team& team);
+
+// The values of rocd_launch::variant for GEMM. The best of them depends on the caches and the
+// shape.
+enum class GemmVariant { kOwnChoice, kSkinny, kSmallBlocks, kLargeBlocks };
 
 // Chooses the driver.
-void compute(const Product& product, Team& team);
+void compute(const Product& product, GemmVariant variant, Team& team);
 
 }  // namespace rocd::impl::cpu

@@ -55,8 +55,7 @@ void add_part(const Product& p, const Scratch<Real>& s, int64_t batch, Span colu
 template <class Real>
 void multiply_skinny(const Product& p, Team& team) {
   const int64_t workers = team.workers_for(p.cycles());
-  const int64_t share = ceil_div(p.n, ceil_div(workers, p.batches()));
-  const int64_t width = even_part(share, kMostColumns, kColumnUnit);
+  const int64_t width = even_part(p.columns_each(workers), kMostColumns, kColumnUnit);
   const int64_t parts = ceil_div(p.n, width);
   const auto make_scratch = [&](Arena& arena) {
     return Scratch<Real>{take_buffer<Real>(arena, p.m, std::min(p.k, kMostDepth)),

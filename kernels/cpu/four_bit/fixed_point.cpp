@@ -1,0 +1,123 @@
+#include "cpu/four_bit/fixed_point.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "common/codebooks.hpp"
+
+#if ROCD_HAS_FIXED_POINT
+namespace rocd::impl::cpu {
+namespace {
+
+// Units are stored this much too large, so that one times a scale underflows no sooner than f32
+// arithmetic would.
+constexpr float kUnitBias = 0x1p24f;
+
+struct IntegerCodes {
+  uint8_t low_bytes[16], high_bytes[16];
+  float unit, error = 0;
+
+  constexpr IntegerCodes(const float (&values)[16], double one)
+      : low_bytes(), high_bytes(), unit(static_cast<float>(1 / one)) {
+    for (int code = 0; code < 16; ++code) {
+      const double exact = values[code] * one;
+      const auto nearest = static_cast<int>(exact < 0 ? exact - 0.5 : exact + 0.5);
+      low_bytes[code] = nearest & 0xff;
+      high_bytes[code] = nearest >> 8 & 0xff;
+      error = std::max(error, static_cast<float>(std::max(exact - nearest, nearest - exact) / one));
+    }
+  }
+};
+
+// With this for 1, no NF4 value moves by 2^-14 of itself. FP4's are all multiples of 1/192.
+constexpr IntegerCodes kNf4(codebooks::kNf4Values, 30523);
+constexpr IntegerCodes kFp4(codebooks::kFp4Values, 170 * 192);
+
+float dot(const float* a, const float* b, int64_t count) {
+  Floats sums{};
+  for (int64_t i = 0; i < count; i += kLanes) sums = mul_add(load(a + i), load(b + i), sums);
+  return sum_of_lanes(sums);
+}
+
+}  // namespace
+
+FixedPoint::FixedPoint(const Weights& weights) : block_shift_(weights.block_shift()) {
+  const IntegerCodes& codes = weights.format() == ROCD_FORMAT_NF4 ? kNf4 : kFp4;
+  low_bytes_ = load_in_each_group(codes.low_bytes);
+  high_bytes_ = load_in_each_group(codes.high_bytes);
+  code_unit_ = codes.unit / kUnitBias;
+  code_error_ = codes.error;
+}
+
+void FixedPoint::arrange(const float* chunk, int64_t first, float* to, int64_t stride,
+                         ErrorBounds bounds) const {
+  Floats values[kChunkVectors];
+  Floats sum{}, largest{};
+  ROCD_UNROLL
+  for (int v = 0; v < kChunkVectors; ++v) {
+    values[v] =
+        generate<Floats>([&](int lane) { return chunk[position(v / 2, lane) + v % 2 * 2]; });
+    sum += abs(values[v]);
+    largest = max(largest, abs(values[v]));
+  }
+  // In these units each value is below 2^15 and their sum below 2^16, so no product overflows.
+  const Floats extent = max(max(sum, 2.0f * largest), splat(0x1p-111f));
+  const Floats unit = std::bit_cast<Floats>(std::bit_cast<Ints>(extent) & 0x7f800000) * 0x1p-15f;
+  const Floats per_unit = 1.0f / unit;
+  Floats lost{};  // NaN, if a value is not finite.
+  const auto to_integers = [&](Floats v) {
+    const auto nearest = std::bit_cast<Ints>(_mm256_cvtps_epi32(v * per_unit));
+    lost += abs(v - __builtin_convertvector(nearest, Floats) * unit);
+    return std::bit_cast<Words>(nearest);
+  };
+  ROCD_UNROLL
+  for (int v = 0; v < kProducts; ++v) {
+    const Words lower = to_integers(values[2 * v]) & 0xffff;
+    store(std::bit_cast<Floats>(to_integers(values[2 * v + 1]) << 16 | lower), to + v * stride);
+  }
+  store(unit * kUnitBias, to + kProducts * stride);
+
+  const Floats from_codes = (sum + lost) * code_error_;
+  ROCD_UNROLL
+  for (int lane = 0; lane < kLanes; lane += 4) {
+    const auto of_group = [&](Floats v) {
+      return v[lane] + v[lane + 1] + v[lane + 2] + v[lane + 3];
+    };
+    const int64_t block = (first + lane * kChunkVectors) >> block_shift_;
+    bounds.from_x[block] += of_group(lost);
+    bounds.from_codes[block] += of_group(from_codes);
+  }
+}
+
+void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, float* to) {
+  for (int64_t block = 0; block < blocks; block += kLanes) {
+    Ints largest{};  // As integers, magnitudes keep their order and NaN is above them all.
+    for (int64_t line = 0; line < lines; ++line) {
+      const auto magnitude = std::bit_cast<Ints>(abs(load(scales + line * blocks + block)));
+      largest = magnitude > largest ? magnitude : largest;
+    }
+    const auto left = static_cast<int32_t>(std::min<int64_t>(kLanes, blocks - block));
+    store(std::bit_cast<Floats>(largest & (lane_numbers() < left)), to + block);
+  }
+}
+
+uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, ErrorBounds bounds,
+                       const float* largest_scales, int64_t blocks) {
+  constexpr float kUlp = 0x1p-7f;
+  const float from_x = dot(bounds.from_x, largest_scales, blocks);
+  const float from_codes = dot(bounds.from_codes, largest_scales, blocks);
+  uint32_t doubtful = 0;
+  float largest = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const float result = std::abs(sums[i] + bias[i]);
+    if (from_x <= kUlp * result && result <= std::numeric_limits<float>::max()) {
+      largest = std::max(largest, result);
+    } else {
+      doubtful |= 1U << i;
+    }
+  }
+  return from_x + from_codes <= kUlp / 2 * largest ? doubtful : (1U << count) - 1;
+}
+
+}  // namespace rocd::impl::cpu
+#endif
