@@ -124,7 +124,7 @@ Header describe_run(const Target& target, const rocd_device_info& device, const 
   for (const auto& [provider, version, path] : libraries_in(contest)) {
     const std::string file =
         provider.starts_with("builtin") ? path.substr(path.rfind('/') + 1) : path;
-    header.emplace_back(provider, version.empty() ? file : version + ", " + file);
+    header.emplace_back(provider, (version.empty() ? "" : version + ", ").append(file));
   }
   header.insert(header.end(), contest.peer_notes().begin(), contest.peer_notes().end());
   if (target.is_cpu() && options.rules.python.empty())

@@ -33,8 +33,10 @@ Peer::Peer(const std::string& python, const std::string& name, const Target& tar
                            threads.c_str(),  target.avx2 ? "avx2" : "native",
                            nullptr};
   int ends[2];
-  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (process_ = fork()) < 0)
-    throw std::system_error(errno, std::generic_category(), "cannot start " + name);
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+    throw std::system_error(errno, std::generic_category(), "socketpair");
+  process_ = fork();
+  if (process_ < 0) throw std::system_error(errno, std::generic_category(), "fork");
   if (process_ == 0) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);  // A stopped process would never notice that we had gone.
     dup2(ends[1], STDIN_FILENO);
