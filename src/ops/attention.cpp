@@ -1,6 +1,7 @@
 #include <cmath>
+#include <cstring>
 
-#include "ops/call.hpp"
+#include "ops/operand_reader.hpp"
 #include "ops/sized_struct.hpp"
 
 namespace rocd::impl {
@@ -8,7 +9,18 @@ namespace {
 
 constexpr int64_t kMaxHeadSize = 512;
 
+/// In pieces, as compilers clear anything this large with an instruction that is slow to start.
+rocd_attention_problem& cleared(rocd_attention_problem& problem) {
+  constexpr std::size_t kPiece = 64;
+#pragma GCC unroll 16
+  for (std::size_t at = 0; at < sizeof problem; at += kPiece) {
+    std::memset(reinterpret_cast<char*>(&problem) + at, 0, std::min(kPiece, sizeof problem - at));
+  }
+  return problem;
+}
+
 /// Reads what forward and backward share.
+template <int kRank>
 class AttentionReader {
  public:
   AttentionReader(Call& call, const rocd_attention_args& args)
@@ -16,11 +28,11 @@ class AttentionReader {
         reader_(call),
         args_(args),
         forward_(call.problem.op == ROCD_OP_ATTENTION_FORWARD),
-        q_(reader_.input("q", args.q)),
-        k_(reader_.input("k", args.k)),
-        v_(reader_.input("v", args.v)),
-        out_(reader_.add("out", args.out, forward_)),
-        p_(call.problem.as.attention = {}) {
+        p_(cleared(call.problem.as.attention)),
+        q_(reader_.input<kRank>("q", args.q)),
+        k_(reader_.input<kRank>("k", args.k)),
+        v_(reader_.input<kRank>("v", args.v)),
+        out_(reader_.add<kRank>("out", args.out, forward_)) {
     check_bits(
         args.present,
         ROCD_ATTENTION_HAS_SCALE | ROCD_ATTENTION_HAS_WINDOW_LEFT | ROCD_ATTENTION_HAS_WINDOW_RIGHT,
@@ -53,7 +65,7 @@ class AttentionReader {
  private:
   static rocd_view shaped_like(const Operand& gradient, const Operand& of) {
     gradient.require_dtype_of(of);
-    gradient.require_shape({of.shape[0], of.shape[1], of.shape[2], of.shape[3]}, of.name);
+    gradient.require_shape(of.name, of.shape[0], of.shape[1], of.shape[2], of.shape[3]);
     return gradient.view();
   }
 
@@ -96,8 +108,8 @@ class AttentionReader {
       fail(ROCD_INVALID_ARGUMENT, "q has {} heads, which is not a multiple of k's {}", p_.heads_q,
            p_.heads_k);
     }
-    v_.require_shape({k_.shape[0], p_.heads_k, p_.rows_k, p_.dim_v}, "k's (B, Hk, Sk) and Dv");
-    out_.require_shape({q_.shape[0], p_.heads_q, p_.rows_q, p_.dim_v}, "(B, Hq, Sq, Dv)");
+    v_.require_shape("k's (B, Hk, Sk) and Dv", k_.shape[0], p_.heads_k, p_.rows_k, p_.dim_v);
+    out_.require_shape("(B, Hq, Sq, Dv)", q_.shape[0], p_.heads_q, p_.rows_q, p_.dim_v);
     p_.q = q_.view();
     p_.k = k_.view();
     p_.v = v_.view();
@@ -105,7 +117,7 @@ class AttentionReader {
     if (args_.lse == nullptr) return;
     const Operand& lse = reader_.add("lse", args_.lse, forward_);
     lse.require_dtype(kF32);
-    lse.require_shape({q_.shape[0], p_.heads_q, p_.rows_q}, "(B, Hq, Sq)");
+    lse.require_shape("(B, Hq, Sq)", q_.shape[0], p_.heads_q, p_.rows_q);
     p_.lse = lse.view();
   }
 
@@ -117,7 +129,8 @@ class AttentionReader {
       fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_q is given, but neither cu_seqlens_k nor seqlens_k");
     }
     add_feature(ROCD_FEATURE_PACKED);
-    q_.require_shape({1, p_.heads_q, p_.rows_q, p_.dim}, "with cu_seqlens_q, (1, Hq, total, D)");
+    q_.require_shape("with cu_seqlens_q, (1, Hq, total, D)", int64_t{1}, p_.heads_q, p_.rows_q,
+                     p_.dim);
     const Operand& boundaries = indices("cu_seqlens_q", args_.cu_seqlens_q);
     p_.batch = std::max<int64_t>(boundaries.count - 1, 0);
     p_.cu_seqlens_q = boundaries.vector(p_.batch + 1, "sequences + 1");
@@ -151,7 +164,8 @@ class AttentionReader {
       fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_k and {} are both given; use one or the other",
            args_.seqlens_k != nullptr ? "seqlens_k" : "block_table");
     }
-    k_.require_shape({1, p_.heads_k, p_.rows_k, p_.dim}, "with cu_seqlens_k, (1, Hk, total, D)");
+    k_.require_shape("with cu_seqlens_k, (1, Hk, total, D)", int64_t{1}, p_.heads_k, p_.rows_k,
+                     p_.dim);
     p_.cu_seqlens_k =
         indices("cu_seqlens_k", args_.cu_seqlens_k).vector(p_.batch + 1, "as many as cu_seqlens_q");
     // Providers may rely on the two being one, which placeholders for NULL data would hide.
@@ -167,7 +181,7 @@ class AttentionReader {
     add_feature(ROCD_FEATURE_PAGED);
     const Operand& table = indices("block_table", args_.block_table);
     table.require_rank(2, 2, "(sequences, max pages)");
-    table.require_shape({p_.batch, table.shape[1]}, "(sequences, max pages)");
+    table.require_shape("(sequences, max pages)", p_.batch, table.shape[1]);
     int64_t positions = 0;
     if (p_.rows_k == 0 || __builtin_mul_overflow(table.shape[1], p_.rows_k, &positions) ||
         positions > INT32_MAX) {
@@ -241,7 +255,7 @@ class AttentionReader {
     const Operand& bias = reader_.input("bias", args_.bias);
     if (!bias.has_dtype(kF32)) bias.require_dtype_of(q_);
     const rocd_view view =
-        bias.broadcast({q_.shape[0], p_.heads_q, p_.rows_q, key_positions}, "(B, Hq, Sq, Sk)");
+        bias.broadcast("(B, Hq, Sq, Sk)", q_.shape[0], p_.heads_q, p_.rows_q, key_positions);
     if (bias.count == 0) return;
     add_feature(ROCD_FEATURE_BIAS);
     p_.bias = view;
@@ -267,23 +281,32 @@ class AttentionReader {
   OperandReader reader_;
   const rocd_attention_args& args_;
   bool forward_;
+  rocd_attention_problem& p_;
   const Operand& q_;
   const Operand& k_;
   const Operand& v_;
   const Operand& out_;
-  rocd_attention_problem& p_;
 };
+
+[[gnu::noinline]] AttentionReader<kAnyRank> read_of_any_rank(Call& call,
+                                                             const rocd_attention_args& args) {
+  return {call, args};
+}
 
 }  // namespace
 
-void Call::read_attention_forward(const rocd_attention_args& args) {
-  const AttentionReader reader(*this, args);
+[[gnu::flatten]] void Call::read_attention_forward(const rocd_attention_args& args) {
+  if (OperandReader::have_rank(4, args.q, args.k, args.v, args.out)) {
+    const AttentionReader<4> reader(*this, args);
+  } else {
+    read_of_any_rank(*this, args);
+  }
   read_options(args.options);
 }
 
 void Call::read_attention_backward(const rocd_attention_backward_args& args) {
   check_bits(args.reserved, 0, "args.reserved");
-  AttentionReader(*this, check_struct(args.forward, "forward")).read_gradients(args);
+  read_of_any_rank(*this, check_struct(args.forward, "forward")).read_gradients(args);
   const bool forward_ran = problem.as.attention.heads_q > 0 && problem.as.attention.rows_q > 0;
   if (dropout != nullptr && dropout->mask_id == 0 && has_work && forward_ran &&
       purpose_ == Purpose::kRun) {

@@ -1,7 +1,7 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/call.hpp"
+#include "ops/operand_reader.hpp"
 #include "ops/sized_struct.hpp"
 
 namespace rocd::impl {

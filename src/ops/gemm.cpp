@@ -1,12 +1,13 @@
 #include <cmath>
 
-#include "ops/call.hpp"
+#include "ops/operand_reader.hpp"
 #include "ops/sized_struct.hpp"
 
 namespace rocd::impl {
 namespace {
 
-void check_sizes(const Operand& a, const Operand& b, const Operand& out) {
+[[gnu::always_inline]] inline void check_sizes(const Operand& a, const Operand& b,
+                                               const Operand& out) {
   a.require_rank(2, 4, "(..., M, K)");
   b.require_rank(2, 4, "(..., K, N)");
   out.require_rank(2, 4, "(..., M, N)");
@@ -20,10 +21,12 @@ void check_sizes(const Operand& a, const Operand& b, const Operand& out) {
   }
 }
 
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_scalar(double value, const char* name) {
+  fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be finite", name, value);
+}
+
 double finite(double value, const char* name) {
-  if (!std::isfinite(value)) {
-    fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be finite", name, value);
-  }
+  if (!std::isfinite(value)) refuse_scalar(value, name);
   return value;
 }
 
@@ -33,12 +36,13 @@ bool same_view(const rocd_view& a, const rocd_view& b) {
 
 }  // namespace
 
-void Call::read_gemm(const rocd_gemm_args& args) {
+template <int kRank>
+[[gnu::flatten]] void Call::read_gemm_of_rank(const rocd_gemm_args& args) {
   check_bits(args.present, ROCD_GEMM_HAS_ALPHA, "args.present");
   OperandReader reader(*this);
-  const Operand& a = reader.input("a", args.a);
-  const Operand& b = reader.input("b", args.b);
-  const Operand& out = reader.output("out", args.out);
+  const Operand& a = reader.input<kRank>("a", args.a);
+  const Operand& b = reader.input<kRank>("b", args.b);
+  const Operand& out = reader.output<kRank>("out", args.out);
   problem.type = a.float_type(problem.op);
   b.require_dtype_of(a);
   out.require_dtype_of(a);
@@ -54,28 +58,32 @@ void Call::read_gemm(const rocd_gemm_args& args) {
   const int64_t m = out.size_from_end(1);
   const int64_t n = out.size_from_end(0);
   const int64_t k = a.size_from_end(0);
-  const double alpha = has_alpha ? finite(args.alpha, "alpha") : 1.0;
-  problem.as.gemm = {
-      .batch = {outer, inner},
-      .m = m,
-      .n = n,
-      .k = alpha == 0 ? 0 : k,
-      .alpha = alpha,
-      .beta = finite(args.beta, "beta"),
-      .a = a.broadcast({outer, inner, m, k}, "out's batch and (M, K)"),
-      .b = b.broadcast({outer, inner, k, n}, "out's batch and (K, N)"),
-      .out = out.broadcast({outer, inner, m, n}, "out"),
-  };
-
+  // Member by member: a compiler clears a whole struct first, which takes as long as all the rest.
   rocd_gemm_problem& gemm = problem.as.gemm;
+  gemm.batch[0] = outer;
+  gemm.batch[1] = inner;
+  gemm.m = m;
+  gemm.n = n;
+  gemm.alpha = has_alpha ? finite(args.alpha, "alpha") : 1.0;
+  gemm.k = gemm.alpha == 0 ? 0 : k;
+  gemm.beta = finite(args.beta, "beta");
+  gemm.a = a.broadcast("out's batch and (M, K)", outer, inner, m, k);
+  gemm.b = b.broadcast("out's batch and (K, N)", outer, inner, k, n);
+  gemm.out = out.broadcast("out", outer, inner, m, n);
+  gemm.c = {};
   if (gemm.beta != 0) {
     if (args.c == nullptr) fail(ROCD_INVALID_ARGUMENT, "c is NULL, but beta is {}", gemm.beta);
     const Operand& c = reader.input("c", args.c);
     c.require_dtype_of(a);
-    gemm.c = args.c == args.out ? gemm.out : c.broadcast({outer, inner, m, n}, "out's shape");
+    gemm.c = args.c == args.out ? gemm.out : c.broadcast("out's shape", outer, inner, m, n);
     if (same_view(gemm.c, gemm.out)) reader.drop_latest();
   }
   read_options(args.options);
+}
+
+void Call::read_gemm(const rocd_gemm_args& args) {
+  const bool unbatched = OperandReader::have_rank(2, args.a, args.b, args.out);
+  unbatched ? read_gemm_of_rank<2>(args) : read_gemm_of_rank<kAnyRank>(args);
 }
 
 }  // namespace rocd::impl

@@ -2,14 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/problem.hpp"
 #include "support/error.hpp"
 
 namespace rocd::impl {
 namespace {
-
-/// Leaves room to add a few sizes or offsets together without overflow.
-constexpr int64_t kMaxSize = int64_t{1} << 56;
 
 std::string tuple_text(const int64_t* values, std::size_t count) {
   std::vector<std::string> pieces;
@@ -28,127 +24,71 @@ std::string dtype_text(rocd_dtype dtype) {
   return text("(code {}, bits {}, lanes {})", int{dtype.code}, int{dtype.bits}, dtype.lanes);
 }
 
-bool multiply_overflows(int64_t a, int64_t b, int64_t& product) {
-  return __builtin_mul_overflow(a, b, &product) || product > kMaxSize;
-}
-
-void check_header(const char* name, const rocd_tensor& tensor) {
-  if (tensor.ndim < 0 || tensor.ndim > ROCD_MAX_RANK) {
-    fail(ROCD_INVALID_ARGUMENT, "{}.ndim is {}; it must be from 0 to {}", name, tensor.ndim,
-         ROCD_MAX_RANK);
-  }
-  if (tensor.ndim > 0 && tensor.shape == nullptr) {
-    fail(ROCD_INVALID_ARGUMENT, "{}.shape is NULL, but its ndim is {}", name, tensor.ndim);
-  }
-  const int bits = tensor.dtype.bits;
-  if (tensor.dtype.lanes != 1 || (bits != 8 && bits != 16 && bits != 32 && bits != 64)) {
-    fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must have one lane of 8, 16, 32 or 64 bits",
-         name, dtype_text(tensor.dtype));
-  }
-}
-
 }  // namespace
 
-void Operand::read(const char* argument, const rocd_tensor& tensor) {
-  check_header(argument, tensor);
-  name = argument;
-  dtype = tensor.dtype;
-  rank = tensor.ndim;
+void Operand::refuse(Fault fault, const rocd_tensor& tensor) {
+  switch (fault) {
+    case Fault::kRank:
+      fail(ROCD_INVALID_ARGUMENT, "{}.ndim is {}; it must be from 0 to {}", name, rank,
+           ROCD_MAX_RANK);
+    case Fault::kNoShape:
+      fail(ROCD_INVALID_ARGUMENT, "{}.shape is NULL, but its ndim is {}", name, rank);
+    case Fault::kType:
+      fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must have one lane of 8, 16, 32 or 64 bits",
+           name, type_text());
+    case Fault::kExtent:
+      refuse_extent(tensor);
+    case Fault::kAddress:
+      fail(ROCD_INVALID_ARGUMENT, "{}, at {} with byte_offset {}, overflows the address space",
+           name, static_cast<const void*>(tensor.data), tensor.byte_offset);
+    case Fault::kAlignment:
+      break;
+  }
+  fail(ROCD_INVALID_ARGUMENT, "{} is at {:#x}, which is not aligned to its {}-byte elements", name,
+       reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset, element_bytes());
+}
 
-  int64_t dense = 1;  // Sizes of 0 count as 1, so that the others cannot overflow unseen.
-  int64_t last = 0;
-  bool empty = false;
-  bool overflow = false;
+void Operand::refuse_extent(const rocd_tensor& tensor) {
   for (int d = rank - 1; d >= 0; --d) {
-    const int64_t size = tensor.shape[d];
-    const int64_t step = size <= 1 ? 0 : tensor.strides != nullptr ? tensor.strides[d] : dense;
-    if (size < 0 || step < 0) {
-      fail(ROCD_INVALID_ARGUMENT, "{}.{}[{}] is {}; it must be 0 or more", name,
-           size < 0 ? "shape" : "strides", d, size < 0 ? size : step);
-    }
-    shape[d] = size;
-    stride[d] = step;
-    empty |= size == 0;
-    int64_t reach = 0;
-    overflow |= multiply_overflows(dense, std::max<int64_t>(size, 1), dense);
-    overflow |= multiply_overflows(step, size - 1, reach);
-    if (overflow) dense = 1;
-    last += overflow ? 0 : reach;
+    shape[d] = tensor.shape[d];
+    stride[d] = shape[d] > 1 && tensor.strides != nullptr ? tensor.strides[d] : 0;
+    if (shape[d] >= 0 && stride[d] >= 0) continue;
+    fail(ROCD_INVALID_ARGUMENT, "{}.{}[{}] is {}; it must be 0 or more", name,
+         shape[d] < 0 ? "shape" : "strides", d, std::min(shape[d], stride[d]));
   }
-  if (overflow || multiply_overflows(last + 1, element_bytes(), span_bytes)) {
-    fail(ROCD_INVALID_ARGUMENT, "{}, with shape {} and {}, overflows the size limit of 2^56", name,
-         shape_text(), tensor.strides != nullptr ? "strides " + strides_text() : "dense strides");
-  }
-  count = empty ? 0 : dense;
-  if (empty) {
-    span_bytes = 0;
-    std::fill_n(stride, rank, 0);
-  }
-
-  uintptr_t address = 0;
-  if (__builtin_add_overflow(reinterpret_cast<uintptr_t>(tensor.data), tensor.byte_offset,
-                             &address) ||
-      address > UINTPTR_MAX - span_bytes) {
-    fail(ROCD_INVALID_ARGUMENT, "{}, at {} with byte_offset {}, overflows the address space", name,
-         static_cast<const void*>(tensor.data), tensor.byte_offset);
-  }
-  if (!empty && (address & (element_bytes() - 1)) != 0) {
-    fail(ROCD_INVALID_ARGUMENT, "{} is at {:#x}, which is not aligned to its {}-byte elements",
-         name, address, element_bytes());
-  }
-  data = reinterpret_cast<char*>(address);
+  fail(ROCD_INVALID_ARGUMENT, "{}, with shape {} and {}, overflows the size limit of 2^56", name,
+       shape_text(), tensor.strides != nullptr ? "strides " + strides_text() : "dense strides");
 }
 
-rocd_type Operand::float_type(rocd_op op) const {
-  for (const rocd_type type : kTypes) {
-    if (has_dtype(kDtypes[type]) && is_defined(op, type)) return type;
-  }
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; {} takes {}f32, f16 or bf16", name,
-       dtype_text(dtype), op_name(op), is_defined(op, ROCD_TYPE_F64) ? "f64, " : "");
+void Operand::refuse_float_type(rocd_op op) const {
+  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; {} takes {}f32, f16 or bf16", name, type_text(),
+       op_name(op), is_defined(op, ROCD_TYPE_F64) ? "f64, " : "");
 }
 
-void Operand::require_dtype(rocd_dtype wanted) const {
-  if (has_dtype(wanted)) return;
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must be {}", name, dtype_text(dtype),
+void Operand::refuse_dtype(rocd_dtype wanted) const {
+  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must be {}", name, type_text(),
        dtype_text(wanted));
 }
 
-void Operand::require_dtype_of(const Operand& other) const {
-  if (has_dtype(other.dtype)) return;
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}, but {} has type {}", name, dtype_text(dtype),
-       other.name, dtype_text(other.dtype));
+void Operand::refuse_dtype_of(const Operand& other) const {
+  fail(ROCD_INVALID_ARGUMENT, "{} has type {}, but {} has type {}", name, type_text(), other.name,
+       other.type_text());
 }
 
-void Operand::require_rank(int lowest, int highest, const char* meaning) const {
-  if (rank >= lowest && rank <= highest) return;
+void Operand::refuse_rank(int lowest, int highest, const char* meaning) const {
   fail(ROCD_INVALID_ARGUMENT, "{} has rank {}, shape {}; it must have rank {}: {}", name, rank,
        shape_text(), lowest == highest ? text("{}", lowest) : text("{} to {}", lowest, highest),
        meaning);
 }
 
-void Operand::require_shape(Sizes wanted, const char* meaning) const {
-  if (std::equal(wanted.begin(), wanted.end(), shape, shape + rank)) return;
+void Operand::refuse_shape(Sizes wanted, const char* meaning) const {
   fail(ROCD_INVALID_ARGUMENT, "{} has shape {}; it must be {} = {}", name, shape_text(), meaning,
        tuple_text(wanted.begin(), wanted.size()));
 }
 
-rocd_view Operand::broadcast(Sizes wanted, const char* meaning) const {
-  rocd_view result{data, {}};
-  bool fits = rank <= 4;
-  for (int d = 0; fits && d < rank; ++d) {
-    const int place = 4 - rank + d;
-    fits = shape[d] == 1 || shape[d] == wanted.begin()[place];
-    result.stride[place] = stride[d];
-  }
-  if (fits) return result;
+void Operand::refuse_broadcast(Sizes wanted, const char* meaning) const {
   fail(ROCD_INVALID_ARGUMENT, "{} has shape {}, which does not broadcast to {} = {}", name,
        shape_text(), meaning, tuple_text(wanted.begin(), wanted.size()));
-}
-
-rocd_view Operand::view() const {
-  rocd_view result{data, {}};
-  for (int d = 0; d < rank; ++d) result.stride[d] = stride[d];
-  return result;
 }
 
 rocd_vector Operand::vector(int64_t wanted, const char* meaning) const {
@@ -181,5 +121,6 @@ int Operand::merge_dimensions(int end, int64_t* merged_shape, int64_t* merged_st
 
 std::string Operand::shape_text() const { return tuple_text(shape, rank); }
 std::string Operand::strides_text() const { return tuple_text(stride, rank); }
+std::string Operand::type_text() const { return dtype_text(dtype); }
 
 }  // namespace rocd::impl

@@ -2,9 +2,12 @@
 
 #include <rocm_dispatch/provider.h>
 
+#include <bit>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
+
+#include "ops/problem.hpp"
 
 namespace rocd::impl {
 
@@ -14,6 +17,8 @@ inline constexpr rocd_dtype kF32 = ROCD_DTYPE_F32;
 inline constexpr rocd_dtype kI32 = ROCD_DTYPE_I32;
 inline constexpr rocd_dtype kU8 = ROCD_DTYPE_U8;
 
+inline constexpr int kAnyRank = -1;
+
 /// A caller's tensor whose description is sound in itself: sizes and strides are not negative and
 /// do not overflow. A dimension of size 1, and every dimension of an empty tensor, has stride 0.
 struct Operand {
@@ -22,12 +27,15 @@ struct Operand {
   rocd_dtype dtype;
   int rank;
   bool is_output;
+  bool strides_descend;  ///< Each steps past all that the later ones reach.
   int64_t count;
   int64_t span_bytes;  ///< From the first element to the end of the last; 0 if empty.
   int64_t shape[ROCD_MAX_RANK];
   int64_t stride[ROCD_MAX_RANK];
 
   /// Fills in everything but `is_output`. Throws ROCD_INVALID_ARGUMENT, as all the checks here do.
+  /// Defined in operand_reader.hpp.
+  template <int kRank>
   void read(const char* argument, const rocd_tensor& tensor);
 
   [[nodiscard]] int64_t element_bytes() const { return dtype.bits / 8; }
@@ -38,24 +46,53 @@ struct Operand {
   }
 
   [[nodiscard]] bool has_dtype(rocd_dtype other) const {
-    return dtype.code == other.code && dtype.bits == other.bits;
+    return std::bit_cast<uint32_t>(dtype) == std::bit_cast<uint32_t>(other);
   }
 
   /// Its floating-point type, which must be one that `op` is defined for.
-  [[nodiscard]] rocd_type float_type(rocd_op op) const;
+  [[nodiscard]] rocd_type float_type(rocd_op op) const {
+    for (const rocd_type type : kTypes) {
+      if (has_dtype(kDtypes[type]) && is_defined(op, type)) return type;
+    }
+    refuse_float_type(op);
+  }
 
-  void require_dtype(rocd_dtype wanted) const;
-  void require_dtype_of(const Operand& other) const;
+  void require_dtype(rocd_dtype wanted) const {
+    if (!has_dtype(wanted)) refuse_dtype(wanted);
+  }
+  void require_dtype_of(const Operand& other) const {
+    if (!has_dtype(other.dtype)) refuse_dtype_of(other);
+  }
 
   /// `meaning` names the dimensions, as in "(B, Hq, Sq, D)".
-  void require_rank(int lowest, int highest, const char* meaning) const;
-  void require_shape(Sizes wanted, const char* meaning) const;
+  void require_rank(int lowest, int highest, const char* meaning) const {
+    if (rank < lowest || rank > highest) refuse_rank(lowest, highest, meaning);
+  }
+
+  template <class... Size>
+  void require_shape(const char* meaning, Size... wanted) const {
+    const int64_t* size = shape;
+    if (rank != sizeof...(Size) || ((*size++ != wanted) || ...)) refuse_shape({wanted...}, meaning);
+  }
 
   /// Broadcast, by NumPy's rules, to four sizes.
-  [[nodiscard]] rocd_view broadcast(Sizes wanted, const char* meaning) const;
+  [[nodiscard, gnu::always_inline]] rocd_view broadcast(const char* meaning, int64_t a, int64_t b,
+                                                        int64_t c, int64_t d) const {
+    const auto fits = [&](int back, int64_t wanted) {
+      return size_from_end(back) == wanted || size_from_end(back) == 1;
+    };
+    if (rank > 4 || !fits(3, a) || !fits(2, b) || !fits(1, c) || !fits(0, d)) {
+      refuse_broadcast({a, b, c, d}, meaning);
+    }
+    const auto step = [&](int back) { return back < rank ? stride[rank - 1 - back] : 0; };
+    return {data, {step(3), step(2), step(1), step(0)}};
+  }
 
   /// The strides of the first `rank` (at most four) dimensions, in place.
-  [[nodiscard]] rocd_view view() const;
+  [[nodiscard]] rocd_view view() const {
+    const auto step = [&](int d) { return d < rank ? stride[d] : 0; };
+    return {data, {step(0), step(1), step(2), step(3)}};
+  }
 
   /// As one row of `wanted` elements, whatever its shape. `meaning` explains the count.
   [[nodiscard]] rocd_vector vector(int64_t wanted, const char* meaning) const;
@@ -66,6 +103,22 @@ struct Operand {
 
   [[nodiscard]] std::string shape_text() const;
   [[nodiscard]] std::string strides_text() const;
+  [[nodiscard]] std::string type_text() const;
+
+ private:
+  /// Leaves room to add a few sizes or offsets together without overflow.
+  static constexpr uint64_t kMaxSize = uint64_t{1} << 56;
+
+  // These only word an error that the checks above have found.
+  enum class Fault { kRank, kNoShape, kType, kExtent, kAddress, kAlignment };
+  [[noreturn, gnu::cold]] void refuse(Fault fault, const rocd_tensor& tensor);
+  [[noreturn, gnu::cold]] void refuse_extent(const rocd_tensor& tensor);
+  [[noreturn, gnu::cold]] void refuse_float_type(rocd_op op) const;
+  [[noreturn, gnu::cold]] void refuse_dtype(rocd_dtype wanted) const;
+  [[noreturn, gnu::cold]] void refuse_dtype_of(const Operand& other) const;
+  [[noreturn, gnu::cold]] void refuse_rank(int lowest, int highest, const char* meaning) const;
+  [[noreturn, gnu::cold]] void refuse_shape(Sizes wanted, const char* meaning) const;
+  [[noreturn, gnu::cold]] void refuse_broadcast(Sizes wanted, const char* meaning) const;
 };
 
 }  // namespace rocd::impl

@@ -10,12 +10,17 @@ namespace rocd::impl {
 bool overlaps_itself(const Operand& tensor);
 bool elements_overlap(const Operand& a, const Operand& b);
 
-inline bool overlap(const Operand& a, const Operand& b) {
+/// If not, they cannot overlap.
+inline bool spans_meet(const Operand& a, const Operand& b) {
   const auto before = [](const Operand& first, const Operand& second) {
     return reinterpret_cast<uintptr_t>(first.data) + first.span_bytes <=
            reinterpret_cast<uintptr_t>(second.data);
   };
-  return !before(a, b) && !before(b, a) && elements_overlap(a, b);
+  return !before(a, b) && !before(b, a);
+}
+
+inline bool overlap(const Operand& a, const Operand& b) {
+  return spans_meet(a, b) && elements_overlap(a, b);
 }
 
 }  // namespace rocd::impl
