@@ -37,6 +37,6 @@ function(rocd_python_test file)
 endfunction()
 
 foreach(folder reference standins/hip support platform loader operations cpu gpu api cli
-  aotriton blas bitsandbytes provision plugin scenarios docs faults fuzz)
+  aotriton blas bitsandbytes provision plugin scenarios tuning docs faults fuzz)
   add_subdirectory(${folder})
 endforeach()

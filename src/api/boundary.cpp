@@ -18,13 +18,12 @@ rocd_status record(rocd_status status, const char* function, const char* message
 
 }  // namespace
 
-Context& default_context() {
-  // Never destroyed: at exit HIP may be gone already, and other threads may still be calling.
-  static constinit std::atomic<Context*> instance = nullptr;
-  if (Context* context = instance.load(std::memory_order_acquire)) return *context;
+constinit std::atomic<Context*> default_context = nullptr;
+
+Context& make_default_context() {
   const SetupLock lock;
-  if (instance.load() == nullptr) instance = new Context({});
-  return *instance;
+  if (default_context.load() == nullptr) default_context = new Context({});
+  return *default_context;
 }
 
 rocd_status record_exception(const char* function) noexcept {

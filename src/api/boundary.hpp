@@ -16,10 +16,14 @@ struct rocd_context : rocd::impl::Context {
 
 namespace rocd::impl {
 
-Context& default_context();
+/// Never destroyed: at exit HIP may be gone already, and other threads may still be calling.
+extern std::atomic<Context*> default_context;
+Context& make_default_context();
 
 inline Context& resolve(rocd_context* context) {
-  return context != nullptr ? *context : default_context();
+  if (context != nullptr) return *context;
+  Context* made = default_context.load(std::memory_order_acquire);
+  return made != nullptr ? *made : make_default_context();
 }
 
 /// Records the exception being handled as this thread's last error, and returns its status.

@@ -9,11 +9,11 @@ namespace {
 
 constinit thread_local const char* last_provider = "";
 
-rocd_status run(const char* function, rocd_context* context, rocd_op op, const void* args,
-                void* stream) {
+template <rocd_op kOp>
+rocd_status run(const char* function, rocd_context* context, const void* args, void* stream) {
   const char* provider = "";
   const rocd_status status = guarded(function, [&] {
-    provider = run_call(resolve(context), Call(op, args, Purpose::kRun), stream).provider;
+    provider = run_call(resolve(context), Call(kOp, args, Purpose::kRun), stream).provider;
   });
   last_provider = provider;
   return status;
@@ -25,31 +25,31 @@ const char* rocd_last_provider(void) { return last_provider; }
 
 rocd_status rocd_attention_forward(rocd_context* context, const rocd_attention_args* args,
                                    void* stream) {
-  return run(__func__, context, ROCD_OP_ATTENTION_FORWARD, args, stream);
+  return run<ROCD_OP_ATTENTION_FORWARD>(__func__, context, args, stream);
 }
 
 rocd_status rocd_attention_backward(rocd_context* context, const rocd_attention_backward_args* args,
                                     void* stream) {
-  return run(__func__, context, ROCD_OP_ATTENTION_BACKWARD, args, stream);
+  return run<ROCD_OP_ATTENTION_BACKWARD>(__func__, context, args, stream);
 }
 
 rocd_status rocd_gemm(rocd_context* context, const rocd_gemm_args* args, void* stream) {
-  return run(__func__, context, ROCD_OP_GEMM, args, stream);
+  return run<ROCD_OP_GEMM>(__func__, context, args, stream);
 }
 
 rocd_status rocd_quantize_4bit(rocd_context* context, const rocd_quantize_4bit_args* args,
                                void* stream) {
-  return run(__func__, context, ROCD_OP_QUANTIZE_4BIT, args, stream);
+  return run<ROCD_OP_QUANTIZE_4BIT>(__func__, context, args, stream);
 }
 
 rocd_status rocd_dequantize_4bit(rocd_context* context, const rocd_dequantize_4bit_args* args,
                                  void* stream) {
-  return run(__func__, context, ROCD_OP_DEQUANTIZE_4BIT, args, stream);
+  return run<ROCD_OP_DEQUANTIZE_4BIT>(__func__, context, args, stream);
 }
 
 rocd_status rocd_matmul_4bit(rocd_context* context, const rocd_matmul_4bit_args* args,
                              void* stream) {
-  return run(__func__, context, ROCD_OP_MATMUL_4BIT, args, stream);
+  return run<ROCD_OP_MATMUL_4BIT>(__func__, context, args, stream);
 }
 
 rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
@@ -64,5 +64,16 @@ rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, vo
 rocd_status rocd_explain(rocd_context* context, rocd_op op, const void* args, char** json) {
   return guarded_text(__func__, json, [&] {
     return explain_call(resolve(context), Call(op, args, Purpose::kPlan));
+  });
+}
+
+rocd_status rocd_tune(rocd_context* context, rocd_op op, const void* args, void* stream,
+                      const rocd_tune_options* options, char** json) {
+  return guarded_text(__func__, json, [&] {
+    const rocd_tune_options given =
+        options != nullptr ? check_struct(options, "options") : rocd_tune_options{};
+    check_bits(given.flags, ROCD_TUNE_DRY_RUN, "options.flags");
+    const Call call(op, args, Purpose::kRun);
+    return report_tuning(resolve(context), call, tune_call(resolve(context), call, stream, given));
   });
 }

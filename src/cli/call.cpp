@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "cli/failure.hpp"
+#include "cli/recorded_call.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -58,6 +59,15 @@ Call::Call(std::string_view file, rocd_device device) : device_(device) {
     if (operand.is_output) operand.expected = read_expectation(fields, operand);
   }
   fields.reject_unread();
+}
+
+Call::Call(const Json& record, rocd_device device) : is_recorded(true), device_(device) {
+  const std::string& name = record["op"].string();
+  const auto* operation = std::ranges::find(kOperations, name, &Operation::name);
+  if (operation == std::end(kOperations)) reject("op is {}, which is no operation", quote(name));
+  op_name = operation->name;
+  op = operation->op;
+  args = read_record(record, *this);
 }
 
 Operand& Call::add(const std::string& name, const StoredTensor& stored, Transposition swap) {

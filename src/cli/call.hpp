@@ -1,4 +1,4 @@
-// A case file turned into a call of the library.
+// A case file, or a recorded problem, turned into a call of the library.
 #pragma once
 
 #include <rocm_dispatch/rocm_dispatch.h>
@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "cli/case_fields.hpp"
+#include "cli/json.hpp"
 #include "cli/safetensors.hpp"
 
 namespace rocd::cli {
@@ -38,6 +39,8 @@ class Call {
  public:
   /// Throws a Failure if the case is malformed. What the library can check is left to it.
   Call(std::string_view file, rocd_device device);
+  /// From a recorded problem, whose operands all count as inputs and have no stored bytes.
+  Call(const Json& record, rocd_device device);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -51,9 +54,11 @@ class Call {
   rocd_op op = 0;
   const void* args = nullptr;  ///< The struct below that `op` takes.
   std::deque<Operand> operands;
+  bool is_recorded = false;
 
   rocd_attention_args attention{sizeof attention};
   rocd_attention_backward_args backward{sizeof backward};
+  rocd_dropout dropout{sizeof dropout};
   rocd_gemm_args gemm{sizeof gemm};
   rocd_quantized quantized{sizeof quantized};
   rocd_quantize_4bit_args quantize{sizeof quantize};

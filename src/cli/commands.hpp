@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cli/failure.hpp"
 
@@ -17,6 +18,11 @@ struct Options {
   std::string snapshot_path;
   std::string case_path;
   std::string output_path;
+  std::vector<std::string> files;
+  double seconds = 0;
+  bool dry_run = false;
+  bool list = false;
+  bool clear = false;
 };
 
 Exit info(const Options& options);
@@ -24,6 +30,7 @@ Exit explain(const Options& options);
 Exit run(const Options& options);
 Exit check(const Options& options);
 Exit doctor(const Options& options);
+Exit tune(const Options& options);
 
 /// Replaces this process with rocm-dispatch-fetch, which gets every argument but the command's
 /// name.

@@ -3,6 +3,7 @@
 #include "cli/files.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
+#include "cli/tuning_text.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -29,6 +30,14 @@ void print_explanation(const Json& explanation) {
        {"chosen:", chosen.is_null() ? "nothing can serve this call" : identity(chosen)}},
       "");
   if (chosen["provisional"].flag()) print_line("         provisional: not yet loaded and tried");
+  if (chosen["tuned"].flag()) print_line("         tuning decided");
+  if (const Json& tuning = explanation["tuning"]; !tuning.is_null()) {
+    print_line();
+    print_line(text("tuning{}:", tuning["problem"].string().empty()
+                                     ? ""
+                                     : ", on " + tuning["problem"].string()));
+    print_tuning(tuning, "  ");
+  }
   print_line();
   print_line("candidates:");
   for (const Json& candidate : explanation["candidates"].items()) print_candidate(candidate);

@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
+#include "cli/session.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -56,6 +57,14 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_value(examine, "--snapshot", options.snapshot_path, "FILE",
             "Save the machine's description, for --replay");
   examine.add_flag("-v,--verbose", options.verbose, "Show every step, even when all is well");
+  CLI::App& measure =
+      add("tune", tune, "Time every provider and kernel variant, and keep the fastest");
+  measure.add_option("FILE", options.files, "Cases, or files written by ROCM_DISPATCH_RECORD");
+  measure.add_option("--seconds", options.seconds, "Time to spend on each contender; default 0.2")
+      ->type_name("S");
+  measure.add_flag("--dry-run", options.dry_run, "Measure, but store nothing");
+  measure.add_flag("--list", options.list, "Show the stored results");
+  measure.add_flag("--clear", options.clear, "Remove the stored results");
 }
 
 Exit parse_and_run(int argc, char** argv, Options& options) {
@@ -91,8 +100,7 @@ Exit report_failures(int argc, char** argv) {
   } catch (const Failure& failure) {
     return print_failure(failure, options.json);
   } catch (const Error& error) {
-    const Exit exit = error.status() == ROCD_INVALID_ARGUMENT ? Exit::bad_input : Exit::failed;
-    return print_failure({exit, error.what(), rocd_status_name(error.status())}, options.json);
+    return print_failure(failure_of(error), options.json);
   } catch (const std::bad_alloc&) {
     return print_failure({Exit::failed, "out of host memory"}, options.json);
   } catch (const std::exception& error) {

@@ -43,17 +43,18 @@ std::string join_present(std::vector<std::string> pieces, std::string_view separ
   return join(pieces, separator);
 }
 
+Json failure_json(const Failure& failure) {
+  const std::string code = failure.exit() == Exit::bad_input ? "bad_input" : "failed";
+  const Json status = failure.status() != nullptr ? Json{std::string(failure.status())} : Json{};
+  return {Json::Object{
+      {"code", {code}}, {"status", status}, {"message", {std::string(failure.what())}}}};
+}
+
 Exit print_failure(const Failure& failure, bool as_json) {
   std::vector<std::string> lines = impl::split(failure.what(), '\n');
   for (std::string& line : lines) line = printable(line);
   std::fprintf(stderr, "rocm-dispatch: %s\n", join(lines, "\n").c_str());
-  if (as_json) {
-    const std::string code = failure.exit() == Exit::bad_input ? "bad_input" : "failed";
-    const Json status = failure.status() != nullptr ? Json{std::string(failure.status())} : Json{};
-    const Json::Object error{
-        {"code", {code}}, {"status", status}, {"message", {std::string(failure.what())}}};
-    print_json({Json::Object{{"error", {error}}}});
-  }
+  if (as_json) print_json({Json::Object{{"error", failure_json(failure)}}});
   return failure.exit();
 }
 

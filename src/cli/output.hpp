@@ -10,6 +10,9 @@
 
 namespace rocd::cli {
 
+/// Of the documents that the command line makes itself. The library's state their own.
+inline constexpr int64_t kSchema = 1;
+
 void print_line(std::string_view line = {});
 void print_json(const Json& document);
 
@@ -27,6 +30,8 @@ void print_reason(const Json& reason, std::string_view indent, std::string_view 
 
 /// Joins those that are not empty.
 std::string join_present(std::vector<std::string> pieces, std::string_view separator = ", ");
+
+Json failure_json(const Failure& failure);
 
 /// To standard error, and as JSON to standard output if that was asked for.
 Exit print_failure(const Failure& failure, bool as_json);

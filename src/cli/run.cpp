@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "cli/call.hpp"
@@ -7,6 +6,7 @@
 #include "cli/compare.hpp"
 #include "cli/files.hpp"
 #include "cli/output.hpp"
+#include "cli/placement.hpp"
 #include "cli/session.hpp"
 
 namespace rocd::cli {
@@ -45,44 +45,17 @@ rocd_status launch(rocd_context* context, const Call& call) {
   }
 }
 
-/// A tiny case can ask for a huge output, which an overcommitting kernel would grant and then kill.
-void require_room(const Context& context, const Call& call) {
-  const uint64_t host_bytes = context.devices().back().memory_bytes;
-  for (const Operand& operand : call.operands) {
-    // An output is held twice: on the device, and for the file.
-    if (operand.is_output && host_bytes > 0 && std::cmp_greater(operand.bytes, host_bytes / 2)) {
-      throw Failure(
-          Exit::failed,
-          text("output '{}' of shape {} needs {} bytes twice over; the host has {}", operand.name,
-               shape_text(operand.stored.shape), operand.bytes, host_bytes));
-    }
-  }
-}
-
 Result execute(const Context& context, rocd_device device, Call& call) {
-  // Shapes are validated before anything of their size is allocated.
-  rocd::check(rocd_prepare(context.get(), call.op, call.args, nullptr, nullptr));
-  require_room(context, call);
-
-  Result result;
-  std::map<const Operand*, Buffer> buffers;
-  for (Operand& operand : call.operands) {
-    // All bits set is NaN, so an element that a provider leaves unwritten cannot pass for a result.
-    if (operand.is_output) result.outputs.push_back({&operand, std::string(operand.bytes, '\xff')});
-    if (operand.bytes == 0) continue;
-    const Buffer& buffer =
-        buffers.try_emplace(&operand, context, device, operand.bytes).first->second;
-    buffer.upload(operand.is_output ? result.outputs.back().bytes.data()
-                                    : operand.stored.bytes.data());
-    operand.tensor.data = buffer.data();
-  }
+  const Placement buffers = place_operands(context, device, call);
   rocd::check(launch(context.get(), call));
-  result.provider = rocd_last_provider();
-  for (Output& output : result.outputs) {
-    if (!output.bytes.empty()) buffers.at(output.operand).download(output.bytes.data());
-    if (const auto& expected = output.operand->expected) {
+  Result result{rocd_last_provider()};
+  for (const Operand& operand : call.operands) {
+    if (!operand.is_output) continue;
+    Output& output =
+        result.outputs.emplace_back(Output{&operand, std::string(operand.bytes, '\0')});
+    if (operand.bytes > 0) buffers.at(&operand).download(output.bytes.data());
+    if (const auto& expected = operand.expected)
       output.comparison = compare(output.tensor(), *expected);
-    }
   }
   return result;
 }

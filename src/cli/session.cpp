@@ -19,14 +19,22 @@ rocd_device parse_device(const std::string& id) {
 
 }  // namespace
 
-Context open_context(const Options& options, bool quiet) {
+rocd_context_options context_options(const Options& options) {
   const auto given = [](const std::string& value) {
     return value.empty() ? nullptr : value.c_str();
   };
-  quiet = quiet && !impl::environment_variable("ROCM_DISPATCH_LOG");
-  return Context({.provider = given(options.provider),
-                  .sysroot = given(options.replay_path),
-                  .log_level = quiet ? ROCD_LOG_OFF : 0});
+  return {.provider = given(options.provider), .sysroot = given(options.replay_path)};
+}
+
+Context open_context(const Options& options, bool quiet) {
+  rocd_context_options settings = context_options(options);
+  if (quiet && !impl::environment_variable("ROCM_DISPATCH_LOG")) settings.log_level = ROCD_LOG_OFF;
+  return Context(settings);
+}
+
+Failure failure_of(const Error& error) {
+  const Exit exit = error.status() == ROCD_INVALID_ARGUMENT ? Exit::bad_input : Exit::failed;
+  return {exit, error.what(), rocd_status_name(error.status())};
 }
 
 rocd_device_info select_device(const Context& context, const Options& options) {

@@ -10,6 +10,9 @@ namespace rocd::cli {
 /// A context in which --provider takes the place of ROCM_DISPATCH_PROVIDER, and --replay that of
 /// ROCM_DISPATCH_SYSROOT. A quiet one logs only if ROCM_DISPATCH_LOG asks.
 Context open_context(const Options& options, bool quiet = false);
+rocd_context_options context_options(const Options& options);
+
+Failure failure_of(const Error& error);
 
 /// The device that --device names, which must exist; else the recommended one.
 rocd_device_info select_device(const Context& context, const Options& options);

@@ -23,6 +23,29 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
         (candidate.operations & ROCD_BIT(op)) != 0 && (candidate.types & ROCD_BIT(type)) != 0;
     if (!candidate.rejection && has_kernel) route.viable.push_back(entry);
   }
+  for (Tuning& tuning : survey_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
+  return publish(op, type, std::move(route));
+}
+
+void Catalog::follow(rocd_op op, rocd_type type, const Tuning& tuning) {
+  const SetupLock lock;
+  Route updated = route(op, type);
+  add_tuning(updated, tuning);
+  publish(op, type, std::move(updated));
+}
+
+void Catalog::add_tuning(Route& route, Tuning tuning) const {
+  auto order =
+      std::make_shared<const TunedOrder>(std::move(tuning), route.viable, survey_.is_live());
+  if (const std::optional<Reason>& lapse = order->tuning.lapse) {
+    log_(ROCD_LOG_INFO, "the tuning result in {} is void: {}", order->tuning.file,
+         sentence(*lapse));
+  }
+  const uint64_t key = order->tuning.key;
+  route.tuned[key] = std::move(order);
+}
+
+const Route& Catalog::publish(rocd_op op, rocd_type type, Route route) {
   const Route& stored = route_storage_.emplace_back(std::move(route));
   routes_[op][type].store(&stored, std::memory_order_release);
   return stored;
@@ -40,7 +63,7 @@ const Catalog::Entries& Catalog::discover(const Provider& provider) {
   if (const auto found = entries_.find(&provider); found != entries_.end()) return found->second;
   Entries entries;
   for (auto& candidate : survey_.candidates(provider, device_)) {
-    entries.push_back(std::make_unique<Entry>(std::move(candidate)));
+    entries.push_back(std::make_unique<Entry>(std::move(candidate), rules_));
   }
   log_rejections(entries);
   return entries_.emplace(&provider, std::move(entries)).first->second;

@@ -3,10 +3,13 @@
 #include <atomic>
 #include <deque>
 #include <map>
+#include <unordered_map>
 #include <vector>
 
 #include "dispatch/entry.hpp"
 #include "dispatch/survey.hpp"
+#include "dispatch/tuning/tuned_order.hpp"
+#include "ops/problem_class.hpp"
 #include "support/log.hpp"
 
 namespace rocd::impl {
@@ -15,6 +18,13 @@ namespace rocd::impl {
 struct Route {
   std::vector<Entry*> all;
   std::vector<Entry*> viable;  ///< Those that inspection left standing.
+  /// By class of problem. Void results are here too, to be explained.
+  std::unordered_map<uint64_t, std::shared_ptr<const TunedOrder>> tuned;
+
+  [[nodiscard]] const TunedOrder* tuned_for(const Problem& problem, int threads) const {
+    const auto found = tuned.find(class_key(problem, threads));
+    return found != tuned.end() ? found->second.get() : nullptr;
+  }
 };
 
 /// One device's candidates, and the decision cache.
@@ -24,13 +34,16 @@ struct Route {
 /// size and no key that could be too coarse for some provider's limit.
 class Catalog {
  public:
-  Catalog(const Device& device, Survey& survey, const Log& log)
-      : device_(device), survey_(survey), log_(log) {}
+  Catalog(const Device& device, Survey& survey, const ProviderRules& rules, const Log& log)
+      : device_(device), survey_(survey), rules_(rules), log_(log) {}
 
   const Route& route(rocd_op op, rocd_type type) {
     const Route* cached = routes_[op][type].load(std::memory_order_acquire);
     return cached != nullptr ? *cached : build_route(op, type);
   }
+
+  /// From now on, in place of any earlier result for its class.
+  void follow(rocd_op op, rocd_type type, const Tuning& tuning);
 
   /// Empty if the provider is for the other kind of device.
   std::vector<Entry*> entries_of(const Provider& provider);
@@ -42,14 +55,17 @@ class Catalog {
   using Entries = std::vector<std::unique_ptr<Entry>>;
 
   const Route& build_route(rocd_op op, rocd_type type);
+  void add_tuning(Route& route, Tuning tuning) const;
+  const Route& publish(rocd_op op, rocd_type type, Route route);
   const Entries& discover(const Provider& provider);
   void log_rejections(const Entries& entries) const;
 
   const Device& device_;
   Survey& survey_;
+  const ProviderRules& rules_;
   const Log& log_;
   std::map<const Provider*, Entries> entries_;
-  std::deque<Route> route_storage_;
+  std::deque<Route> route_storage_;  // A running call may still be reading a superseded one.
   std::atomic<const Route*> routes_[kOpLimit][std::size(kTypes)] = {};
 };
 

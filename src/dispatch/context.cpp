@@ -1,7 +1,6 @@
 #include "dispatch/context.hpp"
 
 #include "dispatch/setup_lock.hpp"
-#include "platform/thread_pool.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -18,6 +17,16 @@ void discard_scratch(DeviceState& state, const Hip& hip) {
   });
 }
 
+/// For an idle stream of the current device, whose `scratch` is locked.
+void release_stream(DeviceState& state, const Hip& hip, StreamScratch& scratch,
+                    std::optional<void*> vendors_stream) {
+  scratch.release(hip);
+  if (vendors_stream) {
+    for (Kernels* kernels : state.catalog.loaded()) kernels->forget_stream(*vendors_stream);
+  }
+  scratch.user.reset();
+}
+
 }  // namespace
 
 Context::Context(const rocd_context_options& options)
@@ -27,7 +36,9 @@ Context::Context(const rocd_context_options& options)
       prober(settings, loader),
       survey(make_survey(settings, loader, prober)),
       rules(survey->provider_rules()),
-      devices(*survey, loader, settings.sysroot) {
+      devices(*survey, rules, loader, settings.sysroot),
+      recorder(settings.record.empty() ? nullptr
+                                       : std::make_unique<Recorder>(settings.record, log)) {
   log.set_callback(options.log, options.log_user);
 }
 
@@ -48,12 +59,6 @@ HipChoice Context::runtime() {
   return choice;
 }
 
-Threads Context::threads(const Cpu& cpu) const {
-  if (const Threads* lent = lent_.load(std::memory_order_acquire)) return *lent;
-  return {pool_parallel_for, nullptr,
-          settings.num_threads > 0 ? settings.num_threads : cpu.usable_threads};
-}
-
 void Context::lend_threads(const Threads& threads) {
   const SetupLock lock;
   const Threads* lent = nullptr;
@@ -71,10 +76,8 @@ void Context::lend_threads(const Threads& threads) {
 void Context::forget_stream(DeviceState& state, const Hip& hip, void* stream) {
   StreamScratch& scratch = state.streams.get(stream);
   const std::lock_guard lock(scratch.mutex);
-  for (Kernels* kernels : state.catalog.loaded()) kernels->forget_stream(stream);
   scratch.retire_if_captured();
-  scratch.release(hip);
-  scratch.user.reset();
+  release_stream(state, hip, scratch, stream);
   state.streams.forget(stream);
 }
 
@@ -90,12 +93,9 @@ void Context::release_scratch() {
       // The host may have destroyed the stream, so wait for the whole device.
       const CurrentDevice current(hip, state->device.id.id);
       hip.check(hip.hipDeviceSynchronize(), "wait for the device");
-      scratch.release(hip);
       // This handle also names other threads' streams, which may be in use.
-      if (reinterpret_cast<uintptr_t>(*scratch.user) != hip::kPerThreadStream) {
-        for (Kernels* kernels : state->catalog.loaded()) kernels->forget_stream(*scratch.user);
-      }
-      scratch.user.reset();
+      const bool shared = reinterpret_cast<uintptr_t>(*scratch.user) == hip::kPerThreadStream;
+      release_stream(*state, hip, scratch, shared ? std::nullopt : scratch.user);
     });
   }
 }

@@ -6,7 +6,9 @@
 #include "dispatch/device_table.hpp"
 #include "dispatch/provider_rules.hpp"
 #include "dispatch/scratch.hpp"
+#include "dispatch/tuning/recorder.hpp"
 #include "loader/loader.hpp"
+#include "platform/thread_pool.hpp"
 #include "support/log.hpp"
 #include "support/settings.hpp"
 
@@ -32,11 +34,21 @@ class Context {
   const ProviderRules rules;
   DeviceTable devices;
   HostScratch host_scratch;
+  const std::unique_ptr<Recorder> recorder;  ///< Null unless problems are being recorded.
 
   /// The HIP runtime, with its exact version once it is running.
   HipChoice runtime();
 
-  [[nodiscard]] Threads threads(const Cpu& cpu) const;
+  [[nodiscard]] Threads threads(const Cpu& cpu) const {
+    if (const Threads* lent = lent_.load(std::memory_order_acquire)) return *lent;
+    return {pool_parallel_for, nullptr,
+            settings.num_threads > 0 ? settings.num_threads : cpu.usable_threads};
+  }
+
+  /// The number of threads as a class of problem counts it: 0 for a GPU.
+  [[nodiscard]] int threads_in_class(const Device& device) const {
+    return device.gpu ? 0 : threads(device.cpu).count;
+  }
 
   /// A null function returns to the library's own pool.
   void lend_threads(const Threads& threads);

@@ -49,7 +49,8 @@ const DeviceTable::Listing& DeviceTable::publish(Listing listing) {
 DeviceState& DeviceTable::add_gpu(std::size_t ordinal, const Gpu& gpu) {
   const rocd_device id{ROCD_DEVICE_ROCM, static_cast<int32_t>(ordinal)};
   log_(ROCD_LOG_DEBUG, "{} is {} at {}", device_name(id), gpu.target.str(), gpu.pci_address);
-  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, survey_, log_);
+  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, survey_, rules_,
+                              log_);
 }
 
 const DeviceTable::Listing& DeviceTable::detect() {
@@ -61,7 +62,8 @@ const DeviceTable::Listing& DeviceTable::detect() {
   Listing listing;
   for (const Gpu& gpu : machine_.gpus) listing.gpus.push_back(&add_gpu(listing.gpus.size(), gpu));
   listing.cpu = &states_.emplace_back(
-      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, survey_, log_);
+      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, survey_, rules_,
+      log_);
   return publish(std::move(listing));
 }
 

@@ -7,18 +7,20 @@
 #include <vector>
 
 #include "dispatch/catalog.hpp"
+#include "dispatch/reachable_pages.hpp"
 #include "dispatch/scratch.hpp"
 
 namespace rocd::impl {
 
 /// Everything that a context keeps for one device.
 struct DeviceState {
-  DeviceState(Device described, Survey& survey, const Log& log)
-      : device(std::move(described)), catalog(device, survey, log) {}
+  DeviceState(Device described, Survey& survey, const ProviderRules& rules, const Log& log)
+      : device(std::move(described)), catalog(device, survey, rules, log) {}
 
   const Device device;
   Catalog catalog;
   StreamTable streams;
+  ReachablePages reachable;
 };
 
 /// The devices, first as sysfs predicts them and then, once it is up, as HIP numbers them.
@@ -32,8 +34,9 @@ class DeviceTable {
     [[nodiscard]] std::vector<DeviceState*> all() const;
   };
 
-  DeviceTable(Survey& survey, Loader& loader, const std::string& sysroot)
-      : survey_(survey), loader_(loader), log_(loader.log()), sysroot_(sysroot) {}
+  DeviceTable(Survey& survey, const ProviderRules& rules, Loader& loader,
+              const std::string& sysroot)
+      : survey_(survey), rules_(rules), loader_(loader), log_(loader.log()), sysroot_(sysroot) {}
 
   /// Does not initialise HIP.
   const Listing& listing() {
@@ -77,6 +80,7 @@ class DeviceTable {
   DeviceState& use_gpu(rocd_device id);
 
   Survey& survey_;
+  const ProviderRules& rules_;
   Loader& loader_;
   const Log& log_;
   const std::string& sysroot_;

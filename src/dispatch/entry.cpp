@@ -16,13 +16,9 @@ const char* intern(const std::string& name) {
 
 }  // namespace
 
-Entry::Entry(std::unique_ptr<Candidate> candidate)
-    : candidate_(std::move(candidate)), name_(intern(candidate_->provider)) {}
-
-bool Entry::accepts(const Request& request, Why why) const {
-  if (!is_capable(*candidate_, request, why)) return false;
-  if (const Reason* reason = disabled(request.problem.op)) return why.decline(*reason);
-  return is_permitted(*candidate_, request, why);
+Entry::Entry(std::unique_ptr<Candidate> candidate, const ProviderRules& rules)
+    : candidate_(std::move(candidate)), name_(intern(candidate_->provider)) {
+  for (const rocd_op op : kOps) uses_[op].permitted = rules.permits(name_, op, {});
 }
 
 Kernels& Entry::load(Loader& loader) {

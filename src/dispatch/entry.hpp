@@ -12,7 +12,8 @@ namespace rocd::impl {
 /// A candidate, and what has been learnt about it by using it. Reading takes no lock.
 class Entry {
  public:
-  explicit Entry(std::unique_ptr<Candidate> candidate);
+  /// `rules` are the context's, which every request brings.
+  Entry(std::unique_ptr<Candidate> candidate, const ProviderRules& rules);
 
   [[nodiscard]] const Candidate& candidate() const { return *candidate_; }
 
@@ -20,7 +21,16 @@ class Entry {
   [[nodiscard]] const char* name() const { return name_; }
 
   /// The verdict on one call, from what is known so far.
-  [[nodiscard]] bool accepts(const Request& request, Why why = {}) const;
+  [[nodiscard, gnu::always_inline]] bool accepts(const Request& request, Why why = {}) const {
+    if (!is_capable(*candidate_, request, why)) return false;
+    const Reason* reason = disabled(request.problem.op);
+    if (reason == nullptr && commits_to_backward(*candidate_, request.problem)) {
+      reason = disabled(ROCD_OP_ATTENTION_BACKWARD);
+    }
+    if (reason != nullptr) return why.decline(*reason);
+    return (request.pinned == nullptr && uses_[request.problem.op].permitted) ||
+           is_permitted(*candidate_, request, why);
+  }
 
   /// Null until it is loaded and cleared for `op`.
   [[nodiscard]] Kernels* ready(rocd_op op) const {
@@ -58,6 +68,7 @@ class Entry {
     std::atomic<const Reason*> disabled = nullptr;
     std::atomic<bool> warned = false;
     std::atomic<const Reason*> retreat = nullptr;
+    bool permitted = false;
     Reason reason;
 
     ~Use() { delete retreat.load(); }

@@ -1,8 +1,31 @@
 #include "dispatch/judgement.hpp"
 
+#include <algorithm>
+
 #include "dispatch/known_calls.hpp"
 
 namespace rocd::impl {
+namespace {
+
+std::optional<ProbeVerdict> experience_for(Context& context, const DeviceState& state,
+                                           const Entry& entry, const Problem& problem) {
+  std::optional<ProbeVerdict> tried = experience_of(context, state, entry, problem.op);
+  if (!commits_to_backward(entry.candidate(), problem) || (tried && tried->failure)) return tried;
+  const auto backward = experience_of(context, state, entry, ROCD_OP_ATTENTION_BACKWARD);
+  return !backward || backward->failure ? backward : tried;
+}
+
+std::optional<Reason> why_tuning_is_unused(const Judgement& judgement, const Problem& problem) {
+  const TunedOrder& tuned = *judgement.tuned;
+  if (tuned.tuning.lapse) return tuned.tuning.lapse;
+  if (is_deterministic(problem)) return Reason{"tuning_ignored", "the call is deterministic", {}};
+  if (judgement.chosen == tuned.winner) return std::nullopt;
+  const auto verdict = std::ranges::find(judgement.verdicts, tuned.winner, &Verdict::entry);
+  return Reason{"tuning_ignored", "its winner does not serve: " + verdict->reason->message,
+                verdict->reason->fix};
+}
+
+}  // namespace
 
 Reason Judgement::reason_for_none() const {
   const Verdict* best = nullptr;
@@ -24,12 +47,14 @@ std::optional<ProbeVerdict> experience_of(Context& context, const DeviceState& s
 Judgement judge(Context& context, DeviceState& state, const Request& request) {
   const Problem& problem = request.problem;
   const std::optional<Reason> obstacle = context.devices.obstacle(state);
-  Judgement judgement;
-  for (Entry* entry : state.catalog.route(problem.op, problem.type).all) {
+  const Route& route = state.catalog.route(problem.op, problem.type);
+  Judgement judgement{.tuned = route.tuned_for(problem, context.threads_in_class(state.device))};
+  const bool reordered = judgement.tuned != nullptr && !is_deterministic(problem);
+  for (Entry* entry : reordered ? judgement.tuned->rearranged(route.all) : route.all) {
     Reason reason;
     const Why why(reason);
     bool accepted = entry->accepts(request, why) && (!obstacle || why.decline(*obstacle));
-    const auto tried = accepted ? experience_of(context, state, *entry, problem.op) : std::nullopt;
+    const auto tried = accepted ? experience_for(context, state, *entry, problem) : std::nullopt;
     if (tried && tried->failure) accepted = why.decline(*tried->failure);
     if (accepted && judgement.chosen == nullptr) {
       judgement.chosen = entry;
@@ -37,11 +62,16 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
       judgement.verdicts.push_back({entry, true, std::nullopt});
       continue;
     }
-    if (accepted) {
-      precedes(judgement.chosen->candidate(), entry->candidate(), problem.op, problem.type, why);
+    if (accepted && !precedes(judgement.chosen->candidate(), entry->candidate(), problem.op,
+                              problem.type, why)) {
+      why.decline("outranked", "{} goes first: tuning found it the fastest for calls like this",
+                  title(judgement.chosen->candidate()));
+      why.fix("rocm-dispatch tune --clear returns to the default order");
     }
     judgement.verdicts.push_back({entry, accepted, reason});
   }
+  if (judgement.tuned != nullptr)
+    judgement.tuning_unused = why_tuning_is_unused(judgement, problem);
   return judgement;
 }
 

@@ -18,6 +18,10 @@ struct Judgement {
   std::vector<Verdict> verdicts;
   Entry* chosen = nullptr;
   bool provisional = false;  ///< The choice has yet to be probed, or with probing off, loaded.
+  const TunedOrder* tuned = nullptr;    ///< The result for the call's class, followed or not.
+  std::optional<Reason> tuning_unused;  ///< Why that does not decide.
+
+  [[nodiscard]] bool follows_tuning() const { return tuned != nullptr && !tuning_unused; }
 
   /// What best explains that nothing was chosen: the verdict on the last resort.
   [[nodiscard]] Reason reason_for_none() const;

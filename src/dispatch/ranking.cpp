@@ -36,23 +36,4 @@ bool is_permitted(const Candidate& candidate, const Request& request, Why why) {
          why.decline("not_forced", "the call asks for {}", request.pinned);
 }
 
-bool is_capable(const Candidate& candidate, const Request& request, Why why) {
-  const Problem& problem = request.problem;
-  if (candidate.rejection) return why.decline(*candidate.rejection);
-  if ((candidate.operations & ROCD_BIT(problem.op)) == 0) {
-    return why.decline("operation", "it has no {}", op_name(problem.op));
-  }
-  if ((candidate.types & ROCD_BIT(problem.type)) == 0) {
-    return why.decline("type", "it has no {} in {}", op_name(problem.op), type_name(problem.type));
-  }
-  if (const uint32_t lacking = problem.features & ~candidate.features) {
-    return why.asked() && why.decline("feature", "it does not support {}", feature_names(lacking));
-  }
-  if (request.dropout_mask_id != 0 && request.dropout_mask_id != candidate.dropout_mask_id) {
-    return why.decline("dropout_mask", "it draws dropout mask {:#x}, but forward drew {:#x}",
-                       candidate.dropout_mask_id, request.dropout_mask_id);
-  }
-  return candidate.supports(problem, why);
-}
-
 }  // namespace rocd::impl

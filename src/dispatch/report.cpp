@@ -9,6 +9,9 @@
 namespace rocd::impl {
 namespace {
 
+/// Rises when a member is removed or changes its meaning, and not when one is added.
+constexpr int kSchema = 1;
+
 Json to_json(const Reason& reason) {
   return {{"code", reason.code}, {"message", reason.message}, {"fix", reason.fix}};
 }
@@ -17,6 +20,53 @@ Json to_json(const std::vector<Reason>& reasons) {
   Json list = Json::array();
   for (const Reason& reason : reasons) list.push_back(to_json(reason));
   return list;
+}
+
+Json to_json(const std::optional<Reason>& reason) { return reason ? to_json(*reason) : Json(); }
+
+Json to_json(const Contender& contender, bool is_winner) {
+  const auto time = [&](int64_t value) { return contender.samples > 0 ? Json(value) : Json(); };
+  return {{"provider", contender.provider},           {"path", contender.path},
+          {"variant", contender.variant_name},        {"winner", is_winner},
+          {"median_ns", time(contender.median_ns)},   {"low_ns", time(contender.low_ns)},
+          {"high_ns", time(contender.high_ns)},       {"samples", contender.samples},
+          {"reason", to_json(contender.disqualified)}};
+}
+
+/// `unused` is why it is not followed.
+Json to_json(const Tuning& tuning, const std::optional<Reason>& unused) {
+  Json contenders = Json::array();
+  for (const Contender& contender : tuning.contenders) {
+    contenders.push_back(to_json(contender, contenders.size() == tuning.winner));
+  }
+  return {{"class", tuning.problem_class},
+          {"problem", tuning.problem},
+          {"file", tuning.file},
+          {"contenders", contenders},
+          {"reason", to_json(unused)}};
+}
+
+Json describe_tunings(DeviceState& state) {
+  std::multimap<std::string, const Tuning*> by_class;
+  for (const rocd_op op : kOps) {
+    for (const rocd_type type : kTypes) {
+      if (!is_defined(op, type)) continue;
+      for (const auto& [key, tuned] : state.catalog.route(op, type).tuned) {
+        by_class.emplace(tuned->tuning.problem_class, &tuned->tuning);
+      }
+    }
+  }
+  Json list = Json::array();
+  for (const auto& [name, tuning] : by_class) list.push_back(to_json(*tuning, tuning->lapse));
+  return list;
+}
+
+Json describe_call(const DeviceState& state, const Problem& problem) {
+  return {{"schema", kSchema},
+          {"device", device_name(state.device.id)},
+          {"arch", state.device.arch},
+          {"op", op_name(problem.op)},
+          {"problem", summary(problem)}};
 }
 
 std::string version_text(const Candidate& candidate) {
@@ -68,6 +118,7 @@ Json describe_device(Context& context, DeviceState& state, const Gpu* gpu) {
   if (gpu != nullptr) json["pci_address"] = gpu->pci_address;
   if (const auto obstacle = context.devices.obstacle(state)) json["unusable"] = to_json(*obstacle);
   json["choices"] = describe_choices(context, state);
+  json["tunings"] = describe_tunings(state);
   return json;
 }
 
@@ -135,17 +186,17 @@ std::string explain_call(Context& context, const Call& call) {
   DeviceState& state = context.devices.find(call.device);
   if (call.options.provider != nullptr) require_known_provider(context, call.options.provider);
   const Judgement judgement = judge(context, state, request_for(context, call));
-  Json json = {{"device", device_name(call.device)},
-               {"arch", state.device.arch},
-               {"op", op_name(op)},
-               {"problem", summary(call.problem)},
-               {"chosen", nullptr},
-               {"candidates", Json::array()}};
+  Json json = describe_call(state, call.problem);
+  json.update({{"chosen", nullptr}, {"tuning", nullptr}, {"candidates", Json::array()}});
   if (const Entry* chosen = judgement.chosen) {
     json["chosen"] = {{"provider", chosen->name()},
                       {"path", chosen->candidate().file.path},
                       {"version", version_text(chosen->candidate())},
-                      {"provisional", judgement.provisional}};
+                      {"provisional", judgement.provisional},
+                      {"tuned", judgement.follows_tuning()}};
+  }
+  if (const TunedOrder* tuned = judgement.tuned) {
+    json["tuning"] = to_json(tuned->tuning, judgement.tuning_unused);
   }
   for (const Verdict& verdict : judgement.verdicts) {
     const Candidate& candidate = verdict.entry->candidate();
@@ -154,9 +205,15 @@ std::string explain_call(Context& context, const Call& call) {
                                   {"version", version_text(candidate)},
                                   {"origin", candidate.file.origin},
                                   {"accepted", verdict.accepted},
-                                  {"reason", verdict.reason ? to_json(*verdict.reason) : Json()},
+                                  {"reason", to_json(verdict.reason)},
                                   {"notes", to_json(notes_on(*verdict.entry, op))}});
   }
+  return dump(json);
+}
+
+std::string report_tuning(Context& context, const Call& call, const TuneOutcome& outcome) {
+  Json json = describe_call(context.devices.find(call.device), call.problem);
+  json["tuning"] = to_json(outcome.tuning, outcome.not_stored);
   return dump(json);
 }
 
@@ -172,7 +229,7 @@ std::string describe_machine(Context& context, uint32_t flags) {
     if (void* smi = context.loader.load_smi()) add_smi_details(smi, gpus);
   }
 
-  Json json = {{"version", kLibraryVersion.str()}};
+  Json json = {{"schema", kSchema}, {"version", kLibraryVersion.str()}};
   describe_runtime(context, json);
   std::vector<Reason> findings = context.survey->warnings();
   for (const Reason& finding : context.devices.machine().findings) findings.push_back(finding);
@@ -195,7 +252,7 @@ std::string check_providers(Context& context, const rocd_device* device, const c
   Json results = Json::array();
   if (device != nullptr) {
     check_device(context, context.devices.use(*device), provider, results);
-    return dump({{"results", results}});
+    return dump({{"schema", kSchema}, {"results", results}});
   }
   for (const DeviceState* state : context.devices.listing().all()) {
     try {
@@ -204,7 +261,7 @@ std::string check_providers(Context& context, const rocd_device* device, const c
       results.push_back(check_row(*state, nullptr, "", "", {Outcome::kFailed, error.what()}));
     }
   }
-  return dump({{"results", results}});
+  return dump({{"schema", kSchema}, {"results", results}});
 }
 
 }  // namespace rocd::impl

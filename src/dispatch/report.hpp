@@ -1,14 +1,16 @@
-// The JSON of rocd_explain, rocd_describe and rocd_check. docs/command-line.md gives its shape.
+// The JSON of rocd_explain, rocd_tune, rocd_describe and rocd_check, as in docs/command-line.md.
 #pragma once
 
 #include <string>
 
 #include "dispatch/context.hpp"
+#include "dispatch/tuning/tuner.hpp"
 #include "ops/call.hpp"
 
 namespace rocd::impl {
 
 std::string explain_call(Context& context, const Call& call);
+std::string report_tuning(Context& context, const Call& call, const TuneOutcome& outcome);
 std::string describe_machine(Context& context, uint32_t flags);
 
 /// A null `device` or `provider` means all.

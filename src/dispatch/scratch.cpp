@@ -49,7 +49,9 @@ std::atomic<HostScratch::Block*>& HostScratch::this_threads_slot() {
   return slots_[number % std::size(slots_)].block;
 }
 
-void HostScratch::give_back(Block* block) { std::free(this_threads_slot().exchange(block)); }
+void HostScratch::give_back(Block* block) {
+  if (Block* displaced = this_threads_slot().exchange(block)) std::free(displaced);
+}
 
 void HostScratch::release() {
   for (Slot& slot : slots_) std::free(slot.block.exchange(nullptr));
@@ -103,24 +105,33 @@ void StreamScratch::discard(const Hip& hip) {
 }
 
 StreamTable::Key StreamTable::key_of(void* stream) {
-  const bool per_thread = reinterpret_cast<uintptr_t>(stream) == hip::kPerThreadStream;
-  return {stream, per_thread ? std::this_thread::get_id() : std::thread::id()};
+  // The per-thread stream has one handle but is many streams, each known by an address of its own.
+  static constinit thread_local char this_thread = 0;
+  const auto handle = reinterpret_cast<Key>(stream);
+  return handle == hip::kPerThreadStream ? reinterpret_cast<Key>(&this_thread) : handle;
 }
 
 StreamScratch& StreamTable::get(void* stream) {
   const Key key = key_of(stream);
+  std::atomic<Slot*>& recent = recent_[key % std::size(recent_)];
+  Slot* slot = recent.load(std::memory_order_acquire);
+  if (slot == nullptr || slot->key != key) recent = slot = &find_or_add(key);
+  return slot->scratch;
+}
+
+StreamTable::Slot& StreamTable::find_or_add(Key key) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = streams_.find(key); known != streams_.end()) return known->second->scratch;
-  const auto vacant = std::ranges::find(slots_, false, &Slot::taken);
+  if (const auto known = streams_.find(key); known != streams_.end()) return *known->second;
+  const auto vacant = std::ranges::find_if(slots_, [](Slot& slot) { return slot.key == kVacant; });
   Slot& slot = vacant != slots_.end() ? *vacant : slots_.emplace_front();
   streams_.emplace(key, &slot);
-  slot.taken = true;
-  return slot.scratch;
+  slot.key = key;
+  return slot;
 }
 
 void StreamTable::forget(void* stream) {
   const std::lock_guard lock(mutex_);
-  if (const auto entry = streams_.extract(key_of(stream))) entry.mapped()->taken = false;
+  if (const auto entry = streams_.extract(key_of(stream))) entry.mapped()->key = kVacant;
 }
 
 }  // namespace rocd::impl

@@ -8,7 +8,6 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <thread>
 #include <vector>
 
 #include "platform/hip.hpp"
@@ -86,6 +85,7 @@ class StreamScratch {
 /// One device's streams.
 class StreamTable {
  public:
+  /// Takes no lock for a stream that was used lately.
   StreamScratch& get(void* stream);
 
   /// The stream is being destroyed. Its entry goes to the next new stream, so that the table grows
@@ -102,18 +102,21 @@ class StreamTable {
   }
 
  private:
+  using Key = uintptr_t;
+  static constexpr Key kVacant = UINTPTR_MAX;
+
   struct Slot {
     StreamScratch scratch;
-    bool taken = false;
+    std::atomic<Key> key = kVacant;
   };
 
-  // The per-thread stream has one handle but is many streams.
-  using Key = std::pair<void*, std::thread::id>;
   static Key key_of(void* stream);
+  Slot& find_or_add(Key key);
 
   std::mutex mutex_;
   std::forward_list<Slot> slots_;  ///< Only ever added to, at the front.
   std::map<Key, Slot*> streams_;
+  std::atomic<Slot*> recent_[127] = {};  ///< By key, modulo a prime.
 };
 
 }  // namespace rocd::impl

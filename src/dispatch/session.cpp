@@ -2,20 +2,9 @@
 
 namespace rocd::impl {
 
-Session::Session(Context& context, DeviceState& state, void* stream)
-    : host_scratch_(context.host_scratch) {
-  const Threads threads = context.threads(state.device.cpu);
-  launch = {.struct_size = sizeof(Launch),
-            .device = state.device.id,
-            .arch = state.device.arch.c_str(),
-            .stream = state.device.gpu ? stream : nullptr,
-            .parallel_for = threads.parallel_for,
-            .parallel_for_user = threads.user,
-            .threads = threads.count};
-  if (state.device.gpu) enter_gpu(context, state);
-}
-
-void Session::enter_gpu(Context& context, DeviceState& state) {
+void Session::enter_gpu(Context& context, DeviceState& state, void* stream) {
+  launch.stream = stream;
+  reachable_ = &state.reachable;
   hip_ = &context.loader.hip();  // Refuses if the host has loaded a second runtime since.
   const int ordinal = launch.device.id;
   current_device_.emplace(*hip_, ordinal);
@@ -36,22 +25,19 @@ void Session::enter_gpu(Context& context, DeviceState& state) {
   stream_scratch_->user = launch.stream;
 }
 
-void Session::check_pointers(const Call& call) const {
-  if (hip_ == nullptr) return;
+void Session::check_gpu_pointers(const Call& call) const {
   for (const Operand& operand : call.operands()) {
-    if (operand.count > 0 && hip_->is_unreachable_host_memory(operand.data, launch.device.id)) {
+    if (operand.count == 0 || reachable_->has(operand.data)) continue;
+    if (hip_->is_unreachable_host_memory(operand.data, launch.device.id)) {
       fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,
            device_name(launch.device), static_cast<const void*>(operand.data));
     }
+    reachable_->add(operand.data);
   }
 }
 
-void Session::use_scratch(uint64_t bytes) {
-  launch.workspace = nullptr;
-  launch.workspace_bytes = bytes;
-  if (bytes == 0) return;
-  launch.workspace = hip_ == nullptr
-                         ? host_scratch_.reserve(bytes)
+void* Session::reserve_scratch(uint64_t bytes) {
+  return hip_ == nullptr ? host_scratch_.reserve(bytes)
                          : stream_scratch_->reserve(*hip_, launch.stream, bytes, capturing());
 }
 

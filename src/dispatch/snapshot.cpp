@@ -2,24 +2,11 @@
 
 #include <algorithm>
 
-#include "dispatch/json.hpp"
 #include "dispatch/judgement.hpp"
+#include "dispatch/tuning/fields.hpp"
 #include "loader/files.hpp"
 
 namespace rocd::impl {
-namespace {
-
-constexpr std::string_view kKind = "rocm-dispatch snapshot";
-constexpr int kMaxDepth = 16;
-constexpr std::size_t kMaxDevices = 1024;
-
-// Each struct's fields are listed once, for a Writer and a Reader alike. Renaming one breaks
-// stored snapshots; a new one must be optional.
-
-template <class Archive>
-void fields(Archive& field, Reason& reason) {
-  field("code", reason.code)("message", reason.message)("fix", reason.fix);
-}
 
 template <class Archive>
 void fields(Archive& field, Cpu& cpu) {
@@ -58,6 +45,11 @@ void fields(Archive& field, HipChoice& hip) {
   field("version", hip.version)("rocm_version", hip.rocm_version)("rejected", hip.rejected);
 }
 
+namespace {
+
+constexpr std::string_view kKind = "rocm-dispatch snapshot";
+constexpr std::size_t kMaxDevices = 1024;
+
 struct Tried {
   rocd_op op = 0;
   std::optional<Reason> failure;
@@ -87,6 +79,18 @@ void fields(Archive& field, Library& library) {
   field("trait", library.trait)("tried", library.tried);
 }
 
+struct SavedTuning {
+  std::string device;
+  rocd_op op = 0;
+  rocd_type type = 0;
+  Tuning result;
+};
+
+template <class Archive>
+void fields(Archive& field, SavedTuning& saved) {
+  field("device", saved.device)("op", saved.op)("type", saved.type)("result", saved.result);
+}
+
 struct Contents {
   std::string kind;
   int format = 0;
@@ -96,6 +100,7 @@ struct Contents {
   Machine machine;
   HipChoice runtime;
   std::vector<Library> libraries;
+  std::optional<std::vector<SavedTuning>> tunings;
 };
 
 template <class Archive>
@@ -103,111 +108,18 @@ void fields(Archive& field, Contents& all) {
   field("kind", all.kind)("format", all.format)("written_by", all.written_by);
   field("provider_rules", all.provider_rules)("warnings", all.warnings)("faults", all.faults);
   field("machine", all.machine)("runtime", all.runtime)("libraries", all.libraries);
+  field("tunings", all.tunings);
 }
 
-template <class T>
-concept Optional = requires(T value) { value.has_value(); };
-template <class T>
-concept List = requires(T value) { value.emplace_back(); };
-template <class T>
-concept Parsed = requires(T value) { T::parse(value.str()); };
-
-class Writer {
- public:
-  template <class T>
-  static Json write(T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-      return without_home(value);
-    } else if constexpr (std::is_integral_v<T>) {
-      return value;
-    } else if constexpr (Parsed<T>) {
-      return value.str();
-    } else if constexpr (Optional<T>) {
-      return value ? write(*value) : Json();
-    } else if constexpr (List<T>) {
-      Json list = Json::array();
-      for (auto& item : value) list.push_back(write(item));
-      return list;
-    } else {
-      Writer writer;
-      fields(writer, value);
-      return std::move(writer.object_);
+void hide_home(Json& json, const std::string& home) {
+  if (json.is_structured()) {
+    for (Json& item : json) hide_home(item, home);
+  } else if (auto* value = json.get_ptr<std::string*>()) {
+    for (std::size_t at = 0; (at = value->find(home + "/", at)) != std::string::npos; ++at) {
+      value->replace(at, home.size(), "~");
     }
   }
-
-  template <class T>
-  Writer& operator()(const char* name, T& value) {
-    object_[name] = write(value);
-    return *this;
-  }
-
- private:
-  static std::string without_home(std::string value) {
-    std::string home = environment_variable("HOME").value_or("");
-    while (home.ends_with('/')) home.pop_back();
-    if (!home.starts_with('/')) return value;
-    for (std::size_t at = 0; (at = value.find(home + "/", at)) != std::string::npos; ++at) {
-      value.replace(at, home.size(), "~");
-    }
-    return value;
-  }
-
-  Json object_;
-};
-
-class Reader {
- public:
-  template <class T>
-  static void read(const Json& json, const std::string& name, T& value) {
-    const auto require = [&](bool holds, const char* what) {
-      if (holds) return;
-      fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be {}", name,
-           json.is_primitive() ? dump(json).substr(0, 80) : json.type_name(), what);
-    };
-    if constexpr (std::is_same_v<T, std::string>) {
-      require(json.is_string(), "a string");
-      value = json.get<std::string>();
-    } else if constexpr (std::is_same_v<T, bool>) {
-      require(json.is_boolean(), "true or false");
-      value = json.get<bool>();
-    } else if constexpr (std::is_integral_v<T>) {
-      require(json.is_number_unsigned()
-                  ? std::in_range<T>(json.get<uint64_t>())
-                  : json.is_number_integer() && std::in_range<T>(json.get<int64_t>()),
-              "a whole number in range");
-      value = json.get<T>();
-    } else if constexpr (Parsed<T>) {
-      const auto parsed = T::parse(json.is_string() ? json.get<std::string>() : "");
-      require(parsed.has_value(), "a version or target id");
-      value = *parsed;
-    } else if constexpr (Optional<T>) {
-      if (!json.is_null()) read(json, name, value.emplace());
-    } else if constexpr (List<T>) {
-      require(json.is_array(), "a list");
-      for (const Json& item : json) {
-        const std::string place = text("{}[{}]", name, value.size());
-        read(item, place, value.emplace_back());
-      }
-    } else {
-      require(json.is_object(), "an object");
-      Reader reader(json, name);
-      fields(reader, value);
-    }
-  }
-
-  template <class T>
-  Reader& operator()(const char* name, T& value) {
-    const auto found = object_.find(name);
-    read(found != object_.end() ? *found : Json(), text("{}.{}", name_, name), value);
-    return *this;
-  }
-
- private:
-  Reader(const Json& object, const std::string& name) : object_(object), name_(name) {}
-
-  const Json& object_;
-  const std::string& name_;
-};
+}
 
 std::string finder_name(const Provider& provider) {
   return provider.name != nullptr ? provider.name : "";
@@ -251,6 +163,17 @@ class Replay final : public Survey {
     return std::nullopt;
   }
 
+  std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) override {
+    std::vector<Tuning> found;
+    for (const SavedTuning& saved : *all_.tunings) {
+      if (saved.device == device_name(device.id) && saved.op == op && saved.type == type) {
+        // The file is on another machine, and nobody must take the name for one of this one's.
+        found.emplace_back(saved.result).file.clear();
+      }
+    }
+    return found;
+  }
+
  private:
   Contents all_;
 };
@@ -271,15 +194,14 @@ void add_libraries(Context& context, DeviceState& state, std::vector<Library>& l
   }
 }
 
-Json parse_json(std::string_view content) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxDepth) fail(ROCD_INVALID_ARGUMENT, "it is nested deeper than {}", kMaxDepth);
-    return true;
-  };
-  try {
-    return Json::parse(content, limit_depth);
-  } catch (const Json::exception& error) {
-    fail(ROCD_INVALID_ARGUMENT, "it is not JSON: {}", printable(error.what()));
+void add_tunings(DeviceState& state, std::vector<SavedTuning>& tunings) {
+  for (const rocd_op op : kOps) {
+    for (const rocd_type type : kTypes) {
+      if (!is_defined(op, type)) continue;
+      for (const auto& [key, tuned] : state.catalog.route(op, type).tuned) {
+        tunings.push_back({device_name(state.device.id), op, type, tuned->tuning});
+      }
+    }
   }
 }
 
@@ -294,12 +216,19 @@ std::string write_snapshot(Context& context, const std::vector<Reason>& faults) 
                .faults = faults,
                .machine = context.devices.machine(),
                .runtime = context.runtime()};
+  all.machine.cpu.usable_threads = context.threads(all.machine.cpu).count;
   all.machine.gpus.clear();
+  all.tunings.emplace();
   for (DeviceState* state : context.devices.listing().all()) {
     if (state->device.gpu) all.machine.gpus.push_back(*state->device.gpu);
     add_libraries(context, *state, all.libraries);
+    add_tunings(*state, *all.tunings);
   }
-  return dump(Writer::write(all));
+  Json json = JsonWriter::write(all);
+  std::string home = environment_variable("HOME").value_or("");
+  while (home.ends_with('/')) home.pop_back();
+  if (home.starts_with('/')) hide_home(json, home);
+  return dump(json);
 }
 
 std::unique_ptr<Survey> parse_snapshot(std::string_view content, const Settings& settings) {
@@ -308,15 +237,20 @@ std::unique_ptr<Survey> parse_snapshot(std::string_view content, const Settings&
     fail(ROCD_INVALID_ARGUMENT, "its \"kind\" is not \"{}\"", kKind);
   }
   Contents all;
-  Reader::read(json.value("format", Json()), "format", all.format);
+  JsonReader::read(json.value("format", Json()), "format", all.format);
   if (all.format < 1 || all.format > kSnapshotFormat) {
     fail(ROCD_INVALID_ARGUMENT, "it has format {}, and this version reads up to {}", all.format,
          kSnapshotFormat);
   }
-  Reader::read(json, "snapshot", all);
+  JsonReader::read(json, "snapshot", all);
   if (all.machine.cpu.levels.empty() || all.machine.gpus.size() > kMaxDevices) {
     fail(ROCD_INVALID_ARGUMENT, "it has {} CPU levels and {} GPUs; it needs one, and at most {}",
          all.machine.cpu.levels.size(), all.machine.gpus.size(), kMaxDevices);
+  }
+  if (!all.tunings) all.tunings.emplace();
+  for (const SavedTuning& saved : *all.tunings) {
+    if (saved.result.lapse || saved.result.winner < saved.result.contenders.size()) continue;
+    fail(ROCD_INVALID_ARGUMENT, "its tuning of {} has no winner", saved.result.problem_class);
   }
   // Asking "what if I forced this?" is half the use of a snapshot.
   if (!settings.provider.empty()) all.provider_rules = settings.provider;

@@ -1,6 +1,7 @@
 #include "dispatch/survey.hpp"
 
 #include "dispatch/snapshot.hpp"
+#include "dispatch/tuning/store.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -42,6 +43,10 @@ class LiveSurvey final : public Survey {
   std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
                                       rocd_op op) override {
     return prober_.recall(candidate, device, op);
+  }
+
+  std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) override {
+    return TuningStore(settings_.home, device, op, type).read_all();
   }
 
  private:

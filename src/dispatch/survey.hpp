@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "dispatch/probe.hpp"
+#include "dispatch/tuning/result.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl {
@@ -29,6 +30,9 @@ class Survey {
   /// What a test of the candidate has found, if there has been one.
   virtual std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
                                               rocd_op op) = 0;
+
+  /// Void ones too.
+  virtual std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) = 0;
 
   /// Tests that failed when a snapshot was taken, and cannot be run again.
   [[nodiscard]] virtual std::vector<Reason> recorded_faults() const { return {}; }

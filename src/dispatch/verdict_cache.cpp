@@ -1,11 +1,7 @@
 #include "dispatch/verdict_cache.hpp"
 
-#include <fcntl.h>
-
-#include <chrono>
 #include <ctime>
 #include <filesystem>
-#include <thread>
 
 #include "dispatch/helper_process.hpp"
 #include "loader/files.hpp"
@@ -43,12 +39,6 @@ std::optional<ProbeVerdict> parse_verdict(uint64_t key, std::string_view content
                       (*header)[2]};
 }
 
-VerdictCache::Turn::~Turn() {
-  // Closing is not enough if the host has forked since: the child shares the lock.
-  struct flock everything = {.l_type = F_UNLCK};
-  if (file_) fcntl(file_.get(), F_OFD_SETLK, &everything);
-}
-
 bool VerdictCache::exists() const { return is_directory(folder_.path()); }
 
 std::optional<ProbeVerdict> VerdictCache::read(uint64_t key) const {
@@ -64,21 +54,12 @@ std::optional<std::string> VerdictCache::write(uint64_t key, const ProbeVerdict&
   return folder_.write(key, format_verdict(key, verdict));
 }
 
-VerdictCache::Turn VerdictCache::take_turn(uint64_t key, int seconds) const {
-  if (folder_.path().empty()) return Turn(Descriptor());
+LockedFile VerdictCache::take_turn(uint64_t key, int seconds) const {
   std::error_code ignored;
   std::filesystem::create_directories(folder_.path(), ignored);
-  const std::string path = text("{}/{}", folder_.path(), kLockName);
-  Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666));
   // One byte for each key, so that unrelated probes run side by side and leave no lock files.
-  struct flock byte = {.l_type = F_WRLCK, .l_start = static_cast<off_t>(key >> 34), .l_len = 1};
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(seconds);
-  while (file && fcntl(file.get(), F_OFD_SETLK, &byte) != 0 &&
-         (errno == EAGAIN || errno == EACCES || errno == EINTR) &&
-         std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  return Turn(std::move(file));
+  return {folder_.path().empty() ? "" : text("{}/{}", folder_.path(), kLockName), key >> 34,
+          seconds};
 }
 
 }  // namespace rocd::impl

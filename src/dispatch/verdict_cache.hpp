@@ -5,7 +5,7 @@
 #include <string>
 
 #include "loader/cache_folder.hpp"
-#include "support/descriptor.hpp"
+#include "loader/locked_file.hpp"
 #include "support/reason.hpp"
 
 namespace rocd::impl {
@@ -25,16 +25,6 @@ std::optional<ProbeVerdict> parse_verdict(uint64_t key, std::string_view content
 
 class VerdictCache {
  public:
-  /// Keeps other threads and processes from probing the same thing meanwhile.
-  class Turn {
-   public:
-    explicit Turn(Descriptor file) : file_(std::move(file)) {}
-    ~Turn();
-
-   private:
-    Descriptor file_;
-  };
-
   /// With an empty `home`, nothing is kept.
   explicit VerdictCache(const std::string& home) : folder_(home, "probes", kMaxVerdicts) {}
 
@@ -44,8 +34,8 @@ class VerdictCache {
   /// Returns why it could not.
   [[nodiscard]] std::optional<std::string> write(uint64_t key, const ProbeVerdict& verdict) const;
 
-  /// Goes ahead without the lock if that cannot be had within `seconds`.
-  [[nodiscard]] Turn take_turn(uint64_t key, int seconds) const;
+  /// Keeps other threads and processes from probing the same thing meanwhile.
+  [[nodiscard]] LockedFile take_turn(uint64_t key, int seconds) const;
 
  private:
   CacheFolder folder_;

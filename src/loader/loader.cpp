@@ -15,6 +15,9 @@ namespace {
 // One for the process, whichever Loader came first. Like the library behind it, it is never freed.
 std::atomic<const Hip*> process_hip = nullptr;
 
+// Until an object is loaded or unloaded, the process is known to have no second runtime.
+std::atomic<uint64_t> generation_with_one_hip = 0;
+
 // False while the runtime, if there is one, is the host's doing.
 std::atomic<bool> hip_is_ours = false;
 
@@ -174,7 +177,13 @@ void* Loader::load(const FoundFile& file) {
 HipChoice Loader::choose_hip() { return state_->choose_hip(*state_->process()); }
 
 const Hip& Loader::hip() {
-  if (process_hip != nullptr && state_->process()->hip_runtimes().size() == 1) return *process_hip;
+  if (const Hip* hip = process_hip) {
+    if (process_generation() == generation_with_one_hip) return *hip;
+    if (const auto now = state_->process(); now->hip_runtimes().size() == 1) {
+      generation_with_one_hip = now->generation;
+      return *hip;
+    }
+  }
   try {
     const auto lock = lock_loading();
     return state_->load_hip();

@@ -82,6 +82,33 @@ TEST(Calls, AWorkspaceMustBeAsLargeAsPrepareSays) {
   EXPECT_TRUE(attention.is_right());
 }
 
+TEST(Calls, WithNoScratchPrepareOnlySizesTheWorkspaceAndACallMustBringIt) {
+  const Context context(rocd_context_options{});
+  const Workload attention(context, "attention", cpu);
+  const uint64_t bytes = attention.prepare({.no_scratch = true}).workspace_bytes;
+  ASSERT_GT(bytes, 0U);
+  EXPECT_THAT([&] { attention.launch({.no_scratch = true}); },
+              fails_with(ROCD_INVALID_ARGUMENT, "workspace_bytes is 0, but builtin-cpu needs"));
+  const Buffer workspace(context, cpu, bytes);
+  attention.launch({.workspace = workspace.data(), .workspace_bytes = bytes, .no_scratch = true});
+  EXPECT_TRUE(attention.is_right());
+  EXPECT_EQ(attention.prepare().workspace_bytes, bytes);
+}
+
+TEST(Calls, TuningLeavesTheCallersMemoryAloneAndRefusesWhatItWouldNotApplyTo) {
+  const Context context(rocd_context_options{.hermetic = ROCD_ON});
+  float memory[] = {2, 3, 5};
+  const auto scalar = [&](int index) { return Tensor(&memory[index], f32, {1, 1}); };
+  const Gemm gemm{scalar(0), scalar(1), scalar(2), scalar(2), 1, 1};
+  EXPECT_THAT(context.tune(gemm, {}, {.flags = ROCD_TUNE_DRY_RUN, .seconds = 1e-4}),
+              HasSubstr(R"("winner": true)"));
+  EXPECT_THAT(memory, testing::ElementsAre(2, 3, 5));
+  EXPECT_THAT([&] { context.tune(gemm, {.deterministic = true}); },
+              fails_with(ROCD_INVALID_ARGUMENT, "deterministic"));
+  EXPECT_THAT([&] { context.tune(gemm, {}, {.flags = 2}); },
+              fails_with(ROCD_INVALID_ARGUMENT, "options.flags is 0x2"));
+}
+
 TEST(Calls, APinOutranksTheContextsRule) {
   const Context context(
       {.lib_path = PLUGINS "/first", .provider = "-builtin-cpu", .probe = ROCD_OFF});
@@ -109,6 +136,23 @@ TEST(Calls, BackwardRunsOnlyWhereForwardsDropoutMaskIsDrawn) {
   EXPECT_STREQ(context.run(backward), "second");
   EXPECT_THAT([&] { context.run(backward, {.provider = "first"}); },
               fails_with(ROCD_UNSUPPORTED, "but forward drew"));
+}
+
+TEST(Calls, ForwardDrawsNoMaskWhereBackwardFailsItsProbe) {
+  const std::string explained = Workload(Context(), "gemm", cpu).explain();
+  const std::size_t path = explained.find('/', explained.find("chosen"));
+  setenv("SCRIPTED_FORWARD", explained.substr(path, explained.find('"', path) - path).c_str(), 1);
+  const Context context(
+      {.lib_path = PLUGINS "/first", .home = "/dev/null", .log_level = ROCD_LOG_OFF});
+  float memory[4] = {};
+  const auto scalar = [&](int index) { return Tensor(&memory[index], f32, {1, 1, 1, 1}); };
+  Attention forward{scalar(0), scalar(1), scalar(2), scalar(3)};
+  EXPECT_STREQ(context.run(forward), "first");
+  rocd_dropout dropout{.struct_size = sizeof(dropout), .probability = 0.5};
+  forward.dropout = &dropout;
+  EXPECT_STREQ(context.run(forward), "builtin-cpu");
+  EXPECT_THAT(context.explain(forward), HasSubstr("wrong_answer"));
+  unsetenv("SCRIPTED_FORWARD");
 }
 
 TEST(Calls, EmptyOutputsNeedNoProviderOrDevice) {

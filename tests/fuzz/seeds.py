@@ -85,7 +85,7 @@ def small_case(content):
             tensor["shape"] = [min(size, 2) for size in tensor["shape"]]
             start, end = end, end + width * math.prod(tensor["shape"])
             tensor["data_offsets"] = [start, end]
-    text = json.dumps(header, separators=(",", ":")).encode()
+    text = compact(header).encode()
     return struct.pack("<Q", len(text)) + text + bytes(end)
 
 
@@ -95,6 +95,42 @@ def case_files():
         # Here the shapes depend on each other, on the metadata or on the values.
         interlocked = b"blocksize" in content or b"cu_seqlens" in content
         yield content if interlocked else small_case(content)
+
+
+def compact(document):
+    return json.dumps(document, separators=(",", ":"))
+
+
+def tuning():
+    contender = {"provider": "rocblas", "path": "/opt/rocm/lib/a.so", "fingerprint": 2}
+    contender |= {"variant": 1, "variant_name": "wide", "samples": 3}
+    contender |= {"median_ns": 5, "low_ns": 4, "high_ns": 6}
+    result = {"key": 1, "class": "gemm f32", "problem": "gemm", "file": "", "winner": 0}
+    return result | {"contenders": [contender]}
+
+
+def record(op, options, **shapes):
+    def tensor(name, shape):
+        dtype = (
+            "i32" if "seqlens" in name or "table" in name else "u8" if name == "packed" else "f32"
+        )
+        strides = [math.prod(shape[d + 1 :]) for d in range(len(shape))]
+        return {"dtype": dtype, "shape": shape, "strides": strides}
+
+    tensors = {name: tensor(name, shape) for name, shape in shapes.items()}
+    heading = {"kind": "rocm-dispatch problem", "format": 1, "op": op}
+    return compact(heading | {"tensors": tensors, "options": options})
+
+
+def records():
+    head, pages = [1, 1, 5, 2], [3, 1, 4, 2]
+    packed = {"q": head, "out": head, "cu_seqlens_q": [3]}
+    bounds = {"max_seqlen_q": 3, "max_seqlen_k": 4, "window_left": 1}
+    yield record("attention_forward", bounds, **packed, k=head, v=head, cu_seqlens_k=[3])
+    paged = {"k": pages, "v": pages, "seqlens_k": [2], "block_table": [2, 2]}
+    yield record("attention_forward", bounds, **packed, **paged)
+    yield record("gemm", {"beta": 0.5}, a=[2, 3], b=[3, 4], out=[2, 4])
+    yield record("quantize_4bit", {"format": "nf4", "blocksize": 32}, x=[8], packed=[4], absmax=[1])
 
 
 def snapshot(provider, version):
@@ -120,7 +156,8 @@ def snapshot(provider, version):
     }
     contents["runtime"] = {"file": file, "loaded": False, "version": "6.3.0", "rejected": []}
     contents["runtime"]["rocm_version"] = "6.3.3"
-    return json.dumps(contents, separators=(",", ":"))
+    contents["tunings"] = [{"device": "gpu:0", "op": 3, "type": 1, "result": tuning()}]
+    return compact(contents)
 
 
 def main():
@@ -133,6 +170,11 @@ def main():
         "elf": elf_files(sys.argv[2:]),
         "case_file": case_files(),
         "snapshot": [snapshot(*library) for library in LIBRARIES.items()],
+        "record": records(),
+        "stored": [
+            f"rocm-dispatch tuning 1\n{compact(tuning())}\n",
+            "rocm-dispatch GPU code 1\t0000000000000001\ngfx90a:xnack-\ngfx1100\n",
+        ],
         "verdict": [header + "passed\n", header + "failed\tprobe_timeout\tit hung\tWait\t60\n"],
     }
     for target, seeds in corpora.items():

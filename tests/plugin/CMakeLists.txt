@@ -4,7 +4,7 @@ function(scripted_plugin name rank)
   set(target rocm_dispatch_${name})
   add_library(${target} MODULE scripted.cpp)
   target_compile_definitions(${target} PRIVATE NAME="${name}" RANK=${rank})
-  target_link_libraries(${target} PRIVATE rocd_headers rocd_reference)
+  target_link_libraries(${target} PRIVATE rocd_headers rocd_reference ${CMAKE_DL_LIBS})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${ROCD_TEST_DIR}/plugins/${name})

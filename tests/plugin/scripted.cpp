@@ -1,6 +1,7 @@
 // A plug-in for f32 GEMM that misbehaves on cue. $SCRIPTED_<name> is one of:
 //   crash_on_load, hang_on_load, crash, hang, exit, killed, nothing, zeros, fail, decline, refuse
 // Each load appends the process's name to the file $SCRIPTED_LOG.
+#include <dlfcn.h>
 #include <rocm_dispatch/provider.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "reference/reference.hpp"
+#include "plugin/reference_gemm.hpp"
 
 namespace {
 
@@ -34,9 +35,16 @@ void crash() {
   if (cue("hang_on_load")) pause();
 }
 
-rocd::reference::View view(const rocd_view& of) {
-  const int64_t* stride = of.stride;
-  return {of.data, rocd::reference::Type::f32, {stride[0], stride[1], stride[2], stride[3]}};
+/// The plug-in that $SCRIPTED_FORWARD names, to which forward attention is passed.
+const rocd_provider* delegate_for(const rocd_problem* problem) {
+  const char* path = std::getenv("SCRIPTED_FORWARD");
+  if (path == nullptr || problem->op != ROCD_OP_ATTENTION_FORWARD) return nullptr;
+  return static_cast<const rocd_provider*>(dlsym(dlopen(path, RTLD_NOW), "rocd_provider_v1"));
+}
+
+uint64_t workspace_bytes(const rocd_problem* problem, const rocd_launch* launch) {
+  const rocd_provider* delegate = delegate_for(problem);
+  return delegate != nullptr ? delegate->workspace_bytes(problem, launch) : 0;
 }
 
 void explain(rocd_reason* reason, const char* code) {
@@ -51,7 +59,8 @@ int32_t supports(const rocd_problem*, const char*, rocd_reason* reason) {
   return 0;
 }
 
-rocd_status launch(const rocd_problem* problem, const rocd_launch*, rocd_reason* reason) {
+rocd_status launch(const rocd_problem* problem, const rocd_launch* how, rocd_reason* reason) {
+  if (const auto* delegate = delegate_for(problem)) return delegate->launch(problem, how, reason);
   if (cue("crash")) crash();
   if (cue("hang")) pause();
   if (cue("killed")) std::raise(SIGKILL);
@@ -64,18 +73,7 @@ rocd_status launch(const rocd_problem* problem, const rocd_launch*, rocd_reason*
     return cue("fail") ? ROCD_LAUNCH_FAILED : ROCD_UNSUPPORTED;
   }
   if (cue("nothing") || problem->op != ROCD_OP_GEMM) return ROCD_OK;
-  const rocd_gemm_problem& p = problem->as.gemm;
-  const double factor = cue("zeros") ? 0 : 1;
-  rocd::reference::gemm({{p.batch[0], p.batch[1]},
-                         p.m,
-                         p.n,
-                         p.k,
-                         factor * p.alpha,
-                         factor * p.beta,
-                         view(p.a),
-                         view(p.b),
-                         view(p.c),
-                         view(p.out)});
+  rocd::test::scaled_gemm(problem->as.gemm, cue("zeros") ? 0 : 1);
   return ROCD_OK;
 }
 
@@ -93,5 +91,6 @@ constinit const rocd_provider rocd_provider_v1 = {
                  .types = ROCD_BIT(ROCD_TYPE_F32),
                  .features = ROCD_FEATURE_DROPOUT},
     .supports = supports,
+    .workspace_bytes = workspace_bytes,
     .launch = launch,
 };

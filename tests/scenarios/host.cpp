@@ -1,6 +1,8 @@
 // A host application that does what its arguments say, and prints a line of JSON for each step:
 //   gemm@DEVICE, attention@DEVICE, dequantize@DEVICE   run and check a call; DEVICE is cpu or gpu:N
 //   explain@DEVICE    explain the GEMM
+//   tune@DEVICE       tune it
+//   deterministic@DEVICE, thrice@DEVICE   run it in that way
 //   devices           list the devices
 //   describe          describe the machine, over several lines
 //   loaded            list the libraries in the process
@@ -87,13 +89,15 @@ std::string step(const std::string& name, const std::string& argument) {
 
   const rocd_device device =
       argument == "cpu" ? rocd::cpu : rocd::gpu(std::stoi(argument.substr(4)));
-  const rocd::test::Workload workload(context, name == "explain" ? "gemm" : name, device);
-  if (name == "explain") {
-    std::string json = workload.explain();
+  const bool is_gemm = name != "attention" && name != "dequantize";
+  const rocd::test::Workload workload(context, is_gemm ? "gemm" : name, device);
+  if (name == "explain" || name == "tune") {
+    std::string json = name == "tune" ? workload.tune() : workload.explain();
     std::erase(json, '\n');
     return json;
   }
-  const char* provider = workload.launch();
+  for (int i = 0; name == "thrice" && i < 2; ++i) workload.launch();
+  const char* provider = workload.launch({.deterministic = name == "deterministic"});
   const char* status = workload.is_right() ? "ROCD_OK" : "wrong";
   return R"({"status": )" + quoted(status) + R"(, "provider": )" + quoted(provider) + "}";
 }

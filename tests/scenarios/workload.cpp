@@ -59,6 +59,7 @@ void Workload::bind(const Operation& operation) {
   launch_ = [=](const CallOptions& options) { return context.run(operation, options); };
   prepare_ = [=](const CallOptions& options) { return context.prepare(operation, options); };
   explain_ = [=] { return context.explain(operation); };
+  tune_ = [=] { return context.tune(operation, {}, {.seconds = 1e-4}); };
 }
 
 void Workload::make_gemm() {

@@ -22,6 +22,7 @@ class Workload {
     return prepare_(options);
   }
   [[nodiscard]] std::string explain() const { return explain_(); }
+  [[nodiscard]] std::string tune() const { return tune_(); }
 
   /// Waits for the stream, compares, and fills the output with NaN again.
   [[nodiscard]] bool is_right(void* stream = nullptr) const;
@@ -43,7 +44,7 @@ class Workload {
   std::vector<double> expected_;
   std::function<const char*(const CallOptions&)> launch_;
   std::function<rocd_plan(const CallOptions&)> prepare_;
-  std::function<std::string()> explain_;
+  std::function<std::string()> explain_, tune_;
 };
 
 }  // namespace rocd::test

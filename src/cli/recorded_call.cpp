@@ -1,0 +1,254 @@
+#include "cli/recorded_call.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "cli/failure.hpp"
+
+namespace rocd::cli {
+namespace {
+
+constexpr std::string_view kRecordKind = "rocm-dispatch problem";
+constexpr int64_t kRecordFormat = 1;
+
+Shape recorded_sizes(const Json& tensor, const std::string& name, const char* key) {
+  Shape sizes;
+  for (const Json& item : tensor[key].items()) {
+    sizes.push_back(item.as<int64_t>() != nullptr ? item.integer() : -1);
+  }
+  if (tensor[key].as<Json::Array>() == nullptr || sizes.size() > ROCD_MAX_RANK ||
+      std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) {
+    reject("tensors.{}.{} is {}, expected at most {} whole numbers from 0", name, key,
+           quote(tensor[key].dump()), ROCD_MAX_RANK);
+  }
+  return sizes;
+}
+
+const ElementType& recorded_type(const Json& tensor, const std::string& name) {
+  for (const ElementType* type : {&kF64, &kF32, &kF16, &kBf16, &kI32, &kU8}) {
+    if (impl::lower_case(type->name) == tensor["dtype"].string()) return *type;
+  }
+  reject("tensors.{}.dtype is {}, expected f64, f32, f16, bf16, i32 or u8", name,
+         quote(tensor["dtype"].dump()));
+}
+
+/// From the first element to the end of the last.
+int64_t span_of(const Operand& operand) {
+  if (operand.bytes == 0) return 0;
+  int64_t elements = 1;
+  for (std::size_t d = 0; d < operand.shape.size(); ++d) {
+    int64_t reach = 0;
+    if (__builtin_mul_overflow(operand.strides[d], operand.shape[d] - 1, &reach) ||
+        __builtin_add_overflow(elements, reach, &elements)) {
+      reject("tensors.{}.strides overflow", operand.name);
+    }
+  }
+  return byte_size(operand.name, *operand.stored.type, {elements});
+}
+
+class RecordReader {
+ public:
+  RecordReader(const Json& record, Call& call) : record_(record), call_(call) {}
+
+  const void* read() {
+    switch (call_.op) {
+      case ROCD_OP_ATTENTION_FORWARD:
+        return attention();
+      case ROCD_OP_ATTENTION_BACKWARD:
+        return &(call_.backward = {.struct_size = sizeof call_.backward,
+                                   .forward = attention(),
+                                   .dout = tensor("dout"),
+                                   .dq = tensor("dq"),
+                                   .dk = tensor("dk"),
+                                   .dv = tensor("dv")});
+      case ROCD_OP_GEMM:
+        return gemm();
+      case ROCD_OP_QUANTIZE_4BIT:
+        return &(call_.quantize = {sizeof call_.quantize, 0, nullptr, tensor("x"), weights()});
+      case ROCD_OP_DEQUANTIZE_4BIT:
+        return &(
+            call_.dequantize = {sizeof call_.dequantize, 0, nullptr, weights(), tensor("out")});
+      default:
+        return &(call_.matmul = {sizeof call_.matmul, 0, nullptr, tensor("x"), weights(),
+                                 tensor("bias"), tensor("out")});
+    }
+  }
+
+ private:
+  /// Null if absent: the library says which it needs.
+  const rocd_tensor* tensor(const std::string& name) {
+    const Json& described = record_["tensors"][name];
+    if (described.is_null()) return nullptr;
+    const rocd_tensor* added = call_.input(
+        name, {&recorded_type(described, name), recorded_sizes(described, name, "shape")});
+    Operand& operand = call_.operands.back();
+    const Shape strides = recorded_sizes(described, name, "strides");
+    if (strides.size() != operand.shape.size()) {
+      reject("tensors.{} has {} sizes, but {} strides", name, operand.shape.size(), strides.size());
+    }
+    // Lengths stay dense, so that each can have a value of its own.
+    if (operand.stored.type != &kI32) std::ranges::copy(strides, operand.strides.begin());
+    operand.bytes = span_of(operand);
+    return added;
+  }
+
+  [[nodiscard]] const Json& option(const char* name) const { return record_["options"][name]; }
+
+  /// 0 if absent.
+  template <class T>
+  [[nodiscard]] T number(const char* name) const {
+    const Json& value = option(name);
+    if (value.is_null() || value.as<int64_t>() != nullptr) return static_cast<T>(value.integer());
+    if constexpr (std::is_floating_point_v<T>) {
+      const double* real = value.as<double>();
+      if (real != nullptr && std::abs(*real) <= std::numeric_limits<T>::max()) {
+        return static_cast<T>(*real);
+      }
+    }
+    reject("options.{} is {}, expected a number in range", name, quote(value.dump()));
+  }
+
+  const rocd_attention_args* attention() {
+    rocd_attention_args& args = call_.attention;
+    args = {.struct_size = sizeof args,
+            .q = tensor("q"),
+            .k = tensor("k"),
+            .v = tensor("v"),
+            .out = tensor("out"),
+            .lse = tensor("lse"),
+            .bias = tensor("bias"),
+            .window_left = number<int64_t>("window_left"),
+            .window_right = number<int64_t>("window_right"),
+            .cu_seqlens_q = tensor("cu_seqlens_q"),
+            .max_seqlen_q = number<int64_t>("max_seqlen_q"),
+            .max_seqlen_k = number<int64_t>("max_seqlen_k"),
+            .seqlens_k = tensor("seqlens_k"),
+            .block_table = tensor("block_table"),
+            .sinks = tensor("sinks"),
+            .softcap = number<float>("softcap"),
+            .dropout = &call_.dropout};
+    args.cu_seqlens_k =
+        option("same_cu_seqlens").flag() ? args.cu_seqlens_q : tensor("cu_seqlens_k");
+    if (option("causal").string() == "bottom_right") args.causal = ROCD_CAUSAL_BOTTOM_RIGHT;
+    if (!option("window_left").is_null()) args.present |= ROCD_ATTENTION_HAS_WINDOW_LEFT;
+    if (!option("window_right").is_null()) args.present |= ROCD_ATTENTION_HAS_WINDOW_RIGHT;
+    call_.dropout.probability = number<float>("dropout");
+    return &args;
+  }
+
+  const rocd_gemm_args* gemm() {
+    rocd_gemm_args& args = call_.gemm;
+    args = {.struct_size = sizeof args,
+            .present = option("alpha").is_null() ? 0U : uint32_t{ROCD_GEMM_HAS_ALPHA},
+            .a = tensor("a"),
+            .b = tensor("b"),
+            .out = tensor("out"),
+            .alpha = number<double>("alpha"),
+            .beta = number<double>("beta")};
+    if (args.beta != 0) args.c = tensor("c");
+    if (args.c == nullptr) args.c = args.out;
+    return &args;
+  }
+
+  const rocd_quantized* weights() {
+    const std::string& format = option("format").string();
+    if (format != "nf4" && format != "fp4") {
+      reject("options.format is {}, expected nf4 or fp4", quote(format));
+    }
+    return &(call_.quantized = {.struct_size = sizeof call_.quantized,
+                                .format = format == "nf4" ? ROCD_FORMAT_NF4 : ROCD_FORMAT_FP4,
+                                .blocksize = number<int64_t>("blocksize"),
+                                .packed = tensor("packed"),
+                                .absmax = tensor("absmax"),
+                                .nested_absmax = tensor("nested_absmax"),
+                                .nested_map = tensor("nested_map"),
+                                .nested_blocksize = number<int64_t>("nested_blocksize")});
+  }
+
+  const Json& record_;
+  Call& call_;
+};
+
+/// Floating-point values have either sign, and a magnitude from 1/16 to 1.
+std::string random_elements(const Operand& operand) {
+  const ElementType* type = operand.stored.type;
+  const int bits = type->dtype.bits;
+  const int fraction_bits = type == &kF64 ? 52 : type == &kF32 ? 23 : type == &kF16 ? 10 : 7;
+  const uint64_t sign = uint64_t{1} << (bits - 1);
+  const uint64_t unit = uint64_t{1} << fraction_bits;
+  const uint64_t sixteenth = sign / 2 - 5 * unit;
+  std::string contents(operand.bytes, '\0');
+  uint64_t state = std::hash<std::string>()(operand.name);
+  for (std::size_t at = 0; at < contents.size(); at += bits / 8) {
+    state = state * 6364136223846793005 + 1442695040888963407;
+    uint64_t element = state >> (64 - bits);
+    if (type != &kU8) element = (element & sign) | (sixteenth + (element & (4 * unit - 1)));
+    std::memcpy(&contents[at], &element, bits / 8);
+  }
+  return contents;
+}
+
+int64_t within_bound(int64_t length, int64_t bound) {
+  return std::min<int64_t>({length, bound > 0 ? bound : length, INT32_MAX});
+}
+
+/// Packed sequences share the rows equally, and cached ones are as long as they may be.
+int64_t invented_integer(const rocd_attention_args& args, const Operand& operand, int64_t index) {
+  const int64_t pages = args.k->shape[0];
+  const int64_t rows_q = args.q->shape[2];
+  const int64_t rows_k = args.k->shape[2];
+  if (&operand.tensor == args.block_table) {
+    constexpr int64_t kScatter = 7919;
+    return index * kScatter % std::clamp<int64_t>(pages, 1, INT32_MAX);
+  }
+  if (&operand.tensor == args.seqlens_k) {
+    const int64_t slots = args.block_table != nullptr ? args.block_table->shape[1] : 1;
+    return pages == 0 ? 0 : within_bound(slots * rows_k, args.max_seqlen_k);
+  }
+  int64_t rows = INT32_MAX;
+  int64_t longest = INT32_MAX;
+  if (&operand.tensor == args.cu_seqlens_q) {
+    rows = std::min(rows, rows_q);
+    longest = within_bound(longest, args.max_seqlen_q);
+  }
+  if (&operand.tensor == args.cu_seqlens_k) {
+    rows = std::min(rows, rows_k);
+    longest = within_bound(longest, args.max_seqlen_k);
+  }
+  const int64_t sequences = std::max<int64_t>(operand.bytes / kI32.bytes() - 1, 1);
+  return std::min(index * std::min((rows + sequences - 1) / sequences, longest), rows);
+}
+
+}  // namespace
+
+bool is_record_file(std::string_view content) {
+  return content.starts_with(text(R"({{"kind":"{}")", kRecordKind));
+}
+
+Json parse_record(std::string_view line) {
+  Json record = Json::parse(line, "the record");
+  if (record["kind"].string() != kRecordKind) reject("its \"kind\" is not \"{}\"", kRecordKind);
+  if (record["format"].integer() != kRecordFormat) {
+    reject("it has format {}, and this version reads {}", quote(record["format"].dump()),
+           kRecordFormat);
+  }
+  return record;
+}
+
+const void* read_record(const Json& record, Call& call) {
+  return RecordReader(record, call).read();
+}
+
+std::string invent_contents(const Call& call, const Operand& operand) {
+  if (operand.stored.type != &kI32) return random_elements(operand);
+  std::string contents(operand.bytes, '\0');
+  for (int64_t index = 0; index < operand.bytes / kI32.bytes(); ++index) {
+    const auto value = static_cast<int32_t>(invented_integer(call.attention, operand, index));
+    std::memcpy(&contents[index * sizeof value], &value, sizeof value);
+  }
+  return contents;
+}
+
+}  // namespace rocd::cli

@@ -1,0 +1,24 @@
+// The problems that ROCM_DISPATCH_RECORD wrote down, as calls with made-up data.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cli/call.hpp"
+
+namespace rocd::cli {
+
+/// Whether a file holds records, and not a case.
+bool is_record_file(std::string_view content);
+
+/// One line of such a file. Throws a Failure if it is not a record in a known format.
+Json parse_record(std::string_view line);
+
+/// Fills in the struct of `call.op`, and returns it.
+const void* read_record(const Json& record, Call& call);
+
+/// Random values of ordinary size, or lengths and page numbers that are in range. The library must
+/// have accepted the call's shapes.
+std::string invent_contents(const Call& call, const Operand& operand);
+
+}  // namespace rocd::cli

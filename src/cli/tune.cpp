@@ -1,0 +1,197 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <map>
+#include <set>
+
+#include "cli/commands.hpp"
+#include "cli/files.hpp"
+#include "cli/output.hpp"
+#include "cli/placement.hpp"
+#include "cli/recorded_call.hpp"
+#include "cli/session.hpp"
+#include "cli/tuning_text.hpp"
+
+namespace rocd::cli {
+namespace {
+
+void print_tune_json(const Json::Array& results) {
+  print_json({Json::Object{{"schema", {kSchema}}, {"results", {results}}}});
+}
+
+std::string device_title(const Json& result) {
+  return text("{} ({})", result["device"].string(), result["arch"].string());
+}
+
+/// Tunes one problem after another. One that fails does not stop the rest.
+class TuningRun {
+ public:
+  explicit TuningRun(const Options& options) : options_(options) {}
+
+  void add_file(const std::string& path) {
+    attempt(path, [&] {
+      const std::string content = read_file(path);
+      if (!is_record_file(content)) return add_case(path, content);
+      int number = 0;
+      for (const std::string& line : impl::split(content, '\n')) {
+        const std::string source = text("{}:{}", path, ++number);
+        if (!impl::trim(line).empty()) attempt(source, [&] { add_record(source, line); });
+      }
+    });
+  }
+
+  [[nodiscard]] Exit finish() const {
+    if (options_.json) print_tune_json(results_);
+    return exit_;
+  }
+
+ private:
+  template <class Step>
+  void attempt(const std::string& source, const Step& step) {
+    try {
+      step();
+    } catch (const Failure& failure) {
+      add_failure(source, failure);
+    } catch (const Error& error) {
+      add_failure(source, failure_of(error));
+    }
+  }
+
+  void add_failure(const std::string& source, const Failure& failure) {
+    print_failure({failure.exit(), text("{}: {}", source, failure.what())}, /*as_json=*/false);
+    results_.push_back({Json::Object{{"source", {source}}, {"error", failure_json(failure)}}});
+    exit_ = std::max(exit_, failure.exit());
+  }
+
+  /// 0 threads means the usual number.
+  const Context& context_with(int32_t threads) {
+    auto found = contexts_.find(threads);
+    if (found != contexts_.end()) return found->second;
+    rocd_context_options settings = context_options(options_);
+    settings.num_threads = threads;
+    settings.record = "";
+    return contexts_.try_emplace(threads, settings).first->second;
+  }
+
+  void add_case(const std::string& source, const std::string& content) {
+    const Context& context = context_with(0);
+    const rocd_device device = select_device(context, options_).device;
+    Call call(content, device);
+    measure(source, context, device, call);
+  }
+
+  /// The kind of device that the problem was met on, unless --device says otherwise.
+  rocd_device device_for(const Json& record) {
+    const std::string& arch = record["arch"].string();
+    if (!options_.device.empty()) return select_device(context_with(0), options_).device;
+    if (arch == "cpu") return cpu;
+    for (const rocd_device_info& info : context_with(0).devices()) {
+      if (impl::field_text(info.arch) == arch) return info.device;
+    }
+    throw Failure(Exit::failed, text("it was recorded on a {}, and there is none here; choose a "
+                                     "device with --device",
+                                     quote(arch)));
+  }
+
+  /// Results hold for one number of threads, so use the run's, unless there are fewer here or the
+  /// user has chosen.
+  int32_t threads_for(const Json& record, rocd_device device) {
+    const int64_t recorded = record["threads"].integer();
+    const bool applies = device.type == ROCD_DEVICE_CPU && recorded > 0 &&
+                         recorded < context_with(0).devices().back().compute_units &&
+                         !impl::environment_variable("ROCM_DISPATCH_NUM_THREADS");
+    return applies ? static_cast<int32_t>(recorded) : 0;
+  }
+
+  void add_record(const std::string& source, const std::string& line) {
+    const Json record = parse_record(line);
+    const rocd_device device = device_for(record);
+    Call call(record, device);
+    measure(source, context_with(threads_for(record, device)), device, call);
+  }
+
+  void measure(const std::string& source, const Context& context, rocd_device device, Call& call) {
+    const Placement buffers = place_operands(context, device, call);
+    // Backward needs an `out` and an `lse` that go with its other inputs.
+    if (call.is_recorded && call.op == ROCD_OP_ATTENTION_BACKWARD) {
+      rocd::check(rocd_attention_forward(context.get(), &call.attention, nullptr));
+    }
+    const rocd_tune_options how{sizeof how, options_.dry_run ? uint32_t{ROCD_TUNE_DRY_RUN} : 0,
+                                options_.seconds};
+    char* json = nullptr;
+    rocd::check(rocd_tune(context.get(), call.op, call.args, nullptr, &how, &json));
+    Json result = Json::parse(detail::take_text(json), "the timings");
+    auto& members = std::get<Json::Object>(result.value);
+    std::erase_if(members, [](const JsonMember& member) { return member.key == "schema"; });
+    members.insert(members.begin(), {"source", {source}});
+    if (!result["tuning"]["reason"].is_null()) exit_ = std::max(exit_, Exit::failed);
+    if (!options_.json) {
+      print_line(text("{}: {} on {}", source, result["problem"].string(), device_title(result)));
+      print_tuning(result["tuning"], "  ");
+      finish_output();
+    }
+    results_.push_back(std::move(result));
+  }
+
+  const Options& options_;
+  std::map<int32_t, Context> contexts_;
+  Json::Array results_;
+  Exit exit_ = Exit::fine;
+};
+
+/// Like devices share their results, which are listed once.
+Json::Array stored_results(const Options& options) {
+  const Context context = open_context(options);
+  const std::string wanted = device_id(select_device(context, options).device);
+  const Json machine = Json::parse(context.describe(), "the description");
+  Json::Array results;
+  std::set<std::string> files;
+  for (const Json& device : machine["devices"].items()) {
+    if (!options.device.empty() && device["id"].string() != wanted) continue;
+    for (const Json& tuning : device["tunings"].items()) {
+      const std::string& file = tuning["file"].string();
+      if (!file.empty() && !files.insert(file).second) continue;
+      results.push_back(
+          {Json::Object{{"device", device["id"]}, {"arch", device["arch"]}, {"tuning", tuning}}});
+    }
+  }
+  return results;
+}
+
+Exit list_or_clear(const Options& options) {
+  const Json::Array results = stored_results(options);
+  for (const Json& result : results) {
+    const std::string& file = result["tuning"]["file"].string();
+    if (options.clear && file.empty()) reject("a snapshot's results cannot be removed");
+    if (options.clear && unlink(file.c_str()) != 0 && errno != ENOENT) {
+      const char* cause = std::strerror(errno);
+      throw Failure(Exit::failed, text("cannot remove {}: {}", quote(file), cause));
+    }
+    if (options.clear || options.json) continue;
+    print_line(text("{} on {}", result["tuning"]["problem"].string(), device_title(result)));
+    print_tuning(result["tuning"], "  ");
+  }
+  if (options.json) {
+    print_tune_json(results);
+  } else {
+    print_line(text("tuning results {}: {}", options.clear ? "removed" : "stored", results.size()));
+  }
+  return Exit::fine;
+}
+
+}  // namespace
+
+Exit tune(const Options& options) {
+  const int modes =
+      (options.list ? 1 : 0) + (options.clear ? 1 : 0) + (options.files.empty() ? 0 : 1);
+  if (modes != 1) reject("tune takes case or record files, or --list, or --clear");
+  if (options.clear && options.dry_run)
+    reject("--clear has no dry run; --list shows what it removes");
+  if (options.files.empty()) return list_or_clear(options);
+  TuningRun session(options);
+  for (const std::string& path : options.files) session.add_file(path);
+  return session.finish();
+}
+
+}  // namespace rocd::cli

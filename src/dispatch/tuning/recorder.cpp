@@ -1,0 +1,129 @@
+#include "dispatch/tuning/recorder.hpp"
+
+#include <sys/stat.h>
+
+#include "dispatch/json.hpp"
+#include "loader/locked_file.hpp"
+#include "ops/problem_class.hpp"
+#include "platform/sysfs.hpp"
+#include "support/hash.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr std::string_view kRecordStart = R"({"kind":"rocm-dispatch problem")";
+constexpr int kRecordFormat = 1;
+constexpr off_t kMaxRecordFileBytes = 16 << 20;
+constexpr int kRecordLockSeconds = 2;
+
+Json attention_options(const rocd_attention_problem& p, uint32_t features) {
+  Json options = Json::object();
+  if (p.bottom_right != 0) options["causal"] = "bottom_right";
+  if (p.window_left != ROCD_WINDOW_OPEN) options["window_left"] = p.window_left;
+  if (p.window_right != ROCD_WINDOW_OPEN) options["window_right"] = p.window_right;
+  if (p.softcap != 0) options["softcap"] = p.softcap;
+  if (p.dropout != 0) options["dropout"] = p.dropout;
+  if ((features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) == 0) return options;
+  options["max_seqlen_q"] = p.seq_q;
+  options["max_seqlen_k"] = p.seq_k;
+  options["same_cu_seqlens"] =
+      p.cu_seqlens_k.data != nullptr && p.cu_seqlens_k.data == p.cu_seqlens_q.data;
+  return options;
+}
+
+Json weights_options(const rocd_packed_4bit& weights) {
+  return {{"format", weights.format == ROCD_FORMAT_NF4 ? "nf4" : "fp4"},
+          {"blocksize", weights.blocksize},
+          {"nested_blocksize", weights.nested_blocksize}};
+}
+
+Json options_of(const Problem& problem) {
+  switch (problem.op) {
+    case ROCD_OP_GEMM:
+      return {{"alpha", problem.as.gemm.alpha}, {"beta", problem.as.gemm.beta}};
+    case ROCD_OP_QUANTIZE_4BIT:
+    case ROCD_OP_DEQUANTIZE_4BIT:
+      return weights_options(problem.as.convert_4bit.weights);
+    case ROCD_OP_MATMUL_4BIT:
+      return weights_options(problem.as.matmul_4bit.weights);
+    default:
+      return attention_options(problem.as.attention, problem.features);
+  }
+}
+
+}  // namespace
+
+std::string format_problem(const Call& call, const Device& device, int threads) {
+  Json tensors = Json::object();
+  for (const Operand& operand : call.operands()) {
+    if (std::string_view(operand.name).starts_with("options.")) continue;
+    tensors[operand.name] = {
+        {"dtype", operand.type_text()},
+        {"shape", std::vector(operand.shape, operand.shape + operand.rank)},
+        {"strides", std::vector(operand.stride, operand.stride + operand.rank)}};
+  }
+  const Json rest = {{"format", kRecordFormat},
+                     {"arch", device.gpu ? device.arch : "cpu"},
+                     {"class", class_name(call.problem, threads)},
+                     {"op", op_name(call.problem.op)},
+                     {"threads", threads},
+                     {"tensors", tensors},
+                     {"options", options_of(call.problem)}};
+  return text("{},{}\n", kRecordStart, dump(rest, /*indent=*/-1).substr(1));
+}
+
+void Recorder::note(const Call& call, const Device& device, int threads) {
+  if (stopped_ || !is_new(class_key(call.problem, threads) ^ stable_hash(device.arch))) return;
+  try {
+    const std::optional<std::string> problem = append(format_problem(call, device, threads));
+    if (problem && !stopped_.exchange(true)) {
+      log_(ROCD_LOG_WARN, "no more problems are recorded in {}: {}", path_, *problem);
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the call itself succeeded.
+  }
+}
+
+bool Recorder::is_new(uint64_t key) {
+  // The file fills up, and recording stops, while the table is at most half full.
+  for (std::size_t tries = 0; tries < std::size(seen_); ++tries) {
+    std::atomic<uint64_t>& slot = seen_[(key + tries) % std::size(seen_)];
+    uint64_t found = slot.load(std::memory_order_relaxed);
+    if (found == 0 && slot.compare_exchange_strong(found, key)) return true;
+    if (found == key) return false;
+  }
+  return false;
+}
+
+std::optional<std::string> Recorder::append(const std::string& line) const {
+  const LockedFile file(path_, 0, kRecordLockSeconds);
+  if (file.error() != 0) return error_text(file.error());
+  struct stat status = {};
+  if (fstat(file.descriptor(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    return "it is not a regular file";
+  }
+  std::string content(std::min(status.st_size, kMaxRecordFileBytes), '\0');
+  if (pread(file.descriptor(), content.data(), content.size(), 0) != std::ssize(content)) {
+    return "it cannot be read";
+  }
+  // A mistyped name must not damage some other file.
+  if (!content.empty() && !content.starts_with(kRecordStart)) return "it holds something else";
+
+  // The start of a line, up to the operation, tells its arch and class.
+  const std::size_t twin = content.find(line.substr(0, line.find(R"("op":)")));
+  if (twin != std::string::npos && content.find('\n', twin) != std::string::npos) return {};
+  if (std::cmp_greater_equal(std::ranges::count(content, '\n'), kMaxRecords) ||
+      status.st_size >= kMaxRecordFileBytes) {
+    return text("it is full, and the limit is {} problems", kMaxRecords);
+  }
+  // A writer that was killed may have left part of a line.
+  const auto whole_lines = static_cast<off_t>(content.rfind('\n') + 1);
+  errno = ENOSPC;  // What a short write means.
+  if ((whole_lines == status.st_size || ftruncate(file.descriptor(), whole_lines) == 0) &&
+      write(file.descriptor(), line.data(), line.size()) == std::ssize(line)) {
+    return {};
+  }
+  const int error = errno;
+  return ftruncate(file.descriptor(), whole_lines) == 0 ? error_text(error) : error_text(errno);
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,92 @@
+#include "dispatch/tuning/store.hpp"
+
+#include <map>
+
+#include "dispatch/tuning/fields.hpp"
+#include "loader/files.hpp"
+#include "loader/process.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr const char* kTuneAgain = "Run rocm-dispatch tune again";
+
+std::string tuning_heading() { return text("rocm-dispatch tuning {}\n", kTuningFormat); }
+
+Tuning read_sound_tuning(uint64_t key, std::string_view content) {
+  const std::optional<std::string> lines = unseal(content);
+  if (!lines) fail(ROCD_INVALID_ARGUMENT, "it is cut short or garbled");
+  const std::string heading = tuning_heading();
+  if (!lines->starts_with(heading)) {
+    fail(ROCD_INVALID_ARGUMENT, "it is not in format {}", kTuningFormat);
+  }
+  Tuning tuning;
+  JsonReader::read(parse_json(std::string_view(*lines).substr(heading.size())), "result", tuning);
+  if (tuning.key != key) fail(ROCD_INVALID_ARGUMENT, "it is for another class of problem");
+  if (tuning.winner >= tuning.contenders.size()) fail(ROCD_INVALID_ARGUMENT, "it has no winner");
+  return tuning;
+}
+
+}  // namespace
+
+std::string format_tuning(Tuning tuning) {
+  return seal(tuning_heading() + dump(JsonWriter::write(tuning), /*indent=*/-1) + "\n");
+}
+
+Tuning parse_tuning(uint64_t key, std::string_view content) {
+  try {
+    return read_sound_tuning(key, content);
+  } catch (const Error& error) {
+    return {.key = key,
+            .lapse = Reason{"tuning_unreadable", text("its file is unusable: {}", error.what()),
+                            kTuneAgain}};
+  }
+}
+
+uint64_t contender_fingerprint(const std::string& path) {
+  return fingerprint({real_path(own_path()), real_path(path)});
+}
+
+std::string hardware_name(const Device& device) {
+  const std::string model = device.gpu ? text("{}cu", device.gpu->compute_units) : device.cpu.name;
+  std::string name;
+  for (const char c : text("{} {}", device.arch, model.substr(0, 100))) {
+    const bool plain = (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    if (plain || !name.ends_with('-')) name += plain ? c : '-';
+  }
+  return name;
+}
+
+TuningStore::TuningStore(const std::string& home, const Device& device, rocd_op op, rocd_type type)
+    : folder_(home, text("tuning/{}/{}-{}", hardware_name(device), op_name(op), type_name(type)),
+              kMaxTunings) {}
+
+std::vector<Tuning> TuningStore::read_all() const {
+  std::map<std::string, uint64_t> fingerprints;
+  const auto has_changed = [&](const Contender& contender) {
+    const auto [known, is_new] = fingerprints.try_emplace(contender.path);
+    if (is_new) known->second = contender_fingerprint(contender.path);
+    return known->second != contender.fingerprint;
+  };
+  std::vector<Tuning> all;
+  for (const uint64_t key : folder_.keys()) {
+    Tuning& tuning = all.emplace_back(parse_tuning(key, folder_.read(key)));
+    tuning.file = folder_.path_of(key);
+    const auto changed = std::ranges::find_if(tuning.contenders, has_changed);
+    if (changed == tuning.contenders.end()) continue;
+    tuning.lapse = Reason{"tuning_outdated",
+                          file_status(changed->path)
+                              ? text("{} or librocm_dispatch has changed since", changed->path)
+                              : text("{} has been removed since", changed->path),
+                          kTuneAgain};
+  }
+  return all;
+}
+
+std::optional<std::string> TuningStore::write(Tuning& tuning) const {
+  std::optional<std::string> problem = folder_.write(tuning.key, format_tuning(tuning));
+  if (!problem) tuning.file = folder_.path_of(tuning.key);
+  return problem;
+}
+
+}  // namespace rocd::impl

@@ -1,0 +1,43 @@
+#include "dispatch/tuning/tuned_order.hpp"
+
+#include <algorithm>
+
+#include "loader/files.hpp"
+
+namespace rocd::impl {
+
+TunedOrder::TunedOrder(Tuning measured, const std::vector<Entry*>& candidates, bool is_live)
+    : tuning(std::move(measured)), viable(candidates) {
+  if (tuning.lapse) return;
+  const auto timed_as = [&](const Contender& contender, const Entry* entry) {
+    const std::string& path = entry->candidate().file.path;
+    return contender.samples > 0 && contender.provider == entry->name() &&
+           (contender.path == path || (is_live && same_file(contender.path, path)));
+  };
+  const Contender& best = tuning.contenders.at(tuning.winner);
+  const auto found =
+      std::ranges::find_if(candidates, [&](const Entry* entry) { return timed_as(best, entry); });
+  if (found == candidates.end()) {
+    tuning.lapse = Reason{"tuning_winner_absent",
+                          text("its winner, {}, is not a usable candidate here", best.path),
+                          "Run rocm-dispatch tune in this process's environment"};
+    return;
+  }
+  winner = *found;
+  variant = best.variant;
+  displaced_ = *std::ranges::find_if(candidates, [&](const Entry* entry) {
+    return entry->candidate().file.is_override == winner->candidate().file.is_override &&
+           std::ranges::any_of(tuning.contenders,
+                               [&](const Contender& rival) { return timed_as(rival, entry); });
+  });
+  viable = rearranged(candidates);
+}
+
+std::vector<Entry*> TunedOrder::rearranged(std::vector<Entry*> order) const {
+  if (winner == nullptr) return order;
+  const auto from = std::ranges::find(order, winner);
+  std::rotate(std::ranges::find(order, displaced_), from, from + 1);
+  return order;
+}
+
+}  // namespace rocd::impl

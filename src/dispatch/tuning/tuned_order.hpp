@@ -1,0 +1,31 @@
+#pragma once
+
+#include <vector>
+
+#include "dispatch/entry.hpp"
+#include "dispatch/tuning/result.hpp"
+
+namespace rocd::impl {
+
+/// A tuning result, applied to the candidates that this process has found.
+///
+/// The winner moves ahead of those that it was timed against. It passes neither a file that
+/// ROCM_DISPATCH_LIB_PATH leads to, nor a newcomer that outranks all of those.
+class TunedOrder {
+ public:
+  /// `candidates` are the viable ones. Unless `is_live`, their paths are only names.
+  TunedOrder(Tuning measured, const std::vector<Entry*>& candidates, bool is_live);
+
+  Tuning tuning;
+  Entry* winner = nullptr;  ///< Null if the result is void.
+  int32_t variant = 0;
+  std::vector<Entry*> viable;
+
+  /// `order`, with the winner in its place.
+  [[nodiscard]] std::vector<Entry*> rearranged(std::vector<Entry*> order) const;
+
+ private:
+  Entry* displaced_ = nullptr;
+};
+
+}  // namespace rocd::impl

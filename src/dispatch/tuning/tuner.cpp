@@ -1,0 +1,232 @@
+#include "dispatch/tuning/tuner.hpp"
+
+#include <algorithm>
+
+#include "dispatch/dispatcher.hpp"
+#include "dispatch/session.hpp"
+#include "dispatch/tuning/store.hpp"
+#include "dispatch/tuning/trial_outputs.hpp"
+#include "ops/problem_class.hpp"
+
+namespace rocd::impl {
+namespace {
+
+constexpr double kDefaultSeconds = 0.2;
+constexpr double kMostSeconds = 3600;
+constexpr int kRounds = 11;
+constexpr int kMostVariants = 32;
+constexpr double kMostCallsInSample = 10'000;
+
+// After this many samples, one whose best is this many times the leader's worst is timed no more.
+constexpr std::size_t kFewestSamples = 3;
+constexpr double kHopeless = 2;
+
+/// A contender while it is being timed.
+struct Entrant {
+  Contender facts;
+  const Entry* entry = nullptr;
+  Kernels* kernels = nullptr;
+  int calls_in_sample = 1;
+  std::vector<double> seconds;
+
+  [[nodiscard]] bool is_in() const { return !facts.disqualified; }
+};
+
+class Contest {
+ public:
+  Contest(Context& context, DeviceState& state, const Call& call, Session& session)
+      : context_(context),
+        state_(state),
+        request_(request_for(context, call)),
+        launch_(session.launch),
+        bench_(session.hip(), session.launch.stream),
+        outputs_(call, bench_) {}
+
+  std::vector<Contender> run(double seconds_each) {
+    const Problem& problem = request_.problem;
+    for (Entry* entry : state_.catalog.route(problem.op, problem.type).viable) {
+      if (is_permitted(entry->candidate(), request_)) enrol(*entry);
+    }
+    for (Entrant& entrant : entrants_) {
+      attempt(entrant, [&] { qualify(entrant, seconds_each / kRounds); });
+    }
+    // Each round starts one further along, so that drift in clock speed favours nobody.
+    for (std::size_t round = 0; round < kRounds; ++round) {
+      for (std::size_t i = 0; i < entrants_.size(); ++i) {
+        Entrant& entrant = entrants_[(round + i) % entrants_.size()];
+        if (!is_hopeless(entrant)) attempt(entrant, [&] { sample(entrant); });
+      }
+    }
+    std::vector<Contender> contenders;
+    for (Entrant& entrant : entrants_) {
+      if (entrant.is_in()) entrant.facts.summarize(entrant.seconds);
+      contenders.push_back(std::move(entrant.facts));
+    }
+    return contenders;
+  }
+
+ private:
+  void enrol(Entry& entry) {
+    const std::string& path = entry.candidate().file.path;
+    Entrant entrant{{entry.name(), path, contender_fingerprint(path)}, &entry};
+    attempt(entrant, [&] {
+      if (entry.accepts(request_)) entrant.kernels = &admit_for(context_, state_, entry, request_);
+      Reason reason;
+      if (!entry.accepts(request_, Why(reason)) || entrant.kernels == nullptr) {
+        throw Declined(reason);
+      }
+    });
+    entrants_.push_back(entrant);
+    while (entrant.is_in() && ++entrant.facts.variant <= kMostVariants) {
+      entrant.facts.variant_name =
+          entrant.kernels->variant_name(request_.problem, entrant.facts.variant);
+      if (entrant.facts.variant_name.empty()) break;
+      entrants_.push_back(entrant);
+    }
+  }
+
+  /// What would pass a call to the next provider disqualifies. So does a challenger's failure,
+  /// whereas the default's is the caller's to know of.
+  template <class Step>
+  void attempt(Entrant& entrant, const Step& step) {
+    if (!entrant.is_in()) return;
+    try {
+      step();
+    } catch (const Declined& declined) {
+      if (&entrant == default_) throw;
+      entrant.facts.disqualified = declined.reason();
+    } catch (const Error& error) {
+      if (default_ == nullptr || &entrant == default_) throw;
+      entrant.facts.disqualified = Reason{"tuning_failed", error.what(), {}};
+    }
+  }
+
+  /// The first to run is the default, whose results the others must reproduce.
+  void qualify(Entrant& entrant, double seconds_in_sample) {
+    if (default_ != nullptr && (request_.problem.features & ROCD_FEATURE_DROPOUT) != 0 &&
+        entrant.entry->candidate().dropout_mask_id !=
+            default_->entry->candidate().dropout_mask_id) {
+      throw Declined({"dropout_mask", "it draws another dropout mask than the default", {}});
+    }
+    take_turn(entrant);
+    outputs_.reset();
+    launch(entrant, 1);
+    if (default_ == nullptr) {
+      outputs_.keep_as_reference();
+      default_ = &entrant;
+    } else if (const auto difference = outputs_.disagreement()) {
+      throw Declined({"tuning_disagrees", *difference, "rocm-dispatch check"});
+    }
+    const double once = wall_seconds_for([&] {
+      launch(entrant, 1);
+      bench_.wait();
+    });
+    const double calls = seconds_in_sample / std::max(once, 1e-9);
+    entrant.calls_in_sample = static_cast<int>(std::clamp(calls, 1.0, kMostCallsInSample));
+  }
+
+  void sample(Entrant& entrant) {
+    take_turn(entrant);
+    if (outputs_.in_place()) outputs_.reset();
+    const int calls = entrant.calls_in_sample;
+    // A short call would otherwise pay for waking threads and refilling caches.
+    if (calls > 1) launch(entrant, 1);
+    entrant.seconds.push_back(bench_.seconds_for([&] { launch(entrant, calls); }) / calls);
+  }
+
+  void take_turn(const Entrant& entrant) {
+    const Entry* previous = std::exchange(running_, entrant.entry);
+    if (previous != nullptr && previous != running_ && !state_.device.gpu && threads_go_idle_) {
+      threads_go_idle_ = wait_for_idle_threads();
+    }
+    launch_.variant = entrant.facts.variant;
+    const uint64_t bytes = entrant.kernels->workspace_bytes(outputs_.problem(), launch_);
+    if (bytes > workspace_capacity_) {
+      workspace_ = bench_.allocate(bytes);
+      workspace_capacity_ = bytes;
+    }
+    launch_.workspace = bytes > 0 ? workspace_.get() : nullptr;
+    launch_.workspace_bytes = bytes;
+  }
+
+  void launch(const Entrant& entrant, int calls) const {
+    for (int i = 0; i < calls; ++i) entrant.kernels->launch(outputs_.problem(), launch_);
+  }
+
+  [[nodiscard]] bool is_hopeless(const Entrant& entrant) const {
+    return entrant.seconds.size() >= kFewestSamples &&
+           std::ranges::any_of(entrants_, [&](const Entrant& other) {
+             return other.is_in() && other.seconds.size() >= kFewestSamples &&
+                    std::ranges::min(entrant.seconds) > kHopeless * std::ranges::max(other.seconds);
+           });
+  }
+
+  Context& context_;
+  DeviceState& state_;
+  Request request_;
+  Launch launch_;
+  Workbench bench_;
+  TrialOutputs outputs_;
+  Workbench::Handle workspace_;
+  uint64_t workspace_capacity_ = 0;
+  std::vector<Entrant> entrants_;
+  const Entrant* default_ = nullptr;
+  const Entry* running_ = nullptr;
+  bool threads_go_idle_ = true;
+};
+
+void require_tunable(const Call& call, const rocd_tune_options& options) {
+  if (!(options.seconds >= 0 && options.seconds <= kMostSeconds)) {
+    fail(ROCD_INVALID_ARGUMENT, "options.seconds is {}; it must be from 0 to {}", options.seconds,
+         kMostSeconds);
+  }
+  if (!call.has_work)
+    fail(ROCD_INVALID_ARGUMENT, "the outputs are empty: there is nothing to time");
+  if (is_deterministic(call.problem)) {
+    fail(ROCD_INVALID_ARGUMENT, "the call is deterministic, and such calls ignore tuning");
+  }
+}
+
+[[noreturn]] void refuse_to_tune(Context& context, const Call& call,
+                                 const std::vector<Contender>& contenders) {
+  require_known_forced_providers(context, call);
+  std::vector<std::string> verdicts;
+  verdicts.reserve(contenders.size());
+  for (const Contender& contender : contenders) {
+    verdicts.push_back(text("{}: {}", contender.label(), sentence(*contender.disqualified)));
+  }
+  fail(ROCD_UNSUPPORTED, "no permitted provider can serve {} on {}. {}", summary(call.problem),
+       device_name(call.device), verdicts.empty() ? "See rocd_explain" : join(verdicts, "; "));
+}
+
+}  // namespace
+
+TuneOutcome tune_call(Context& context, const Call& call, void* stream,
+                      const rocd_tune_options& options) {
+  require_tunable(call, options);
+  DeviceState& state = context.devices.use(call.device);
+  Session session(context, state, stream);
+  if (session.capturing()) {
+    fail(ROCD_NOT_PREPARED, "the stream is capturing; tune before the capture");
+  }
+  session.check_pointers(call);
+
+  const Problem& problem = call.problem;
+  const int threads = context.threads_in_class(state.device);
+  Tuning tuning{class_key(problem, threads), class_name(problem, threads), summary(problem),
+                Contest(context, state, call, session)
+                    .run(options.seconds > 0 ? options.seconds : kDefaultSeconds)};
+  tuning.winner = pick_winner(tuning.contenders);
+  if (tuning.winner == tuning.contenders.size()) refuse_to_tune(context, call, tuning.contenders);
+  if ((options.flags & ROCD_TUNE_DRY_RUN) != 0) return {std::move(tuning)};
+
+  const TuningStore store(context.settings.home, state.device, problem.op, problem.type);
+  const std::optional<std::string> obstacle = store.write(tuning);
+  state.catalog.follow(problem.op, problem.type, tuning);
+  if (!obstacle) return {std::move(tuning)};
+  return {std::move(tuning),
+          Reason{"cache_unwritable", "only this context follows the result, because " + *obstacle,
+                 "Set ROCM_DISPATCH_HOME to a writable directory"}};
+}
+
+}  // namespace rocd::impl
