@@ -99,6 +99,7 @@ TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type)
   const ProviderRules no_rules("");
   Bench bench(subject);
   Reason refusal{.message = "there is no known-answer test for it"};
+  std::optional<Reason> retreat;  // Says more than a call that it never claimed to serve.
   int passed = 0;
   for (std::size_t index = 0; const auto call = known_call(op, type, index); ++index) {
     const Problem problem = call->sample(subject.device.id);
@@ -107,7 +108,7 @@ TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type)
     try {
       fault = bench.run(*call);
     } catch (const Declined& declined) {
-      refusal = declined.reason();
+      retreat = declined.reason();
       continue;
     } catch (const Error& error) {
       if (error.status() != ROCD_LAUNCH_FAILED) throw;
@@ -116,7 +117,7 @@ TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type)
     if (fault) return {Outcome::kFailed, text("in {}, {}", summary(problem), *fault)};
     ++passed;
   }
-  if (passed == 0) return {Outcome::kDeclined, refusal.message};
+  if (passed == 0) return {Outcome::kDeclined, retreat.value_or(refusal).message};
   return {Outcome::kPassed, text("{} known answers", passed)};
 }
 

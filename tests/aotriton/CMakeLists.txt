@@ -32,12 +32,15 @@ function(standin_aotriton name)
   if(minor EQUAL 10 OR minor EQUAL 11)
     set(gfx11 gfx11xx)
   endif()
-  set(image attn_fwd/standin.aks2)
+  set(image /standin.aks2)
   if(minor GREATER_EQUAL 13)
-    set(image attn_fwd.zip)
+    set(image .zip)
   endif()
   foreach(family gfx90a gfx942 gfx950 ${gfx11} gfx120x)
-    file(CONFIGURE OUTPUT ${folder}/aotriton.images/amd-${family}/flash/${image} CONTENT "stand-in")
+    foreach(kernel attn_fwd bwd_preprocess bwd_preprocess_varlen bwd_kernel_dk_dv bwd_kernel_dq)
+      file(CONFIGURE OUTPUT ${folder}/aotriton.images/amd-${family}/flash/${kernel}${image}
+        CONTENT "stand-in")
+    endforeach()
   endforeach()
 endfunction()
 
@@ -52,6 +55,7 @@ standin_aotriton(0.13.0-hip7 HIP 7)
 add_library(aotriton_host_fixups MODULE host_fixups.cpp)
 target_include_directories(aotriton_host_fixups PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(aotriton_host_fixups PRIVATE rocd_headers)
+target_compile_options(aotriton_host_fixups PRIVATE -O1)
 add_dependencies(standin_aotriton aotriton_host_fixups rocd_aotriton_fixups)
 get_property(fixup_targets GLOBAL PROPERTY ROCD_AOTRITON_FIXUP_TARGETS)
 file(MAKE_DIRECTORY ${ROCD_TEST_DIR}/host_kernels)
@@ -69,8 +73,8 @@ endif()
 rocd_standin_machine(aotriton GPUS gfx942)
 rocd_standin_machine(aotriton_hip7 GPUS gfx942 gfx942 HIP 7)
 
-rocd_gtest(aotriton_test SOURCES aotriton_test.cpp trial.cpp
-  USES rocm_dispatch rocd_reference standin_hip_headers ${CMAKE_DL_LIBS} Threads::Threads)
+rocd_gtest(aotriton_test SOURCES aotriton_test.cpp training_test.cpp trial.cpp
+  USES rocd_trials standin_hip_headers ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_definitions(aotriton_test PRIVATE TEST_DIR="${ROCD_TEST_DIR}")
 add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
   standin_machine_aotriton_hip7)
@@ -78,7 +82,12 @@ add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
 rocd_python_test(aotriton_cli_test.py)
 
 foreach(release IN LISTS releases ITEMS 0.11.2-suffixed)
+  set(operations attention_forward)
+  # One release for each way of calling backward.
+  if(release MATCHES "^0\\.(9\\.2|10\\.0|11\\.2|13\\.0)$")
+    list(APPEND operations attention_backward)
+  endif()
   rocd_operation_suite(operations_aotriton_${release} SMALL PROVIDER aotriton DEVICE gpu:0
-    MACHINE aotriton OPS attention_forward
+    MACHINE aotriton OPS ${operations}
     ENVIRONMENT ROCM_DISPATCH_LIB_PATH=${ROCD_TEST_DIR}/aotriton/${release})
 endforeach()

@@ -11,6 +11,7 @@ from cli.case_files import Case, Tensor, path_of
 PLAIN = path_of("attention_forward_f16")
 WINDOW = path_of("attention_forward_bf16_window")
 MASKED = path_of("attention_forward_f16_masked_rows_not_causal")
+BACKWARD = path_of("attention_backward_bf16_causal_gqa")
 
 
 class AotritonTestCase(harness.TestCase):
@@ -105,6 +106,59 @@ class CaseFileTest(AotritonTestCase):
                 self.assert_served_by("builtin-gpu", case)
 
 
+class BackwardTest(AotritonTestCase):
+    def test_case_files_pass_through_each_release_with_a_backward(self):
+        for release in ("0.9.2", "0.10.0", "0.11.2-suffixed", "0.12.0", "0.13.0"):
+            self.install(release)
+            for case in (BACKWARD, path_of("attention_backward_f32")):
+                with self.subTest(release=release, case=case):
+                    self.assert_served_by("aotriton", case)
+
+    def test_a_bottom_right_window_over_packed_sequences_is_declined(self):
+        self.install("0.13.0")
+        case = path_of("attention_backward_f16_varlen_window")
+        self.assert_rejected("unsupported_mask", case=case)
+
+    def test_other_releases_serve_only_forward(self):
+        for release in ("0.8.2", "0.14.2"):
+            self.install(release)
+            self.assert_rejected("unsupported_version", "0.9 to 0.13", release, case=BACKWARD)
+
+    def test_missing_images_are_seen_in_the_files(self):
+        lib = self.install("0.13.0")
+        (lib / "aotriton.images/amd-gfx942/flash/bwd_kernel_dq.zip").unlink()
+        self.assert_rejected(
+            "no_kernels_for_arch", "bwd_kernel_dq for gfx942", f"in {lib}", case=BACKWARD
+        )
+        self.assert_served_by("aotriton")
+
+    def test_a_build_without_the_entry_point_serves_forward(self):
+        self.patch(self.install("0.13.0"), "8attn_bwd", "8attn_dwb")
+        self.assert_rejected("missing_symbol", "backward", case=BACKWARD)
+        self.assert_served_by("aotriton")
+
+    def test_the_probe_tries_backward(self):
+        del self.env["ROCM_DISPATCH_PROBE"]
+        self.install("0.13.0")
+        arguments = ("run", BACKWARD, "--provider", "aotriton")
+        result = self.cli(*arguments, env={"STANDIN_AOTRITON": "write_zeros"}, status=1)
+        self.assertIn("known-answer", result.stderr)
+
+    def test_miscompiled_head_sizes_on_gfx950(self):
+        self.machine("gfx950", hip=6)
+        case = Case.load(BACKWARD)
+        wider = {
+            name: Tensor("BF16", [*old.shape[:3], 48], bytes(2 * 48 * math.prod(old.shape[:3])))
+            for name, old in case.tensors.items()
+            if len(old.shape) == 4
+        }
+        path = case.changed(**wider).save(self.tmp / "wider.safetensors")
+        self.install("0.9.2")
+        self.assert_rejected("known_fault", "gfx950", "0.10.0 or later", case=path)
+        self.install("0.11.2")
+        self.assertTrue(self.verdicts(path)[0]["accepted"])
+
+
 class SelectionTest(AotritonTestCase):
     def test_images_for_another_gpu(self):
         self.machine("gfx1151", "gfx1100", hip=6)
@@ -185,7 +239,7 @@ class SelectionTest(AotritonTestCase):
     def test_another_versions_fixup_kernels_are_passed_over(self):
         name = "aotriton-fixups-gfx942.co"
         ours = (harness.build_dir() / "lib/rocm_dispatch" / name).read_bytes()
-        (self.install("0.13.0") / name).write_bytes(ours.replace(b"_rows_v1", b"_rows_v0"))
+        (self.install("0.13.0") / name).write_bytes(ours.replace(b"_rows_v2", b"_rows_v1"))
         self.assert_served_by("aotriton", MASKED)
 
     def test_without_a_fixup_kernel_only_final_results_are_served(self):

@@ -3,43 +3,46 @@
 #include <cstring>
 #include <string_view>
 
-#include "providers/aotriton/fixup_threads.hpp"
+#include "providers/aotriton/fixup_gradients.hpp"
 
 namespace {
 
 using namespace rocd::impl::aotriton;
 
-char select_rows_handle, finish_rows_handle;
+using Launcher = int (*)(const uint32_t grid[3], const void* bytes, std::size_t size);
 
-template <class Args, class Thread>
-int run(const uint32_t grid[3], const uint32_t block[3], const void* bytes, std::size_t size,
-        Thread thread) {
+template <class Args, void (*Thread)(const Args&, long, long, long)>
+int run(const uint32_t grid[3], const void* bytes, std::size_t size) {
   Args args;
-  if (size != sizeof args || block[0] != kFixupThreads) return 1;
+  if (size != sizeof args) return 1;
   std::memcpy(&args, bytes, size);
   for (long z = 0; z < grid[2]; ++z) {
     for (long y = 0; y < grid[1]; ++y) {
-      for (long x = 0; x < long{grid[0]} * kFixupThreads; ++x) thread(args, x, y, z);
+      for (long x = 0; x < long{grid[0]} * kFixupThreads; ++x) Thread(args, x, y, z);
     }
   }
   return 0;
 }
+
+Launcher launchers[kFixupCount] = {run<SeedDropout, seed_dropout>, run<SelectRows, select_rows>,
+                                   run<FinishRows, finish_rows>,   run<CopyRows, copy_rows>,
+                                   run<Gradients, ready_rows>,     run<Gradients, finish_queries>,
+                                   run<Gradients, finish_keys>};
 
 }  // namespace
 
 #pragma GCC visibility push(default)
 
 extern "C" void* host_kernel_find(const char* name) {
-  if (std::string_view(name) == kSelectRowsName) return &select_rows_handle;
-  return std::string_view(name) == kFinishRowsName ? &finish_rows_handle : nullptr;
+  for (int i = 0; i < kFixupCount; ++i) {
+    if (std::string_view(name) == kFixupNames[i]) return &launchers[i];
+  }
+  return nullptr;
 }
 
 extern "C" int host_kernel_launch(void* kernel, const uint32_t grid[3], const uint32_t block[3],
                                   const void* arguments, std::size_t size) {
-  if (kernel == &finish_rows_handle)
-    return run<FinishRows>(grid, block, arguments, size, finish_rows);
-  return run<SelectRows>(grid, block, arguments, size,
-                         [](const SelectRows& args, long x, long, long) { select_rows(args, x); });
+  return block[0] == kFixupThreads ? (*static_cast<Launcher*>(kernel))(grid, arguments, size) : 1;
 }
 
 #pragma GCC visibility pop

@@ -22,13 +22,20 @@ int32_t longest(const std::vector<int32_t>& bounds) {
 
 /// Compares whole buffers, so that what the reference left as NaN must not have been written.
 testing::AssertionResult compare(const char* name, Type type, const std::vector<unsigned char>& got,
-                                 const std::vector<unsigned char>& expected, double tolerance) {
+                                 const std::vector<unsigned char>& expected, double tolerance,
+                                 bool is_gradient) {
+  double floor = 1;
+  for (std::size_t at = 0; is_gradient && at < got.size(); at += reference::size_of(type)) {
+    floor = std::fmax(floor, std::abs(reference::load(type, &expected[at])));
+  }
   for (std::size_t at = 0; at < got.size(); at += reference::size_of(type)) {
     const double a = reference::load(type, &got[at]);
     const double b = reference::load(type, &expected[at]);
     if (a == b || (std::isnan(a) && std::isnan(b))) continue;
-    // A row without keys must be exactly zero, with an LSE of exactly -inf.
-    if (b != 0 && std::isfinite(b) && std::abs(a - b) <= tolerance * std::max(1.0, std::abs(b))) {
+    // A row without keys must be exactly zero, with an LSE of exactly -inf. A gradient may
+    // also be zero because its terms cancel.
+    if ((b != 0 || is_gradient) && std::isfinite(b) &&
+        std::abs(a - b) <= tolerance * std::max(floor, std::abs(b))) {
       continue;
     }
     return testing::AssertionFailure()
@@ -44,8 +51,10 @@ Trial::Trial(const Context& context, const Shape& shape, rocd_device device)
     : context_(context), shape_(shape), device_(device) {
   const bool packed = !shape.cu_q.empty();
   const int64_t batch = packed ? 1 : shape.batch;
-  const int64_t rows_q = packed ? shape.cu_q.back() : shape.seq_q;
-  const int64_t rows_k = !packed ? shape.seq_k : shape.cu_k.empty() ? rows_q : shape.cu_k.back();
+  const int64_t rows_q = packed ? shape.cu_q.back() + shape.spare_rows : shape.seq_q;
+  const int64_t rows_k = !packed              ? shape.seq_k
+                         : shape.cu_k.empty() ? rows_q
+                                              : shape.cu_k.back() + shape.spare_rows;
   const int64_t dim_v = shape.dim_v.value_or(shape.dim);
   call = {.q = place(q_, shape.type, {batch, shape.heads_q, rows_q, shape.dim}, 4),
           .k = place(k_, shape.type, {batch, shape.heads_k, rows_k, shape.dim}, 4),
@@ -56,7 +65,10 @@ Trial::Trial(const Context& context, const Shape& shape, rocd_device device)
           .window_left = shape.window_left,
           .window_right = shape.window_right};
   if (shape.lse) call.lse = place(lse_, Type::f32, {batch, shape.heads_q, rows_q, 1}, 3);
-  if (shape.masking_bias) call.bias = place(bias_, shape.type, {batch, 1, rows_q, rows_k}, 4);
+  if (shape.masking_bias) {
+    const int64_t heads = shape.bias_by_head ? shape.heads_q : 1;
+    call.bias = place(bias_, shape.type, {batch, heads, rows_q, rows_k}, 4);
+  }
   if (shape.one_key_row) {
     k_.view.stride[2] = 0;
     call.k = call.k.with_strides({k_.view.stride[0], k_.view.stride[1], 0, 1});
@@ -78,21 +90,79 @@ Trial::Trial(const Context& context, const Shape& shape, rocd_device device)
               .out = out_.view,
               .lse = lse_.view,
               .bias = bias_.view};
+  if (shape.backward) place_gradients();
   fill_inputs();
   if (packed) pack();
-  for (const Array* array : {&q_, &k_, &v_, &bias_, &cu_q_, &cu_k_, &out_, &lse_}) {
+  if (shape.dropout != 0) observe_dropout();
+  gradients.forward = call;
+
+  if (shape.backward) reference::attention(problem_);
+  for (const Array* array :
+       {&q_, &k_, &v_, &bias_, &cu_q_, &cu_k_, &out_, &lse_, &dout_, &dq_, &dk_, &dv_}) {
     if (array->device) array->device->upload(array->host.data());
   }
-  reference::attention(problem_);
+  shape.backward ? reference::attention_backward(problem_) : reference::attention(problem_);
 }
 
-Tensor Trial::place(Array& array, Type type, const std::array<int64_t, 4>& shape, int rank) {
+void Trial::place_gradients() {
+  const auto like = [&](Array& array, reference::View& view, const Tensor& of) {
+    const Dims& size = of.shape();
+    const Tensor tensor = place(array, shape_.type, {size[0], size[1], size[2], size[3]}, 4,
+                                shape_.column_major_gradients);
+    view = array.view;
+    return tensor;
+  };
+  gradients = {.dout = like(dout_, problem_.dout, call.out),
+               .dq = like(dq_, problem_.dq, call.q),
+               .dk = like(dk_, problem_.dk, call.k),
+               .dv = like(dv_, problem_.dv, call.v)};
+}
+
+void Trial::observe_dropout() {
+  const auto lengths = [](const std::vector<int32_t>& bounds) {
+    suite::Shape result;
+    for (std::size_t i = 1; i < bounds.size(); ++i) result.push_back(bounds[i] - bounds[i - 1]);
+    return result;
+  };
+  const suite::AttentionSpec spec{
+      .type = shape_.type,
+      .batch = problem_.batch,
+      .heads_q = shape_.heads_q,
+      .heads_k = shape_.heads_k,
+      .seq_q = shape_.seq_q,
+      .seq_k = shape_.seq_k,
+      .lengths_q = lengths(shape_.cu_q),
+      .lengths_k = lengths(shape_.cu_k.empty() ? shape_.cu_q : shape_.cu_k)};
+  dropout_ = {sizeof dropout_, shape_.dropout, 0xfedcba9876543210, 5};
+  call.dropout = &dropout_;
+  mask_ = suite::observe_mask(spec, dropout_, context_, device_, {});
+  problem_.dropout = shape_.dropout;
+  problem_.kept = mask_.view();
+}
+
+std::vector<const Trial::Array*> Trial::outputs() const {
+  if (shape_.backward) return {&dq_, &dk_, &dv_};
+  if (shape_.lse) return {&out_, &lse_};
+  return {&out_};
+}
+
+void Trial::prepare(const CallOptions& options) const {
+  shape_.backward ? context_.prepare(gradients, options) : context_.prepare(call, options);
+}
+
+void Trial::run(const CallOptions& options) const {
+  shape_.backward ? context_.run(gradients, options) : context_.run(call, options);
+}
+
+Tensor Trial::place(Array& array, Type type, const std::array<int64_t, 4>& shape, int rank,
+                    bool column_major) {
   const auto [batch, heads, rows, columns] = shape;
   array.host.assign(batch * heads * rows * columns * reference::size_of(type) + 2 * kGuardBytes,
                     kNanByte);
   array.device.emplace(context_, device_, array.host.size());
   std::array<int64_t, 4> stride = {heads * rows * columns, rows * columns, columns, 1};
   if (shape_.bshd) stride = {stride[0], columns, heads * columns, 1};
+  if (column_major) stride = {stride[0], rows * columns, 1, rows};
   for (int axis = 0; axis < 3; ++axis) {
     if (shape[axis] == 1) stride[axis] = 0;
   }
@@ -107,7 +177,7 @@ Tensor Trial::place(Array& array, Type type, const std::array<int64_t, 4>& shape
 
 void Trial::fill_inputs() {
   uint32_t state = 1;
-  for (Array* array : {&q_, &k_, &v_, &bias_}) {
+  for (Array* array : {&q_, &k_, &v_, &bias_, &dout_}) {
     const int64_t bytes = reference::size_of(shape_.type);
     for (int64_t at = kGuardBytes; at + kGuardBytes < std::ssize(array->host); at += bytes) {
       state = state * 1664525 + 1013904223;
@@ -140,29 +210,29 @@ void Trial::pack() {
 }
 
 void Trial::spoil_outputs(void* stream) const {
-  for (const Array* array : {&out_, &lse_}) {
-    if (array->device)
-      array->device->upload(std::vector(array->host.size(), kNanByte).data(), stream);
+  for (const Array* array : outputs()) {
+    array->device->upload(std::vector(array->host.size(), kNanByte).data(), stream);
   }
 }
 
 testing::AssertionResult Trial::is_right(void* stream) const {
-  for (const Array* array : {&out_, &lse_}) {
-    if (!array->device) continue;
+  for (const Array* array : outputs()) {
     std::vector<unsigned char> got(array->host.size());
     array->device->download(got.data(), stream);
     const double tolerance = 2 * std::max(reference::epsilon(shape_.type), 1e-6);
-    const char* name = array == &out_ ? "out" : "lse";
-    auto result = compare(name, array->view.type, got, array->host, tolerance);
+    auto result =
+        compare(array->name, array->view.type, got, array->host, tolerance, shape_.backward);
     if (!result) return result;
   }
   return testing::AssertionSuccess();
 }
 
 bool Trial::is_untouched() const {
-  std::vector<unsigned char> got(out_.host.size());
-  out_.device->download(got.data());
-  return std::ranges::count(got, kNanByte) == std::ssize(got);
+  return std::ranges::all_of(outputs(), [](const Array* array) {
+    std::vector<unsigned char> got(array->host.size());
+    array->device->download(got.data());
+    return std::ranges::count(got, kNanByte) == std::ssize(got);
+  });
 }
 
 double Trial::first_lse() const {

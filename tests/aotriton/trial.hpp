@@ -7,6 +7,7 @@
 #include <rocm_dispatch/rocm_dispatch.hpp>
 #include <vector>
 
+#include "operations/dropout_mask.hpp"
 #include "reference/reference.hpp"
 
 namespace rocd::test {
@@ -27,12 +28,20 @@ struct Shape {
   bool bshd = false;  ///< For lse too.
   bool lse = true;
   bool zero_q = false;
-  bool one_key_row = false;  ///< Broadcasts it with a zero stride.
+  bool one_key_row = false;   ///< Broadcasts it with a zero stride.
+  bool bias_by_head = false;  ///< (B, Hq, Sq, Sk).
+  int64_t spare_rows = 0;     ///< Packed rows that belong to no sequence.
+  float dropout = 0;
+  bool backward = false;  ///< From the reference's `out` and `lse`, as after any other provider.
+  bool column_major_gradients = false;
 };
 
 class Trial {
  public:
   Trial(const Context& context, const Shape& shape, rocd_device device = gpu(0));
+
+  void prepare(const CallOptions& options = {}) const;
+  void run(const CallOptions& options = {}) const;
 
   /// Makes every output NaN.
   void spoil_outputs(void* stream = nullptr) const;
@@ -45,22 +54,31 @@ class Trial {
   [[nodiscard]] double first_lse() const;
 
   Attention call;
+  AttentionBackward gradients;
 
  private:
   struct Array {
+    const char* name = "";
     std::vector<unsigned char> host;
     std::optional<Buffer> device;
     reference::View view;  ///< Of `host`.
   };
 
-  Tensor place(Array& array, reference::Type type, const std::array<int64_t, 4>& shape, int rank);
+  Tensor place(Array& array, reference::Type type, const std::array<int64_t, 4>& shape, int rank,
+               bool column_major = false);
+  void place_gradients();
+  void observe_dropout();
+  [[nodiscard]] std::vector<const Array*> outputs() const;
   void fill_inputs();
   void pack();
 
   Context context_;
   Shape shape_;
   rocd_device device_;
-  Array q_, k_, v_, bias_, cu_q_, cu_k_, out_, lse_;
+  Array q_, k_, v_, bias_, cu_q_, cu_k_, out_{"out"}, lse_{"lse"};
+  Array dout_, dq_{"dq"}, dk_{"dk"}, dv_{"dv"};
+  rocd_dropout dropout_{};
+  suite::DropoutMask mask_;
   reference::Attention problem_;
 };
 

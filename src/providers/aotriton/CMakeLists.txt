@@ -1,5 +1,5 @@
 target_sources(rocd_providers PRIVATE call.cpp entry_points.cpp fixup_kernels.cpp install.cpp
-  kernels.cpp limits.cpp provider.cpp releases.cpp)
+  kernels.cpp limits.cpp provider.cpp releases.cpp workspace.cpp)
 
 # The fix-up kernels, for those of the build's GPUs that AOTriton serves.
 get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
@@ -13,7 +13,7 @@ foreach(target IN LISTS targets)
     COMMAND ${ROCM_DISPATCH_GPU_COMPILER} ${ROCD_GPU_HIP_FLAGS} --offload-arch=${target} -O2 -Wall
       -Wextra -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
       ${CMAKE_CURRENT_SOURCE_DIR}/fixups.hip -o ${code_object}
-    DEPENDS fixups.hip fixups.hpp fixup_threads.hpp
+    DEPENDS fixups.hip fixups.hpp fixup_gradients.hpp fixup_threads.hpp
     COMMENT "Compiling AOTriton's fix-up kernels for ${target}" VERBATIM)
   list(APPEND code_objects ${code_object})
 endforeach()

@@ -40,6 +40,8 @@ Mask simplest_mask(const rocd_attention_problem& args) {
   return mask;
 }
 
+bool is_aligned(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer) % 16 == 0; }
+
 /// AOTriton ignores the strides of LSE.
 bool lse_is_dense(const rocd_attention_problem& args) {
   const int64_t* stride = args.lse.stride;
@@ -50,7 +52,11 @@ bool lse_is_dense(const rocd_attention_problem& args) {
 }  // namespace
 
 Call::Call(const Problem& problem, const Release& target)
-    : args(problem.as.attention), release(target), type(problem.type), mask(simplest_mask(args)) {}
+    : args(problem.as.attention),
+      release(target),
+      type(problem.type),
+      backward(problem.op == ROCD_OP_ATTENTION_BACKWARD),
+      mask(simplest_mask(args)) {}
 
 std::array<Operand, 5> Call::operands() const {
   const int64_t batch = packed() ? 1 : args.batch;
@@ -61,16 +67,52 @@ std::array<Operand, 5> Call::operands() const {
            {"bias", args.bias, {batch, args.heads_q, args.rows_q, args.rows_k}}}};
 }
 
-bool Call::needs_fixups() const {
-  if (may_leave_rows()) return true;
+std::array<Operand, 4> Call::gradients() const {
+  const auto [q, k, v, out, bias] = operands();
+  return {{{"dout", args.dout, out.shape},
+           {"dq", args.dq, q.shape},
+           {"dk", args.dk, k.shape},
+           {"dv", args.dv, v.shape}}};
+}
+
+bool Call::converts_rows() const {
+  if (may_leave_rows() || mask.keyless_rows) return true;
   if (!args.lse.data) return false;
   return release.lse_base != LogBase::kNatural || !lse_is_dense(args) || !is_aligned(args.lse.data);
 }
 
-int64_t Call::scratch_lse_count() const {
-  const bool is_read = biased() || (args.lse.data && needs_fixups());
-  if (!is_read && !release.always_writes_lse()) return 0;
+bool Call::stages(const Operand& gradient) const { return !layout_fits(gradient, release); }
+
+bool Call::needs_fixups() const {
+  const auto is_staged = [this](const Operand& gradient) { return stages(gradient); };
+  return converts_rows() || drops() || (backward && std::ranges::any_of(gradients(), is_staged));
+}
+
+int64_t Call::lse_count() const {
   return args.heads_q * (packed() && release.packs_lse() ? args.rows_q : sequences() * args.seq_q);
+}
+
+bool Call::has_scratch_lse() const {
+  if (args.lse.data) return converts_rows();
+  return biased() || release.always_writes_lse();
+}
+
+bool layout_fits(const Operand& operand, const Release& release, Why why) {
+  const rocd_view& view = operand.view;
+  if (!view.data) return true;
+  if (!is_aligned(view.data)) {
+    return why.decline("alignment", "{} starts {} bytes past a multiple of 16", operand.name,
+                       reinterpret_cast<uintptr_t>(view.data) % 16);
+  }
+  if (operand.shape[3] > 1 && view.stride[3] != 1) {
+    return why.decline("layout", "{} has innermost stride {}, not 1", operand.name, view.stride[3]);
+  }
+  for (int axis = 0; axis < 3; ++axis) {
+    if (view.stride[axis] % release.stride_multiple == 0) continue;
+    return why.decline("layout", "{} has stride {} in dimension {}, not a multiple of {}",
+                       operand.name, view.stride[axis], axis, release.stride_multiple);
+  }
+  return true;
 }
 
 }  // namespace rocd::impl::aotriton

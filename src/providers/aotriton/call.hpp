@@ -6,6 +6,7 @@
 
 #include "ops/problem.hpp"
 #include "providers/aotriton/releases.hpp"
+#include "support/reason.hpp"
 
 namespace rocd::impl::aotriton {
 
@@ -28,9 +29,11 @@ struct Mask {
 
 struct Operand {
   const char* name;
-  const rocd_view& view;
+  rocd_view view;
   std::array<int64_t, 4> shape;
 };
+
+enum Gradient { kDout, kDq, kDk, kDv };
 
 struct Call {
   Call(const Problem& problem, const Release& target);
@@ -38,30 +41,47 @@ struct Call {
   /// q, k, v, out and bias, the last of which may be absent.
   [[nodiscard]] std::array<Operand, 5> operands() const;
 
+  /// By Gradient. They are absent in forward.
+  [[nodiscard]] std::array<Operand, 4> gradients() const;
+
   [[nodiscard]] bool packed() const { return args.cu_seqlens_q.data != nullptr; }
   [[nodiscard]] bool biased() const { return args.bias.data != nullptr; }
+  [[nodiscard]] bool grouped() const { return args.heads_q != args.heads_k; }
+  [[nodiscard]] bool drops() const { return args.dropout != 0; }
+
+  /// Only the provider that drew a dropout mask can draw it again, so such a call is accepted in
+  /// both directions or in neither.
+  [[nodiscard]] bool needs_forward() const { return !backward || drops(); }
+  [[nodiscard]] bool needs_backward() const { return backward || drops(); }
 
   /// The number that AOTriton is told. See select_rows for why a packed call has more.
   [[nodiscard]] int64_t sequences() const { return packed() ? 2 * args.batch - 1 : args.batch; }
 
-  /// Whether there may be rows that AOTriton is not given or gets wrong, for finish_rows to write.
+  /// Whether there may be rows that AOTriton is not given or gets wrong, for a fix-up to write.
   [[nodiscard]] bool may_leave_rows() const { return packed() || biased(); }
 
-  /// Whether AOTriton's results are not final, and the kernels of fixups.hpp must run.
+  /// Whether a fix-up kernel must go over the rows: after forward, or before backward.
+  [[nodiscard]] bool converts_rows() const;
+
+  /// Whether AOTriton cannot use this gradient where it lies, and gets a copy in the workspace.
+  [[nodiscard]] bool stages(const Operand& gradient) const;
+
+  /// Whether any kernel of fixups.hpp must run.
   [[nodiscard]] bool needs_fixups() const;
 
-  /// The elements of LSE that AOTriton writes to the workspace; 0 if none.
-  [[nodiscard]] int64_t scratch_lse_count() const;
+  /// The elements of LSE, in AOTriton's layout.
+  [[nodiscard]] int64_t lse_count() const;
+
+  [[nodiscard]] bool has_scratch_lse() const;
 
   const rocd_attention_problem& args;
   const Release& release;
   rocd_type type;
+  bool backward;
   Mask mask;
 };
 
-/// What the kernels are compiled to assume of every pointer.
-inline bool is_aligned(const void* pointer) {
-  return reinterpret_cast<uintptr_t>(pointer) % 16 == 0;
-}
+/// Whether it is as the kernels are compiled to assume. An absent operand is.
+bool layout_fits(const Operand& operand, const Release& release, Why why = {});
 
 }  // namespace rocd::impl::aotriton

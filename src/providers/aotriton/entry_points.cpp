@@ -37,46 +37,81 @@ abi::Tensor<2> lse_of(const float* lse, const Call& call) {
   return {lse, {rows, columns}, {columns, 1}, abi::kFloat32};
 }
 
-abi::ParamsHead head_of(const Call& call, const Buffers& buffers) {
-  const auto [q, k, v, out, bias] = call.operands();
-  return {.q = tensor_of(q, call),
-          .k = tensor_of(k, call),
-          .v = tensor_of(v, call),
-          .bias = tensor_of(bias, call),
-          .scale = call.args.scale,
-          .lse = lse_of(buffers.lse, call),
-          .out = tensor_of(out, call),
-          .cu_seqlens_q = bounds_of(buffers.bounds_q, call),
-          .cu_seqlens_k = bounds_of(buffers.bounds_k, call),
-          .max_seqlen_q = static_cast<int32_t>(call.args.seq_q),
-          .max_seqlen_k = static_cast<int32_t>(call.args.seq_k)};
+abi::Packing packing_of(const Call& call, const Buffers& buffers) {
+  return {bounds_of(buffers.bounds_q, call), bounds_of(buffers.bounds_k, call),
+          static_cast<int32_t>(call.args.seq_q), static_cast<int32_t>(call.args.seq_k)};
 }
 
-abi::ParamsTail tail_of(const Call& call, const Buffers& buffers) {
-  abi::ParamsTail tail{.counter = {buffers.counter, abi::kInt32}};
+abi::Dropout dropout_of(const Call& call, const Buffers& buffers) {
+  if (!call.drops()) return {};
+  return {call.args.dropout,
+          {&buffers.philox->seed, abi::kUInt64},
+          {&buffers.philox->counter, abi::kUInt64}};
+}
+
+abi::Geometry geometry_of(const Call& call) {
+  abi::Geometry geometry{};
   if (call.packed()) {
-    tail.varlen_type = call.release.packs_lse() ? abi::kStridedLengths : abi::kCompactLengths;
+    geometry.varlen_type = call.release.packs_lse() ? abi::kStridedLengths : abi::kCompactLengths;
   }
-  if (call.mask.kind == Mask::kNone) return tail;
-  tail.causal_type = abi::kWindowed;
+  if (call.mask.kind == Mask::kNone) return geometry;
+  geometry.causal_type = abi::kWindowed;
   if (call.mask.kind == Mask::kWindow) {
-    tail.window_left = static_cast<int32_t>(call.mask.left);
-    tail.window_right = static_cast<int32_t>(call.mask.right);
+    geometry.window_left = static_cast<int32_t>(call.mask.left);
+    geometry.window_right = static_cast<int32_t>(call.mask.right);
   } else {
-    tail.window_left = tail.window_right =
+    geometry.window_left = geometry.window_right =
         call.mask.kind == Mask::kTopLeft ? abi::kTopLeftCausal : abi::kBottomRightCausal;
   }
-  return tail;
+  return geometry;
+}
+
+abi::Params1 forward_params(const Call& call, const Buffers& buffers) {
+  const auto [q, k, v, out, bias] = call.operands();
+  return {{.q = tensor_of(q, call),
+           .k = tensor_of(k, call),
+           .v = tensor_of(v, call),
+           .bias = tensor_of(bias, call),
+           .scale = call.args.scale,
+           .lse = lse_of(buffers.lse, call),
+           .out = tensor_of(out, call),
+           .packing = packing_of(call, buffers)},
+          {.dropout = dropout_of(call, buffers),
+           .counter = {buffers.counter, abi::kInt32},
+           .geometry = geometry_of(call)}};
+}
+
+abi::BackwardParams1 backward_params(const Call& call, const Buffers& buffers) {
+  const auto [q, k, v, out, bias] = call.operands();
+  const auto [dout, dq, dk, dv] = buffers.gradients;
+  // With no strides, `dbias` is not written.
+  abi::BackwardHead head{.q = tensor_of(q, call),
+                         .k = tensor_of(k, call),
+                         .v = tensor_of(v, call),
+                         .bias = tensor_of(bias, call),
+                         .scale = call.args.scale,
+                         .out = tensor_of(out, call),
+                         .dout = tensor_of(dout, call),
+                         .dk = tensor_of(dk, call),
+                         .dv = tensor_of(dv, call),
+                         .dq = tensor_of(dq, call),
+                         .lse = lse_of(buffers.lse, call)};
+  // Its only use is to size a grid for each sequence, which need not span all the packed rows.
+  head.out.sizes[2] = call.args.seq_q;
+  return {head, lse_of(buffers.delta, call), packing_of(call, buffers), dropout_of(call, buffers),
+          geometry_of(call)};
 }
 
 template <class... Leading>
 HipError call_v2(void* function, const Release& release, const abi::Params1& params, void* stream,
                  Leading... leading) {
+  const abi::Dropout& dropout = params.tail.dropout;
   const auto with = [&]<class... Counter>(Counter... counter) {
-    using Function = typename abi::V2<Leading...>::template Function<Counter...>;
+    using Function = typename abi::V2<Leading...>::template Forward<Counter...>;
     return reinterpret_cast<Function*>(function)(
-        leading..., params.head.scale, params.head.lse, params.head.out, 0, {}, {}, 0, {}, {}, {},
-        params.tail.causal_type != 0, counter..., stream, nullptr);
+        leading..., params.head.scale, params.head.lse, params.head.out, dropout.probability,
+        dropout.seed, dropout.offset1, 0, {}, {}, {}, params.tail.geometry.causal_type != 0,
+        counter..., stream, nullptr);
   };
   return release.takes_counter() ? with(params.tail.counter) : with();
 }
@@ -87,13 +122,26 @@ HipError forward_v2(void* function, const Call& call, const abi::Params1& params
     return call_v2(function, call.release, params, stream, head.q, head.k, head.v, between...);
   };
   if (!call.packed()) return with(head.bias);
-  if (call.release.entry == Entry::kV2) {
-    return with(head.cu_seqlens_q, head.cu_seqlens_k, head.max_seqlen_q, head.max_seqlen_k,
-                head.bias);
-  }
-  return with(head.bias, head.cu_seqlens_q, head.cu_seqlens_k, head.max_seqlen_q,
-              head.max_seqlen_k);
+  const auto [cu_q, cu_k, max_q, max_k] = head.packing;
+  if (call.release.entry == Entry::kV2) return with(cu_q, cu_k, max_q, max_k, head.bias);
+  return with(head.bias, cu_q, cu_k, max_q, max_k);
 }
+
+HipError backward_v2(void* function, const Call& call, const abi::BackwardParams1& params,
+                     void* stream) {
+  const abi::BackwardHead& head = params.head;
+  const auto with = [&]<class... Leading>(Leading... leading) {
+    return reinterpret_cast<typename abi::V2<Leading...>::Backward*>(function)(
+        leading..., head.scale, head.out, head.dout, head.dq, head.dk, head.dv, head.dbias,
+        head.lse, params.delta, params.dropout.probability, params.dropout.seed,
+        params.dropout.offset1, 0, params.geometry.causal_type != 0, stream, nullptr);
+  };
+  if (!call.packed()) return with(head.q, head.k, head.v, head.bias);
+  const auto [cu_q, cu_k, max_q, max_k] = params.packing;
+  return with(head.q, head.k, head.v, cu_q, cu_k, max_q, max_k, head.bias);
+}
+
+abi::Tensor<2> tensor_at(const void* cookie) { return *static_cast<const abi::Tensor<2>*>(cookie); }
 
 bool is_ordinary(const Operand& operand, rocd_type type) {
   if (!operand.view.data) return true;
@@ -115,6 +163,10 @@ EntryPoints::EntryPoints(void* library, const Install& install) {
   check_gpu_ = reinterpret_cast<abi::CheckGpu*>(find_symbol(library, name(abi::kCheckGpu).c_str()));
   dense_ = require_symbol(library, name(abi::dense_symbol(install.release->entry)).c_str());
   packed_ = require_symbol(library, name(abi::packed_symbol(install.release->entry)).c_str());
+  if (!install.exports_backward) return;
+  const BackwardEntry entry = install.release->backward;
+  dense_backward_ = require_symbol(library, name(abi::backward_symbol(entry, false)).c_str());
+  packed_backward_ = require_symbol(library, name(abi::backward_symbol(entry, true)).c_str());
 }
 
 HipError EntryPoints::check_gpu() const { return check_gpu_ ? check_gpu_(nullptr) : hip::kSuccess; }
@@ -122,18 +174,45 @@ HipError EntryPoints::check_gpu() const { return check_gpu_ ? check_gpu_(nullptr
 HipError EntryPoints::forward(const Call& call, const Buffers& buffers, bool triton_only,
                               void* stream) const {
   void* function = call.packed() ? packed_ : dense_;
-  const abi::Params1 params{head_of(call, buffers), tail_of(call, buffers)};
+  const abi::Params1 params = forward_params(call, buffers);
   if (call.release.entry < Entry::kV3Params1) return forward_v2(function, call, params, stream);
 
-  auto* forward_v3 = reinterpret_cast<abi::ForwardV3*>(function);
+  auto* forward_v3 = reinterpret_cast<abi::V3*>(function);
   if (call.release.entry == Entry::kV3Params1) return forward_v3(&params, 1, stream, nullptr);
-  const abi::Params3 wider{params.head, bounds_of(buffers.starts_q, call), params.head.cu_seqlens_k,
-                           params.tail};
+  const abi::Params3 wider{params.head, bounds_of(buffers.starts_q, call),
+                           params.head.packing.cu_seqlens_k, params.tail};
   const abi::Options options{.backend = abi::kTritonBackend};
   return forward_v3(&wider, 3, stream, triton_only ? &options : nullptr);
 }
 
+HipError EntryPoints::backward(const Call& call, const Buffers& buffers, void* stream) const {
+  void* function = call.packed() ? packed_backward_ : dense_backward_;
+  const abi::BackwardParams1 params = backward_params(call, buffers);
+  const BackwardEntry entry = call.release.backward;
+  if (entry == BackwardEntry::kV2) return backward_v2(function, call, params, stream);
+
+  // Of the other backends, the fused kernel reads dout with the strides of out, and the assembly
+  // kernels sum dq with atomics. 0.10 takes no options, and never chooses them.
+  auto* backward_v3 = reinterpret_cast<abi::V3*>(function);
+  const abi::Options options{.backend = abi::kTritonBackend};
+  if (entry == BackwardEntry::kV3Params1) return backward_v3(&params, 1, stream, nullptr);
+  if (entry == BackwardEntry::kV3Params3) {
+    const abi::BackwardParams3 lazy{
+        params.head, {&params.delta, tensor_at}, params.packing, params.dropout, params.geometry};
+    return backward_v3(&lazy, 3, stream, &options);
+  }
+  const abi::BackwardParams6 eager{params.head,
+                                   {.tensor = params.delta},
+                                   params.packing,
+                                   bounds_of(buffers.starts_q, call),
+                                   params.packing.cu_seqlens_k,
+                                   params.dropout,
+                                   params.geometry};
+  return backward_v3(&eager, 6, stream, &options);
+}
+
 bool needs_triton_backend(const Call& call) {
+  if (call.needs_backward()) return true;
   const auto ordinary = [&](const Operand& operand) { return is_ordinary(operand, call.type); };
   return call.release.entry == Entry::kV3Params3 &&
          (call.packed() || call.args.scale <= 0 || !std::ranges::all_of(call.operands(), ordinary));

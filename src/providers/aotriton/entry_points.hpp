@@ -1,22 +1,12 @@
 // Calls a loaded AOTriton through whichever entry point its release has.
 #pragma once
 
-#include <cstdint>
-
 #include "providers/aotriton/abi.hpp"
 #include "providers/aotriton/call.hpp"
 #include "providers/aotriton/install.hpp"
+#include "providers/aotriton/workspace.hpp"
 
 namespace rocd::impl::aotriton {
-
-/// Device memory that a call needs besides its operands. Each is null where it is not needed.
-struct Buffers {
-  int32_t* counter = nullptr;
-  int32_t* bounds_q = nullptr;
-  int32_t* bounds_k = nullptr;
-  int32_t* starts_q = nullptr;
-  float* lse = nullptr;
-};
 
 /// Its functions return AOTriton's status, and let its exceptions through.
 class EntryPoints {
@@ -29,14 +19,18 @@ class EntryPoints {
   [[nodiscard]] HipError forward(const Call& call, const Buffers& buffers, bool triton_only,
                                  void* stream) const;
 
+  [[nodiscard]] HipError backward(const Call& call, const Buffers& buffers, void* stream) const;
+
  private:
   abi::CheckGpu* check_gpu_;
   void* dense_;
   void* packed_;
+  void* dense_backward_ = nullptr;
+  void* packed_backward_ = nullptr;
 };
 
 /// From 0.12 AOTriton may prefer assembly kernels, which use 32-bit offsets and of which it checks
-/// little. They are left the calls with ordinary operands.
+/// little. They are left the forward calls with ordinary operands and no dropout.
 bool needs_triton_backend(const Call& call);
 
 }  // namespace rocd::impl::aotriton

@@ -1,12 +1,12 @@
 #include "providers/aotriton/fixup_kernels.hpp"
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <numbers>
 
 #include "loader/files.hpp"
-#include "providers/aotriton/fixups.hpp"
 #include "providers/code_object.hpp"
 #include "support/error.hpp"
 
@@ -15,18 +15,8 @@ namespace {
 
 struct Module {
   std::string image;  ///< HIP may read it at any later time.
-  void* select_rows = nullptr;
-  void* finish_rows = nullptr;
+  std::array<void*, kFixupCount> functions{};
 };
-
-void load(const Hip& hip, Module& module, const std::string& path) {
-  const char* const names[] = {kSelectRowsName, kFinishRowsName};
-  void* functions[std::size(names)] = {};
-  load_code_object(hip, path, module.image, names, functions, "load the fix-up kernels",
-                   "Reinstall rocm_dispatch");
-  module.select_rows = functions[0];
-  module.finish_rows = functions[1];
-}
 
 /// One for each file and device, kept for good: a captured graph may outlive its context.
 const Module& module_for_current_device(const Hip& hip, const std::string& path) {
@@ -39,26 +29,18 @@ const Module& module_for_current_device(const Hip& hip, const std::string& path)
   std::unique_ptr<Module>& kept = modules[{file.status().identity(), device}];
   if (!kept) {
     auto module = std::make_unique<Module>(Module{file.read(0, file.status().size)});
-    load(hip, *module, path);
+    load_code_object(hip, path, module->image, kFixupNames, module->functions,
+                     "load the fix-up kernels", "Reinstall rocm_dispatch");
     kept = std::move(module);
   }
   return *kept;
 }
 
-template <class Args>
-void launch(const Hip& hip, void* function, Args args, std::array<int64_t, 3> threads,
-            void* stream) {
-  std::size_t size = sizeof args;
-  void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), &args,
-                   reinterpret_cast<void*>(hip::kLaunchBufferSize), &size,
-                   reinterpret_cast<void*>(hip::kLaunchEnd)};
-  const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
-  hip.check(hip.hipModuleLaunchKernel(function, blocks, threads[1], threads[2], kFixupThreads, 1, 1,
-                                      0, stream, nullptr, extra),
-            "launch a fix-up kernel for AOTriton");
-}
+/// AOTriton adds an element's index to its offset, so consecutive offsets would give one mask,
+/// shifted. Multiples of 2^64 over the golden ratio stay as far apart as any can.
+uint64_t first_counter(uint64_t offset) { return offset * 0x9e3779b97f4a7c15; }
 
-SelectRows packing_of(const Call& call, const Buffers& buffers) {
+SelectRows selection_of(const Call& call, const Buffers& buffers) {
   if (!call.packed()) return {};
   const rocd_attention_problem& args = call.args;
   return {.cu_seqlens_q = static_cast<const int*>(args.cu_seqlens_q.data),
@@ -78,42 +60,111 @@ StridedRows rows_of(const rocd_view& view) {
   return {view.data, {view.stride[0], view.stride[1], view.stride[2]}};
 }
 
+FinishRows finish_of(const Call& call, const Buffers& buffers) {
+  const rocd_attention_problem& args = call.args;
+  return {.packing = selection_of(call, buffers),
+          .raw_lse = buffers.lse,
+          .lse = rows_of(args.lse),
+          .out = rows_of(args.out),
+          .q = rows_of(args.q),
+          .k = rows_of(args.k),
+          .v = rows_of(args.v),
+          .bias = rows_of(args.bias),
+          .type = call.type,
+          .scale = args.scale,
+          .to_natural_log = call.release.lse_base == LogBase::kTwo ? std::numbers::ln2_v<float> : 1,
+          .lse_is_packed = call.packed() && call.release.packs_lse(),
+          .heads = static_cast<int>(args.heads_q),
+          .heads_per_kv_head = static_cast<int>(args.heads_q / args.heads_k),
+          .seq_q = static_cast<int>(args.seq_q),
+          .seq_k = static_cast<int>(args.seq_k),
+          .dim = static_cast<int>(args.dim),
+          .dim_v = static_cast<int>(args.dim_v),
+          .threads_per_row =
+              call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
+}
+
+Gradients gradients_of(const Call& call, const Buffers& buffers) {
+  const auto& [dout, dq, dk, dv] = buffers.gradients;
+  Gradients gradients{finish_of(call, buffers), rows_of(dout.view), rows_of(dq.view),
+                      rows_of(dk.view),         rows_of(dv.view),   buffers.redone_rows,
+                      buffers.redone_heads};
+  gradients.forward.threads_per_row =
+      static_cast<int>(std::max(call.args.dim, call.args.dim_v) / kColumnsPerThread);
+  return gradients;
+}
+
 }  // namespace
 
-FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path) : hip_(hip) {
-  const Module& module = module_for_current_device(hip, code_object_path);
-  select_rows_ = module.select_rows;
-  finish_rows_ = module.finish_rows;
+FixupKernels::FixupKernels(const Hip& hip, const std::string& code_object_path)
+    : hip_(hip), functions_(module_for_current_device(hip, code_object_path).functions) {}
+
+template <class Args>
+void FixupKernels::launch(Fixup kernel, Args args, std::array<int64_t, 3> threads,
+                          void* stream) const {
+  std::size_t size = sizeof args;
+  void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), &args,
+                   reinterpret_cast<void*>(hip::kLaunchBufferSize), &size,
+                   reinterpret_cast<void*>(hip::kLaunchEnd)};
+  const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
+  hip_.check(hip_.hipModuleLaunchKernel(functions_[kernel], blocks, threads[1], threads[2],
+                                        kFixupThreads, 1, 1, 0, stream, nullptr, extra),
+             "launch a fix-up kernel for AOTriton");
 }
 
-void FixupKernels::select_rows(const Call& call, const Buffers& buffers, void* stream) const {
-  launch(hip_, select_rows_, packing_of(call, buffers), {call.args.batch, 1, 1}, stream);
-}
-
-void FixupKernels::finish_rows(const Call& call, const Buffers& buffers, void* stream) const {
+void FixupKernels::copy_if_staged(const Call& call, const Buffers& buffers, Gradient which,
+                                  void* stream) const {
   const rocd_attention_problem& args = call.args;
-  const FinishRows finish{
-      .packing = packing_of(call, buffers),
-      .raw_lse = buffers.lse,
-      .lse = rows_of(args.lse),
-      .out = rows_of(args.out),
-      .q = rows_of(args.q),
-      .k = rows_of(args.k),
-      .v = rows_of(args.v),
-      .bias = rows_of(args.bias),
-      .type = call.type,
-      .scale = args.scale,
-      .to_natural_log = call.release.lse_base == LogBase::kTwo ? std::numbers::ln2_v<float> : 1,
-      .lse_is_packed = call.packed() && call.release.packs_lse(),
-      .heads = static_cast<int>(args.heads_q),
-      .heads_per_kv_head = static_cast<int>(args.heads_q / args.heads_k),
-      .seq_q = static_cast<int>(args.seq_q),
-      .seq_k = static_cast<int>(args.seq_k),
-      .dim = static_cast<int>(args.dim),
-      .threads_per_row =
-          call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
-  launch(hip_, finish_rows_, finish,
-         {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
+  const Operand callers = call.gradients()[which];
+  if (!call.stages(callers)) return;
+  const bool by_key = which == kDk || which == kDv;
+  CopyRows copy{.from = buffers.gradients[which].view,
+                .to = callers.view,
+                .cu_seqlens = by_key ? args.cu_seqlens_k : args.cu_seqlens_q,
+                .rows = static_cast<int>(by_key ? args.seq_k : args.seq_q),
+                .columns = static_cast<int>(callers.shape[3]),
+                .element_bytes = static_cast<int>(type_bytes(call.type))};
+  if (which == kDout) std::swap(copy.from, copy.to);
+  launch(kCopyRows, copy,
+         {copy.rows * callers.shape[3] / kColumnsPerThread, callers.shape[1], args.batch}, stream);
+}
+
+void FixupKernels::before(const Call& call, const Buffers& buffers, void* stream) const {
+  const rocd_attention_problem& args = call.args;
+  if (call.drops()) {
+    const Philox philox{args.dropout_seed, first_counter(args.dropout_offset)};
+    launch(kSeedDropout, SeedDropout{buffers.philox, philox}, {1, 1, 1}, stream);
+  }
+  if (call.packed()) launch(kSelectRows, selection_of(call, buffers), {args.batch, 1, 1}, stream);
+  if (!call.backward) return;
+
+  copy_if_staged(call, buffers, kDout, stream);
+  if (buffers.redone_heads) {
+    hip_.check(hip_.hipMemsetAsync(buffers.redone_heads, 0, args.batch * args.heads_q * sizeof(int),
+                                   stream),
+               "zero the fix-up kernels' flags");
+  }
+  if (call.converts_rows()) {
+    launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch}, stream);
+  }
+}
+
+void FixupKernels::after(const Call& call, const Buffers& buffers, void* stream) const {
+  const rocd_attention_problem& args = call.args;
+  if (!call.backward) {
+    if (!call.converts_rows()) return;
+    const FinishRows finish = finish_of(call, buffers);
+    return launch(kFinishRows, finish,
+                  {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
+  }
+
+  if (call.may_leave_rows()) {
+    const Gradients gradients = gradients_of(call, buffers);
+    const int64_t per_row = gradients.forward.threads_per_row;
+    launch(kFinishQueries, gradients, {args.seq_q * per_row, args.heads_q, args.batch}, stream);
+    launch(kFinishKeys, gradients, {args.seq_k * per_row, args.heads_k, args.batch}, stream);
+  }
+  for (const Gradient which : {kDq, kDk, kDv}) copy_if_staged(call, buffers, which, stream);
 }
 
 }  // namespace rocd::impl::aotriton

@@ -1,10 +1,12 @@
 // Loads and launches the kernels of fixups.hpp.
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "platform/hip.hpp"
-#include "providers/aotriton/entry_points.hpp"
+#include "providers/aotriton/fixups.hpp"
+#include "providers/aotriton/workspace.hpp"
 
 namespace rocd::impl::aotriton {
 
@@ -13,15 +15,21 @@ class FixupKernels {
   /// For the current device. Throws Declined.
   FixupKernels(const Hip& hip, const std::string& code_object_path);
 
-  /// Fills the bounds in `buffers`, for a packed call.
-  void select_rows(const Call& call, const Buffers& buffers, void* stream) const;
+  /// Fills the buffers that AOTriton reads, and touches no output.
+  void before(const Call& call, const Buffers& buffers, void* stream) const;
 
-  void finish_rows(const Call& call, const Buffers& buffers, void* stream) const;
+  /// Makes AOTriton's results final.
+  void after(const Call& call, const Buffers& buffers, void* stream) const;
 
  private:
+  template <class Args>
+  void launch(Fixup kernel, Args args, std::array<int64_t, 3> threads, void* stream) const;
+
+  /// Between the caller's gradient and its place in the workspace, if it has one.
+  void copy_if_staged(const Call& call, const Buffers& buffers, Gradient which, void* stream) const;
+
   const Hip& hip_;
-  void* select_rows_ = nullptr;
-  void* finish_rows_ = nullptr;
+  std::array<void*, kFixupCount> functions_;
 };
 
 }  // namespace rocd::impl::aotriton

@@ -1,4 +1,4 @@
-// What each thread of the fix-up kernels does. Threads never cooperate.
+// What each thread of the fix-up kernels does, apart from backward's. Threads never cooperate.
 #pragma once
 
 #include "providers/aotriton/fixups.hpp"
@@ -20,6 +20,9 @@ inline constexpr float kInfinity = __builtin_huge_valf();
 struct Sequence {
   int start_q, rows, start_k, keys;
   int first, last;
+
+  [[nodiscard]] ROCD_FIXUP bool has_rows() const { return first < last; }
+  [[nodiscard]] ROCD_FIXUP bool sees_keys(long row) const { return row >= first && row < last; }
 };
 
 ROCD_FIXUP Sequence packed_sequence(const SelectRows& args, long index) {
@@ -42,7 +45,11 @@ ROCD_FIXUP long slot_of(const SelectRows& args, long sequence) {
   return 2 * (args.sequences - 1 - sequence);
 }
 
-ROCD_FIXUP void select_rows(const SelectRows& args, long index) {
+ROCD_FIXUP void seed_dropout(const SeedDropout& args, long thread, long, long) {
+  if (thread == 0) *args.to = args.value;
+}
+
+ROCD_FIXUP void select_rows(const SelectRows& args, long index, long, long) {
   if (index >= args.sequences) return;
   const Sequence sequence = packed_sequence(args, index);
   const long slot = slot_of(args, index);
@@ -50,7 +57,7 @@ ROCD_FIXUP void select_rows(const SelectRows& args, long index) {
   args.bounds_q[slot + 1] = sequence.start_q + sequence.last;
   args.starts_q[slot + 1] = index == 0 ? args.total_rows : sequence.start_q + sequence.last;
   args.bounds_k[slot] = sequence.start_k;
-  args.bounds_k[slot + 1] = sequence.start_k + sequence.keys;
+  args.bounds_k[slot + 1] = sequence.start_k + (sequence.has_rows() ? sequence.keys : 0);
 }
 
 ROCD_FIXUP long offset_of(const StridedRows& rows, long sequence, long head, long row) {
@@ -76,9 +83,30 @@ ROCD_FIXUP void store_element(const StridedRows& rows, rocd_type type, long at, 
   }
 }
 
+ROCD_FIXUP float dot(rocd_type type, const StridedRows& a, long at_a, const StridedRows& b,
+                     long at_b, long count) {
+  float sum = 0;
+  for (long i = 0; i < count; ++i) {
+    sum += load_element(a, type, at_a + i) * load_element(b, type, at_b + i);
+  }
+  return sum;
+}
+
+/// Of a dense problem with a bias. In double, where even the lowest float has room.
+ROCD_FIXUP double score_of(const FinishRows& args, long sequence, long head, long row, long key) {
+  const float bias =
+      load_element(args.bias, args.type, offset_of(args.bias, sequence, head, row) + key);
+  if (bias == -kInfinity) return bias;
+  const long key_row = offset_of(args.k, sequence, head / args.heads_per_kv_head, key);
+  const long query = offset_of(args.q, sequence, head, row);
+  return double{bias} + dot(args.type, args.q, query, args.k, key_row, args.dim) * args.scale;
+}
+
 /// Some columns of one row of `out`, and that row's LSE.
 struct RowPart {
   float values[kColumnsPerThread] = {};
+  double highest_score = -__builtin_huge_val();
+  float total_weight = 0;  ///< Relative to the highest score's.
   float lse = -kInfinity;
 };
 
@@ -87,21 +115,12 @@ struct RowPart {
 ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, long row,
                              long column) {
   const long kv_head = head / args.heads_per_kv_head;
-  const long bias_row = offset_of(args.bias, sequence, head, row);
-  const long query = offset_of(args.q, sequence, head, row);
   RowPart part;
-  double highest = -__builtin_huge_val();
-  float total = 0;
+  double& highest = part.highest_score;
+  float& total = part.total_weight;
   for (long key = 0; key < args.seq_k; ++key) {
-    const float bias = load_element(args.bias, args.type, bias_row + key);
-    if (bias == -kInfinity) continue;
-    const long key_row = offset_of(args.k, sequence, kv_head, key);
-    float dot = 0;
-    for (long i = 0; i < args.dim; ++i) {
-      dot +=
-          load_element(args.q, args.type, query + i) * load_element(args.k, args.type, key_row + i);
-    }
-    const double score = double{bias} + dot * args.scale;
+    const double score = score_of(args, sequence, head, row, key);
+    if (score == -kInfinity) continue;
     const double next = score > highest ? score : highest;
     const float kept = __builtin_expf(static_cast<float>(highest - next));
     const float weight = __builtin_expf(static_cast<float>(score - next));
@@ -126,16 +145,24 @@ ROCD_FIXUP long raw_lse_offset(const FinishRows& args, const Sequence& sequence,
   return (slot * args.heads + head) * args.seq_q + row - sequence.first;
 }
 
+ROCD_FIXUP Sequence sequence_of(const FinishRows& args, long index) {
+  if (args.packing.sequences != 0) return packed_sequence(args.packing, index);
+  return {0, args.seq_q, 0, args.seq_k, 0, args.seq_q};
+}
+
+ROCD_FIXUP void store_columns(const StridedRows& rows, rocd_type type, long at,
+                              const float (&values)[kColumnsPerThread]) {
+  for (int i = 0; i < kColumnsPerThread; ++i) store_element(rows, type, at + i, values[i]);
+}
+
 ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long index) {
-  const Sequence sequence = args.packing.sequences != 0
-                                ? packed_sequence(args.packing, index)
-                                : Sequence{0, args.seq_q, 0, args.seq_k, 0, args.seq_q};
+  const Sequence sequence = sequence_of(args, index);
   const long row = thread / args.threads_per_row;
   const long column = thread % args.threads_per_row * kColumnsPerThread;
   if (row >= sequence.rows) return;
 
   RowPart part;
-  bool writes_out = row < sequence.first || row >= sequence.last;
+  bool writes_out = !sequence.sees_keys(row);
   if (!writes_out && args.raw_lse) {
     part.lse = args.raw_lse[raw_lse_offset(args, sequence, index, head, row)] * args.to_natural_log;
     const bool is_real = part.lse >= kLowestRealLse && part.lse < kInfinity;
@@ -145,9 +172,7 @@ ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long
 
   if (writes_out) {
     const long at = offset_of(args.out, index, head, sequence.start_q + row) + column;
-    for (int i = 0; i < kColumnsPerThread; ++i) {
-      store_element(args.out, args.type, at + i, part.values[i]);
-    }
+    store_columns(args.out, args.type, at, part.values);
   }
   if (args.lse.data && column == 0) {
     store_element(args.lse, ROCD_TYPE_F32, offset_of(args.lse, index, head, sequence.start_q + row),

@@ -1,4 +1,4 @@
-#include "providers/aotriton/fixup_threads.hpp"
+#include "providers/aotriton/fixup_gradients.hpp"
 
 namespace fixups = rocd::impl::aotriton;
 
@@ -7,11 +7,16 @@ ROCD_FIXUP long thread_in_grid() {
          __builtin_amdgcn_workitem_id_x();
 }
 
-extern "C" __attribute__((global)) void aotriton_select_rows_v1(fixups::SelectRows args) {
-  fixups::select_rows(args, thread_in_grid());
-}
+#define ROCD_FIXUP_KERNEL(name, Args)                                               \
+  extern "C" __attribute__((global)) void aotriton_##name##_v2(fixups::Args args) { \
+    fixups::name(args, thread_in_grid(), __builtin_amdgcn_workgroup_id_y(),         \
+                 __builtin_amdgcn_workgroup_id_z());                                \
+  }
 
-extern "C" __attribute__((global)) void aotriton_finish_rows_v1(fixups::FinishRows args) {
-  fixups::finish_rows(args, thread_in_grid(), __builtin_amdgcn_workgroup_id_y(),
-                      __builtin_amdgcn_workgroup_id_z());
-}
+ROCD_FIXUP_KERNEL(seed_dropout, SeedDropout)
+ROCD_FIXUP_KERNEL(select_rows, SelectRows)
+ROCD_FIXUP_KERNEL(finish_rows, FinishRows)
+ROCD_FIXUP_KERNEL(copy_rows, CopyRows)
+ROCD_FIXUP_KERNEL(ready_rows, Gradients)
+ROCD_FIXUP_KERNEL(finish_queries, Gradients)
+ROCD_FIXUP_KERNEL(finish_keys, Gradients)

@@ -1,4 +1,4 @@
-// The arguments of two small kernels that run around AOTriton's, shared by the host and the device.
+// The arguments of the small kernels that run around AOTriton's, shared by the host and the device.
 // They do what depends on values that only the device can see.
 #pragma once
 
@@ -6,9 +6,22 @@
 
 namespace rocd::impl::aotriton {
 
+enum Fixup {
+  kSeedDropout,
+  kSelectRows,
+  kFinishRows,
+  kCopyRows,
+  kReadyRows,
+  kFinishQueries,
+  kFinishKeys,
+  kFixupCount
+};
+
 // The suffix changes with the structs below, so that another version's code object is passed over.
-inline constexpr const char* kSelectRowsName = "aotriton_select_rows_v1";
-inline constexpr const char* kFinishRowsName = "aotriton_finish_rows_v1";
+inline constexpr const char* kFixupNames[kFixupCount] = {
+    "aotriton_seed_dropout_v2", "aotriton_select_rows_v2", "aotriton_finish_rows_v2",
+    "aotriton_copy_rows_v2",    "aotriton_ready_rows_v2",  "aotriton_finish_queries_v2",
+    "aotriton_finish_keys_v2"};
 
 inline constexpr int kFixupThreads = 256;
 inline constexpr int kColumnsPerThread = 8;
@@ -18,12 +31,24 @@ struct StridedRows {
   long stride[3];  ///< By sequence, head and row, in elements.
 };
 
+/// AOTriton reads these from device memory.
+struct Philox {
+  uint64_t seed, counter;
+};
+
+/// For seed_dropout. Unlike a copy from the host, a kernel's arguments are kept by a graph.
+struct SeedDropout {
+  Philox* to;
+  Philox value;
+};
+
 /// For select_rows, with one thread a sequence.
 ///
 /// AOTriton reads and writes out of bounds for a packed row that sees no key, so it is given only
 /// the other rows. Those need not be adjacent, whereas one array gives it both the end of a
 /// sequence and the start of the next. So the sequences are listed last to first, as (start, end)
-/// pairs: the slot between two pairs then has no positive length, and AOTriton skips it.
+/// pairs: the slot between two pairs then has no positive length, and AOTriton skips it. A
+/// sequence that is left with no rows is given no keys, for which backward has the same fault.
 struct SelectRows {
   const int* cu_seqlens_q;
   const int* cu_seqlens_k;
@@ -40,16 +65,41 @@ struct SelectRows {
 /// For finish_rows, on a grid of (rows * threads_per_row, heads, sequences). It converts LSE, and
 /// writes the rows that AOTriton was not given, or in which the bias overflowed.
 struct FinishRows {
-  SelectRows packing;    ///< All zero for a dense problem.
-  const float* raw_lse;  ///< As AOTriton wrote it; may be null.
+  SelectRows packing;  ///< All zero for a dense problem.
+  float* raw_lse;      ///< In AOTriton's layout and base; may be null.
   StridedRows lse, out, q, k, v, bias;
   rocd_type type;
   float scale;
   float to_natural_log;
   int lse_is_packed;
   int heads, heads_per_kv_head;
-  int seq_q, seq_k, dim;
+  int seq_q, seq_k, dim, dim_v;
   int threads_per_row;  ///< One for every kColumnsPerThread if `out` may need writing, else 1.
+};
+
+/// For copy_rows, on a grid of (rows * columns / kColumnsPerThread, heads, sequences).
+struct CopyRows {
+  rocd_view from, to;
+  rocd_vector cu_seqlens;  ///< Absent if every sequence has `rows` rows.
+  int rows, columns;
+  int element_bytes;
+};
+
+/// A row that backward keeps from AOTriton, because its bias is too large for an f32 LSE to give
+/// back the weights.
+struct RedoneRow {
+  double highest_score;
+  float total_weight;  ///< 0 if the row is not redone.
+  float delta;         ///< The product of its `out` and `dout`.
+};
+
+/// For backward's kernels. ready_rows, with a thread for each row, converts LSE. finish_queries and
+/// finish_keys then supply the gradients of what AOTriton was not given.
+struct Gradients {
+  FinishRows forward;  ///< With `threads_per_row` enough for the larger head size.
+  StridedRows dout, dq, dk, dv;
+  RedoneRow* redone_rows;  ///< By sequence, head and row. Null without a bias.
+  int* redone_heads;       ///< By sequence and head: whether it has such a row. Starts as zeros.
 };
 
 }  // namespace rocd::impl::aotriton

@@ -20,10 +20,10 @@ std::optional<Version> stated_version(const ElfFile& elf) {
   return Version::parse(elf.soname().substr(at + kExtension.size()));
 }
 
-std::vector<std::string> images_in(const std::string& root, const std::string& family,
-                                   Images form) {
+std::vector<std::string> images_in(const std::string& root, const std::string& family, Images form,
+                                   std::string_view kernel = "attn_fwd") {
   std::vector<std::string> found;
-  const std::string folder = text("{}/{}/flash/attn_fwd", root, family);
+  const std::string folder = text("{}/{}/flash/{}", root, family, kernel);
   const std::string zip = folder + ".zip";
   if (form != Images::kZip && is_directory(folder)) found.push_back(folder);
   if (form != Images::kFolder && file_status(zip)) found.push_back(zip);
@@ -92,14 +92,20 @@ Install inspect(const ElfFile& elf) {
                          printable(abi::mangled(*name_space, symbol))),
                     reinstall});
   }
-  return {*name_space, version, &release};
+  return {*name_space, version, &release,
+          release.has_backward() && exports(abi::backward_symbol(release.backward, false)) &&
+              exports(abi::backward_symbol(release.backward, true))};
+}
+
+// AOTriton looks beside the name by which it was loaded, without following links.
+std::string images_root(const std::string& library) {
+  return parent_of(library) + "/aotriton.images";
 }
 
 std::vector<std::string> find_images(const std::string& library, const Install& install,
                                      const std::string& processor) {
   const Images form = install.release->images;
-  // AOTriton looks beside the name by which it was loaded, without following links.
-  const std::string root = parent_of(library) + "/aotriton.images";
+  const std::string root = images_root(library);
   const std::string version = install.version.str();
 
   if (support_for(processor, install.version) == Support::kNone) {
@@ -123,6 +129,12 @@ std::vector<std::string> find_images(const std::string& library, const Install& 
               family, version, root)});
   }
   return images;
+}
+
+std::vector<std::string> find_backward_images(const std::string& library, const Release& release,
+                                              const std::string& processor,
+                                              std::string_view kernel) {
+  return images_in(images_root(library), image_family(processor, release), release.images, kernel);
 }
 
 }  // namespace rocd::impl::aotriton

@@ -1,8 +1,10 @@
 // What an AOTriton library is, and whether it has kernels for a GPU, with nothing loaded.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "loader/loader.hpp"
@@ -10,10 +12,15 @@
 
 namespace rocd::impl::aotriton {
 
+/// What backward needs. Its other kernels are never chosen.
+inline constexpr std::array<std::string_view, 4> kBackwardKernels = {
+    "bwd_preprocess", "bwd_preprocess_varlen", "bwd_kernel_dk_dv", "bwd_kernel_dq"};
+
 struct Install {
   std::string name_space;  ///< "aotriton", and any suffix that it was built with.
   Version version;
   const Release* release = nullptr;
+  bool exports_backward = false;
 };
 
 /// Nothing unless the file exports a forward function of some release.
@@ -26,5 +33,12 @@ Install inspect(const ElfFile& elf);
 /// library. Throws Declined if there are no such kernels.
 std::vector<std::string> find_images(const std::string& library, const Install& install,
                                      const std::string& processor);
+
+/// Likewise for one of kBackwardKernels, but none if it is missing.
+std::vector<std::string> find_backward_images(const std::string& library, const Release& release,
+                                              const std::string& processor,
+                                              std::string_view kernel);
+
+std::string images_root(const std::string& library);
 
 }  // namespace rocd::impl::aotriton

@@ -16,35 +16,6 @@ namespace {
 /// that may be the first of its kind runs alone.
 std::shared_mutex first_use;
 
-constexpr uint64_t aligned(uint64_t bytes) {
-  return (bytes + ROCD_WORKSPACE_ALIGNMENT - 1) / ROCD_WORKSPACE_ALIGNMENT *
-         ROCD_WORKSPACE_ALIGNMENT;
-}
-
-/// Divides `workspace`, which may be null, among the buffers that the call needs.
-struct Workspace {
-  Workspace(const Call& call, void* workspace) {
-    const auto take = [&]<class T>(T*& buffer, int64_t count) {
-      if (count > 0 && workspace) {
-        buffer = reinterpret_cast<T*>(static_cast<std::byte*>(workspace) + bytes);
-      }
-      bytes += aligned(count * sizeof(T));
-    };
-    const int64_t bounds = call.packed() ? call.sequences() + 1 : 0;
-    take(buffers.counter, call.mask.kind != Mask::kNone && call.release.takes_counter() ? 1 : 0);
-    take(buffers.bounds_q, bounds);
-    take(buffers.bounds_k, bounds);
-    take(buffers.starts_q, bounds);
-    take(buffers.lse, call.scratch_lse_count());
-    if (!call.needs_fixups() && call.args.lse.data) {
-      buffers.lse = static_cast<float*>(call.args.lse.data);
-    }
-  }
-
-  Buffers buffers;
-  uint64_t bytes = 0;
-};
-
 /// Everything by which AOTriton picks a kernel image, which it then loads on first use.
 struct Variant {
   explicit Variant(const Call& call)
@@ -53,20 +24,31 @@ struct Variant {
         dim_v(call.args.dim_v),
         query_bin(std::bit_ceil<uint64_t>(call.args.seq_q)),
         key_bin(std::bit_ceil<uint64_t>(call.args.seq_k)),
+        backward(call.backward),
+        drops(call.drops()),
+        packed(call.packed() && call.needs_backward()),
         masked(call.mask.kind != Mask::kNone),
-        top_left(!call.packed() && call.mask.kind == Mask::kTopLeft),
-        square(!call.packed() && call.mask.square),
         biased(call.biased()),
-        grouped(call.args.heads_q != call.args.heads_k),
-        triton_only(needs_triton_backend(call)) {}
+        triton_only(needs_triton_backend(call)) {
+    if (triton_only) return;
+    top_left = !call.packed() && call.mask.kind == Mask::kTopLeft;
+    square = !call.packed() && call.mask.square;
+    grouped = call.grouped();
+  }
 
   auto operator<=>(const Variant&) const = default;
 
   rocd_type type;
   int64_t dim, dim_v;
   uint64_t query_bin, key_bin;
-  bool masked, top_left, square, biased, grouped, triton_only;
+  bool backward, drops, packed, masked, biased, triton_only;
+  bool top_left = false, square = false, grouped = false;
 };
+
+Problem backward_of(Problem problem) {
+  problem.op = ROCD_OP_ATTENTION_BACKWARD;
+  return problem;
+}
 
 /// Zeroed device memory. Freeing it waits for the device.
 auto zeroed_memory(const Hip& hip, uint64_t bytes, void* stream) {
@@ -115,20 +97,35 @@ class LoadedKernels final : public Kernels {
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    const Variant variant(Call(problem, *install_.release));
-    if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
-    warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
+    if (Call(problem, *install_.release).needs_backward()) load(backward_of(problem), launch);
+    load(problem, launch);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
     const Call call(problem, *install_.release);
     const Variant variant(call);
-    const auto work = [&] { run(call, variant.triton_only, launch.workspace, launch.stream); };
+    const auto work = [&] {
+      try {
+        run(call, variant.triton_only, launch.workspace, launch.stream);
+      } catch (const Declined& declined) {
+        // Forward is one kernel, launched last. Backward may have written dk and dv.
+        if (!call.backward) throw;
+        throw Error(ROCD_LAUNCH_FAILED, declined.reason().message);
+      }
+    };
     if (const std::shared_lock shared(first_use); warm_.contains(variant)) return work();
+    // A missing image must come to light while another provider can still take over.
+    if (call.needs_backward()) load(backward_of(problem), launch);
     warm_up(variant, launch, work);
   }
 
  private:
+  void load(const Problem& problem, const Launch& launch) {
+    const Variant variant(Call(problem, *install_.release));
+    if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
+    warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
+  }
+
   template <class Work>
   void warm_up(const Variant& variant, const Launch& launch, const Work& work) {
     if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) {
@@ -144,7 +141,6 @@ class LoadedKernels final : public Kernels {
     warm_.merge(newly_warm);
   }
 
-  /// AOTriton launches one kernel, as its last step, so no failure has touched an output.
   template <class Function>
   void enter(const char* code, const Function& function) const {
     const HipError hosts_error = hip_.hipPeekAtLastError();
@@ -169,11 +165,14 @@ class LoadedKernels final : public Kernels {
       hip_.check(hip_.hipMemsetAsync(buffers.counter, 0, sizeof(int32_t), stream),
                  "zero AOTriton's counter");
     }
-    if (call.packed()) fixups_->select_rows(call, buffers, stream);
-    enter("vendor_error",
-          [&] { return entry_points_.forward(call, buffers, triton_only, stream); });
+    const bool needs_fixups = call.needs_fixups();
+    if (needs_fixups) fixups_->before(call, buffers, stream);
+    enter("vendor_error", [&] {
+      return call.backward ? entry_points_.backward(call, buffers, stream)
+                           : entry_points_.forward(call, buffers, triton_only, stream);
+    });
     try {
-      if (call.needs_fixups()) fixups_->finish_rows(call, buffers, stream);
+      if (needs_fixups) fixups_->after(call, buffers, stream);
     } catch (const Error& error) {
       throw Error(ROCD_LAUNCH_FAILED, error.what());
     }
@@ -194,10 +193,15 @@ class LoadedKernels final : public Kernels {
     const auto row = static_cast<int64_t>(std::bit_ceil<uint64_t>(args.dim + args.dim_v));
     const int64_t head = std::max(args.seq_q, args.seq_k) * row;
     const auto zeros = zeroed_memory(hip_, head * type_bytes(problem.type), stream);
-    const auto out =
-        zeroed_memory(hip_, args.heads_q * args.seq_q * row * type_bytes(problem.type), stream);
+    const auto results =
+        zeroed_memory(hip_, args.heads_q * head * type_bytes(problem.type), stream);
     args.q = args.k = args.v = {zeros.get(), {0, 0, row, 1}};
-    args.out = {out.get(), {0, args.seq_q * row, row, 1}};
+    args.out = {results.get(), {0, head, row, 1}};
+    if (problem.op == ROCD_OP_ATTENTION_BACKWARD) {
+      args.dq = args.dk = args.dv = args.out;
+      args.out = args.dout = args.q;
+      args.lse = {zeros.get(), {0, args.seq_q, 1}};
+    }
     if (args.bias.data) args.bias = {zeros.get(), {0, 0, 0, 1}};
     if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.get(), 1};
 

@@ -14,9 +14,19 @@ constexpr int64_t kHeadSizeMultiple = 8;
 
 constexpr Version kNotFixed = {std::numeric_limits<int>::max()};
 
+/// The kernels number their random draws, four keys to a draw, in 32 bits.
+constexpr int64_t kMaxDraws = std::numeric_limits<int32_t>::max();
+constexpr int64_t kKeysPerDraw = 4;
+
+/// Below it, a bias divided by the scale may overflow.
+constexpr float kLeastScaleWithBias = 1e-20F;
+
+enum Direction { kForward, kBackward, kBoth };
+
 /// A way in which AOTriton returns wrong numbers, and success.
 struct Fault {
   Version since, fixed;
+  Direction direction;
   std::string_view processor;  ///< Empty for all.
   bool (*strikes)(const Call&);
   const char* effect;
@@ -24,38 +34,55 @@ struct Fault {
 
 // clang-format off
 constexpr Fault kFaults[] = {
-    {{0, 7, 0}, {0, 8, 0}, "",
-     [](const Call& call) { return call.args.heads_q != call.args.heads_k; },
+    {{0, 7, 0}, {0, 8, 0}, kForward, "",
+     [](const Call& call) { return call.grouped(); },
      "pairs query heads with the wrong KV heads when there are fewer of those"},
-    {{0, 7, 0}, {0, 8, 0}, "",
+    {{0, 7, 0}, {0, 8, 0}, kForward, "",
      [](const Call& call) { return call.mask.kind != Mask::kNone && !call.mask.square; },
      "shifts its causal mask when there are not as many keys as queries"},
-    {{0, 7, 0}, {0, 8, 2}, "",
+    {{0, 7, 0}, {0, 8, 2}, kForward, "",
      [](const Call& call) { return call.biased(); },
      "ignores the batch index when it reads a bias mask"},
-    {{0, 10, 0}, {0, 11, 0}, "",
+    {{0, 10, 0}, {0, 11, 0}, kForward, "",
      [](const Call& call) { return call.biased(); },
      "works around a compiler fault in its bias kernels only in its v2 entry point"},
-    {{0, 10, 0}, {0, 11, 0}, "",
+    {{0, 10, 0}, {0, 11, 0}, kForward, "",
      [](const Call& call) { return call.args.k.stride[2] != call.args.v.stride[2]; },
      "steps through v with the row stride of k"},
-    {{0, 10, 0}, {0, 11, 2}, "",
+    {{0, 10, 0}, {0, 11, 2}, kBoth, "",
      [](const Call& call) {
        return call.mask.kind == Mask::kWindow && call.mask.left != call.mask.right;
      },
      "uses the left window for both sides"},
-    {{0, 9, 0}, {0, 12, 0}, "gfx950",
+    {{0, 9, 0}, {0, 12, 0}, kForward, "gfx950",
      [](const Call& call) { return call.args.dim <= 16; },
      "is now and then wrong on gfx950 for head sizes up to 16"},
-    {{0, 10, 0}, kNotFixed, "",
+    {{0, 10, 0}, kNotFixed, kForward, "",
      [](const Call& call) { return call.mask.keyless_rows; },
      "leaves rows unwritten when the mask leaves a row without keys"},
+    {{0, 9, 0}, {0, 10, 0}, kBackward, "gfx950",
+     [](const Call& call) {
+       return (call.args.dim > 32 && call.args.dim <= 48) ||
+              (call.args.dim > 64 && call.args.dim <= 80);
+     },
+     "uses backward kernels for head sizes 40, 48, 72 and 80 that are miscompiled on gfx950"},
+    {{0, 9, 0}, {0, 12, 0}, kBackward, "",
+     [](const Call& call) { return call.biased() && call.grouped() && call.args.bias.stride[1] != 0; },
+     "reads the bias by KV head, not by query head, for dk and dv"},
+    {{0, 9, 0}, kNotFixed, kBackward, "",
+     [](const Call& call) { return call.args.scale < 0; },
+     "masks scores before it scales them in backward, so a negative scale gives NaN"},
+    {{0, 9, 0}, kNotFixed, kBackward, "",
+     [](const Call& call) { return call.biased() && call.args.scale < kLeastScaleWithBias; },
+     "divides the bias by the scale in backward, and this scale is too near 0"},
 };
 // clang-format on
 
 bool avoids_faults(const Call& call, Version version, std::string_view processor, Why why) {
   for (const Fault& fault : kFaults) {
     if (version < fault.since || version >= fault.fixed) continue;
+    if (fault.direction == kForward && !call.needs_forward()) continue;
+    if (fault.direction == kBackward && !call.needs_backward()) continue;
     if (!fault.processor.empty() && fault.processor != processor) continue;
     if (!fault.strikes(call)) continue;
     if (!why.asked()) return false;
@@ -93,6 +120,11 @@ bool mask_fits(const Call& call, Why why) {
                        "a window over packed sequences is aligned bottom-right, but AOTriton's "
                        "windows are aligned top-left");
   }
+  // select_rows would renumber the rows, and with them the draws.
+  if (kind == Mask::kBottomRight && call.packed() && call.drops()) {
+    why.decline("unsupported_mask", "dropout with a bottom-right mask over packed sequences");
+    return why.fix("If the lengths are equal, pass one tensor for both cu_seqlens");
+  }
   if (kind != Mask::kNone && kind != Mask::kTopLeft && !call.release.takes_windows()) {
     why.decline("unsupported_mask", "the mask is {}, but this release has only top-left causal",
                 kind == Mask::kWindow ? "a window" : "bottom-right causal");
@@ -110,6 +142,11 @@ bool bias_fits(const Call& call, Why why) {
   if (call.packed()) {
     return why.decline("unsupported_bias", "AOTriton does not index a bias by packed row");
   }
+  if (call.drops()) {
+    return why.decline("unsupported_bias",
+                       "rows in which a bias overflows are redone outside AOTriton, where its "
+                       "dropout mask is not to be had");
+  }
   if (call.args.bias_type != call.type) {
     return why.decline("unsupported_bias", "bias is {}, but AOTriton needs q's type, {}",
                        type_name(call.args.bias_type), type_name(call.type));
@@ -117,26 +154,16 @@ bool bias_fits(const Call& call, Why why) {
   return true;
 }
 
-bool layout_fits(const Operand& operand, int multiple, Why why) {
-  const rocd_view& view = operand.view;
-  if (!view.data) return true;
-  if (!is_aligned(view.data)) {
-    return why.decline("alignment", "{} starts {} bytes past a multiple of 16", operand.name,
-                       reinterpret_cast<uintptr_t>(view.data) % 16);
-  }
-  if (operand.shape[3] > 1 && view.stride[3] != 1) {
-    return why.decline("layout", "{} has innermost stride {}, not 1", operand.name, view.stride[3]);
-  }
-  for (int axis = 0; axis < 3; ++axis) {
-    if (view.stride[axis] % multiple == 0) continue;
-    return why.decline("layout", "{} has stride {} in dimension {}, not a multiple of {}",
-                       operand.name, view.stride[axis], axis, multiple);
-  }
-  return true;
-}
-
 bool within(const char* what, int64_t count, int64_t limit, Why why) {
   return count <= limit || why.decline("size_limit", "{} {}, limit {}", count, what, limit);
+}
+
+bool draws_fit(const Call& call, Why why) {
+  if (!call.drops()) return true;
+  const rocd_attention_problem& args = call.args;
+  const int64_t draws_per_row = (args.seq_k + kKeysPerDraw - 1) / kKeysPerDraw;
+  return within("random draws for dropout",
+                call.sequences() * args.heads_q * args.seq_q * draws_per_row, kMaxDraws, why);
 }
 
 }  // namespace
@@ -157,11 +184,11 @@ bool sizes_fit(const rocd_attention_problem& args, Why why) {
 
 bool computes_right(const Call& call, Version version, std::string_view processor, Why why) {
   if (!mask_fits(call, why) || !avoids_faults(call, version, processor, why) ||
-      !head_sizes_fit(call, processor, why) || !bias_fits(call, why)) {
+      !head_sizes_fit(call, processor, why) || !bias_fits(call, why) || !draws_fit(call, why)) {
     return false;
   }
   return std::ranges::all_of(call.operands(), [&](const Operand& operand) {
-    return layout_fits(operand, call.release.stride_multiple, why);
+    return layout_fits(operand, call.release, why);
   });
 }
 

@@ -1,15 +1,18 @@
-// AOTriton's flash attention, forward.
+// AOTriton's flash attention.
 #include "providers/provider.hpp"
 
 #include "providers/aotriton/fixups.hpp"
 #include "providers/aotriton/install.hpp"
 #include "providers/aotriton/kernels.hpp"
 #include "providers/aotriton/limits.hpp"
+#include "support/hash.hpp"
 
 namespace rocd::impl::aotriton {
 namespace {
 
 constexpr const char* kName = "aotriton";
+constexpr uint32_t kOperations =
+    ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD);
 
 std::string fixups_name(const std::string& processor) {
   return text("aotriton-fixups-{}.co", processor);
@@ -20,7 +23,7 @@ std::optional<std::string> find_fixups(Loader& loader, const std::string& proces
   const Wanted wanted = {[&](std::string_view file_name) { return file_name == name; },
                          [](const ElfFile&) { return false; }};
   for (const FoundFile& file : loader.find(wanted)) {
-    if (file.elf && file.elf->exports(kFinishRowsName)) return file.path;
+    if (file.elf && file.elf->exports(kFixupNames[kFinishRows])) return file.path;
   }
   return std::nullopt;
 }
@@ -32,10 +35,12 @@ class Library final : public Candidate {
   Library(Loader& loader, const FoundFile& found, const Gpu& gpu,
           std::optional<std::string> fixups_path)
       : processor_(gpu.target.processor), fixups_path_(std::move(fixups_path)) {
-    operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD);
+    operations = kOperations;
     types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
-    // Its one atomic hands out whole tiles, and so changes no result.
-    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS;
+    // Forward's one atomic hands out whole tiles, and so changes no result. Backward is held to
+    // kernels that have none.
+    features =
+        ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS | ROCD_FEATURE_DROPOUT;
     if (!adopt_file(*this, kName, found)) return;
     try {
       install_ = inspect(*file.elf);
@@ -47,6 +52,7 @@ class Library final : public Candidate {
     }
     // Packed calls rely on details of the kernel that a known-answer test would not vouch for.
     if (version < kFirstUnknown) features |= ROCD_FEATURE_PACKED;
+    if (install_.exports_backward) inspect_backward();
     note_doubts();
     check_loadable(*this, loader);
   }
@@ -54,10 +60,11 @@ class Library final : public Candidate {
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
     if (!sizes_fit(problem.as.attention, why)) return false;
     const Call call(problem, *install_.release);
+    if (call.needs_backward() && !has_backward(call, why)) return false;
     if (!computes_right(call, version, processor_, why)) return false;
     if (fixups_path_ || !call.needs_fixups()) return true;
     if (!why.asked()) return false;
-    why.decline("no_fixup_kernel", "this call's results need converting, and {} is not installed",
+    why.decline("no_fixup_kernel", "this call needs the fix-up kernels, and {} is not installed",
                 fixups_name(processor_));
     return why.fix("Build rocm_dispatch with {} in ROCM_DISPATCH_GPU_TARGETS", processor_);
   }
@@ -69,14 +76,57 @@ class Library final : public Candidate {
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
 
-  [[nodiscard]] int64_t trait() const override { return fixups_path_ ? 1 : 0; }
+  [[nodiscard]] int64_t trait() const override {
+    return (fixups_path_ ? kHasFixups : 0) | (install_.exports_backward ? kExportsBackward : 0) |
+           missing_kernels_ << kMissingKernelsShift;
+  }
 
-  void restore(int64_t has_fixups) override {
-    if (has_fixups != 0) fixups_path_ = fixups_name(processor_);
+  void restore(int64_t trait) override {
+    if ((trait & kHasFixups) != 0) fixups_path_ = fixups_name(processor_);
+    install_.exports_backward = (trait & kExportsBackward) != 0;
+    missing_kernels_ = trait >> kMissingKernelsShift;
     install_.release = &release_of(version);
   }
 
  private:
+  static constexpr int64_t kHasFixups = 1, kExportsBackward = 2, kMissingKernelsShift = 2;
+
+  void inspect_backward() {
+    for (std::size_t i = 0; i < kBackwardKernels.size(); ++i) {
+      const std::vector<std::string> images =
+          find_backward_images(file.path, *install_.release, processor_, kBackwardKernels[i]);
+      if (images.empty()) missing_kernels_ |= 1 << i;
+      companions.insert(companions.end(), images.begin(), images.end());
+    }
+    // The generator comes from the Triton that a release pins, so no two are taken to agree.
+    dropout_mask_id = stable_hash(text("{} {}", kName, version.str()));
+  }
+
+  [[nodiscard]] bool has_backward(const Call& call, Why why) const {
+    if (call.release.has_backward() && install_.exports_backward && missing_kernels_ == 0) {
+      return true;
+    }
+    if (!why.asked()) return false;
+    const char* subject = call.backward ? "backward" : "dropout needs backward, which";
+    if (!call.release.has_backward()) {
+      why.decline("unsupported_version", "{} is served by AOTriton 0.9 to 0.13, and this is {}",
+                  subject, version.str());
+      return false;
+    }
+    if (!install_.exports_backward) {
+      why.decline("missing_symbol", "{} is not among its exports", subject);
+      return why.fix("Install an unmodified AOTriton {}", version.str());
+    }
+    std::vector<std::string> missing;
+    for (std::size_t i = 0; i < kBackwardKernels.size(); ++i) {
+      if ((missing_kernels_ >> i & 1) != 0) missing.emplace_back(kBackwardKernels[i]);
+    }
+    why.decline("no_kernels_for_arch", "{} has no images of {} for {}", subject, join(missing),
+                processor_);
+    return why.fix("Install all the {} images of AOTriton {} in {}",
+                   image_family(processor_, call.release), version.str(), images_root(file.path));
+  }
+
   void note_doubts() {
     if (version >= kFirstUnknown) {
       notes.push_back({"unknown_release",
@@ -97,6 +147,7 @@ class Library final : public Candidate {
   std::string processor_;
   std::optional<std::string> fixups_path_;
   Install install_;
+  int64_t missing_kernels_ = 0;  ///< A bit for each of kBackwardKernels.
 };
 
 Candidates discover(Loader& loader, const Device& device) {
@@ -121,7 +172,7 @@ Candidates discover(Loader& loader, const Device& device) {
 extern const Provider kProvider = {
     kName,
     ROCD_DEVICE_ROCM,
-    ROCD_BIT(ROCD_OP_ATTENTION_FORWARD),
+    kOperations,
     "Run `rocm-dispatch fetch aotriton`, or name an install in AOTRITON_INSTALLED_PREFIX",
     discover,
     make_blank<Library>};

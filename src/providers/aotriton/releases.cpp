@@ -8,20 +8,21 @@ namespace {
 using enum Entry;
 using enum Images;
 using enum LogBase;
+using Back = BackwardEntry;
 
 // clang-format off
 constexpr Release kReleases[] = {
-    // since     entry           images        LSE       stride  head  gfx11  one family
-    {{0, 7, 0},  kV2,            kEmbedded,    kTwo,     16,     256,  256,   false},
-    {{0, 8, 0},  kV2,            kFolder,      kTwo,     16,     256,  256,   false},
-    {{0, 8, 2},  kV2,            kFolder,      kTwo,     16,     512,  512,   false},
-    {{0, 9, 0},  kV2WithCounter, kFolder,      kTwo,     16,     512,  512,   false},
-    {{0, 10, 0}, kV3Params1,     kFolder,      kTwo,     8,      512,  512,   true},
-    {{0, 11, 0}, kV3Params1,     kFolder,      kNatural, 8,      512,  256,   true},
-    {{0, 12, 0}, kV3Params3,     kFolder,      kNatural, 8,      512,  256,   false},
-    {{0, 13, 0}, kV3Params3,     kZip,         kNatural, 8,      512,  256,   false},
+    // since     forward         backward          images        LSE     stride head gfx11 one family
+    {{0, 7, 0},  kV2,            Back::kNone,      kEmbedded,    kTwo,     16,  256,  256, false},
+    {{0, 8, 0},  kV2,            Back::kNone,      kFolder,      kTwo,     16,  256,  256, false},
+    {{0, 8, 2},  kV2,            Back::kNone,      kFolder,      kTwo,     16,  512,  512, false},
+    {{0, 9, 0},  kV2WithCounter, Back::kV2,        kFolder,      kTwo,     16,  512,  512, false},
+    {{0, 10, 0}, kV3Params1,     Back::kV3Params1, kFolder,      kTwo,     8,   512,  512, true},
+    {{0, 11, 0}, kV3Params1,     Back::kV3Params3, kFolder,      kNatural, 8,   512,  256, true},
+    {{0, 12, 0}, kV3Params3,     Back::kV3Params6, kFolder,      kNatural, 8,   512,  256, false},
+    {{0, 13, 0}, kV3Params3,     Back::kV3Params6, kZip,         kNatural, 8,   512,  256, false},
     // Its own layout is version 4, but it translates version 3.
-    {{0, 14, 0}, kV3Params3,     kFolderOrZip, kNatural, 8,      512,  256,   false},
+    {{0, 14, 0}, kV3Params3,     Back::kNone,      kFolderOrZip, kNatural, 8,   512,  256, false},
 };
 
 struct ArchSupport {

@@ -11,7 +11,10 @@ namespace rocd::impl::aotriton {
 /// The forward entry point. The v3 symbol never changes, so only the version tells its layout.
 enum class Entry { kV2, kV2WithCounter, kV3Params1, kV3Params3 };
 
-/// How the forward kernels lie under aotriton.images/FAMILY/flash.
+/// The backward entry point, likewise. kNone where its kernels' behaviour is not established.
+enum class BackwardEntry { kNone, kV2, kV3Params1, kV3Params3, kV3Params6 };
+
+/// How the kernels lie under aotriton.images/FAMILY/flash.
 enum class Images { kEmbedded, kFolder, kZip, kFolderOrZip };
 
 enum class LogBase { kTwo, kNatural };
@@ -19,6 +22,7 @@ enum class LogBase { kTwo, kNatural };
 struct Release {
   Version since;
   Entry entry;
+  BackwardEntry backward;
   Images images;
   LogBase lse_base;
   int stride_multiple;  ///< What the kernels are compiled to assume of outer strides, in elements.
@@ -26,6 +30,7 @@ struct Release {
   int max_head_size_gfx11;
   bool one_gfx11_family;  ///< gfx110x and gfx115x share the folder amd-gfx11xx.
 
+  [[nodiscard]] bool has_backward() const { return backward != BackwardEntry::kNone; }
   [[nodiscard]] bool takes_windows() const { return entry >= Entry::kV3Params1; }
   [[nodiscard]] bool takes_two_head_sizes() const { return entry == Entry::kV3Params3; }
   [[nodiscard]] bool takes_counter() const { return entry != Entry::kV2; }

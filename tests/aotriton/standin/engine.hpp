@@ -23,7 +23,7 @@ struct Tensor {
 inline constexpr int32_t kTopLeft = -2147483647;
 inline constexpr int32_t kBottomRight = -2147483646;
 
-struct Forward {
+struct Call {
   Release release;
   Tensor q, k, v, bias, out, lse;
   Tensor cu_seqlens_q, cu_seqlens_k, seq_strides_q, seq_strides_k;
@@ -32,20 +32,27 @@ struct Forward {
   bool masked;
   int32_t window_left, window_right;
   void* counter;
-  bool may_use_assembly;
+  bool may_use_other_backend;  ///< Assembly kernels, or backward's fused one.
+  const void* seed;
+  const void* offset1;
+  uint64_t offset2;
+  Tensor dout, dq, dk, dv, dbias, delta;
 };
 
-/// Both return a hipError_t. STANDIN_AOTRITON makes them misbehave: "other_gpu", "throw",
-/// "missing_image", "write_nothing" or "write_zeros".
+enum class Kernel { kForward, kPreprocess, kKeyGradients, kQueryGradients };
+
+/// They return a hipError_t. STANDIN_AOTRITON makes them misbehave: "other_gpu", "throw",
+/// "missing_image", "missing_dq_image", "write_nothing" or "write_zeros".
 int check_gpu();
-int forward(const Forward& call, void* stream);
+int forward(const Call& call, void* stream);
+int backward(const Call& call, void* stream);
 
 /// What the GPU does with the call. Runs as queued work.
-void run_kernel(const Forward& call);
+void run_kernel(Kernel kernel, const Call& call);
 
 bool has_cue(const char* cue);
 
 /// The compiled head size that serves the call, or 0.
-int64_t compiled_head_size(const Forward& call);
+int64_t compiled_head_size(const Call& call);
 
 }  // namespace standin_aotriton

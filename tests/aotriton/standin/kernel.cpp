@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,8 @@ using reference::Type;
 constexpr int64_t kBlock = 16;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kInitialMaximum = -3.40282e38;
+
+constexpr std::array<double, 512> kZeros{};
 
 struct Trap {};
 
@@ -46,6 +49,18 @@ struct Matrix {
     reference::store(type, at(row, column), value);
   }
 
+  void write_row(int64_t row, const double* values, int64_t columns) const {
+    static_cast<void>(at(row, columns - 1));
+    const reference::View view = {at(row, 0), type};
+    for (int64_t i = 0; i < columns; ++i) view.set({i}, values[i]);
+  }
+
+  void write_rows(const std::vector<double>& values, int64_t columns) const {
+    for (int64_t row = 0; row * columns < std::ssize(values); ++row) {
+      write_row(row, &values[row * columns], columns);
+    }
+  }
+
   uintptr_t start;
   Type type;
   int64_t row_stride;
@@ -59,6 +74,23 @@ int64_t integer_at(const Tensor& tensor, int64_t index) {
   return *static_cast<int32_t*>(Matrix{as_if_aligned(tensor.data), Type::i32, 0}.at(0, index));
 }
 
+uint64_t word_at(const void* pointer) {
+  const Matrix cell = {reinterpret_cast<uintptr_t>(pointer), Type::f64, 0};
+  return *static_cast<uint64_t*>(cell.at(0, 0));
+}
+
+/// SplitMix64.
+uint64_t mixed(uint64_t bits) {
+  bits += 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
+}
+
+double dot(const double* a, const double* b, int64_t count) {
+  return std::inner_product(a, a + count, b, 0.0);
+}
+
 struct Sequence {
   int64_t index, batch;
   int64_t start_q, start_k;
@@ -70,13 +102,18 @@ struct Results {
   std::vector<double> out, lse;
 };
 
-class Kernel {
+struct Gradients {
+  std::vector<double> dq, dk, dv;
+};
+
+class Launch {
  public:
-  explicit Kernel(const Forward& call)
-      : call_(call),
+  Launch(Kernel kernel, const Call& call)
+      : kernel_(kernel),
+        call_(call),
         release_(call.release),
         packed_(call.cu_seqlens_q.data != nullptr),
-        persistent_(call.masked && !packed_ && !release_.before(9)),
+        persistent_(kernel == Kernel::kForward && call.masked && !packed_ && !release_.before(9)),
         sequences_(packed_ ? call.cu_seqlens_q.size[0] - 1 : call.q.size[0]),
         dim_(call.q.size[3]),
         dim_v_(release_.before(12) ? dim_ : call.v.size[3]) {}
@@ -90,8 +127,17 @@ class Kernel {
     }
     for (int64_t index = 0; index < sequences_; ++index) {
       const Sequence sequence = sequence_at(index);
-      if (sequence.rows <= 0) continue;
-      for (int64_t head = 0; head < call_.q.size[1]; ++head) run_head(sequence, head);
+      if (kernel_ == Kernel::kKeyGradients) {
+        for (int64_t head = 0; sequence.keys > 0 && head < call_.k.size[1]; ++head) {
+          write_key_gradients(sequence, head);
+        }
+        continue;
+      }
+      for (int64_t head = 0; sequence.rows > 0 && head < call_.q.size[1]; ++head) {
+        if (kernel_ == Kernel::kForward) run_head(sequence, head);
+        if (kernel_ == Kernel::kPreprocess) write_delta(sequence, head);
+        if (kernel_ == Kernel::kQueryGradients) write_query_gradients(sequence, head);
+      }
     }
     if (counter) *counter = static_cast<int32_t>(tiles_taken_ + 1);
   }
@@ -110,8 +156,14 @@ class Kernel {
         sequence.start_k = integer_at(call_.seq_strides_k, index);
       }
       // For a full block of queries, it takes no keys at all for one full block of them.
-      if (sequence.keys == 0 && sequence.rows >= kBlock && !release_.before(10)) {
+      if (kernel_ != Kernel::kKeyGradients && sequence.keys == 0 && sequence.rows >= kBlock &&
+          !release_.before(10)) {
         sequence.keys = kBlock;
+      }
+      // The kernel for dk and dv does the same with the roles swapped.
+      if (kernel_ == Kernel::kKeyGradients && sequence.rows == 0 && sequence.keys >= kBlock &&
+          !release_.before(10)) {
+        sequence.rows = kBlock;
       }
     }
     const auto is_causal = [](int32_t side) { return side == kTopLeft || side == kBottomRight; };
@@ -133,13 +185,13 @@ class Kernel {
     return {as_if_aligned(tensor.data) + offset * reference::size_of(type), type, stride(2)};
   }
 
-  [[nodiscard]] Matrix lse_of(const Sequence& sequence, int64_t head) const {
+  [[nodiscard]] Matrix per_row(const Tensor& tensor, const Sequence& sequence, int64_t head) const {
     int64_t offset = (sequence.index * call_.q.size[1] + head) * call_.max_seqlen_q;
     if (packed_ && !release_.before(12)) {
       const Tensor& starts = call_.seq_strides_q.data ? call_.seq_strides_q : call_.cu_seqlens_q;
       offset = head * integer_at(starts, sequences_) + sequence.start_q;
     }
-    return {as_if_aligned(call_.lse.data) + offset * sizeof(float), Type::f32, 1};
+    return {as_if_aligned(tensor.data) + offset * sizeof(float), Type::f32, 1};
   }
 
   [[nodiscard]] std::vector<double> read_bias(const Sequence& sequence, int64_t head) const {
@@ -153,6 +205,23 @@ class Kernel {
       if (std::isinf(in_log2)) value = in_log2;
     }
     return bias;
+  }
+
+  /// 1 or 0 for each row and key. The counters are the real ones; the generator is not.
+  [[nodiscard]] std::vector<double> draw_mask(const Sequence& sequence, int64_t head) const {
+    if (call_.dropout <= 0) return {};
+    const int64_t per_draw = release_.before(10) ? 8 : 4;
+    const int64_t pitch = (call_.max_seqlen_k + per_draw - 1) / per_draw;
+    const uint64_t key = mixed(word_at(call_.seed));
+    const uint64_t first = word_at(call_.offset1) + call_.offset2 +
+                           (sequence.index * call_.q.size[1] + head) * call_.max_seqlen_q * pitch;
+    std::vector<double> kept(sequence.rows * sequence.keys);
+    for (int64_t at = 0; at < std::ssize(kept); ++at) {
+      const int64_t i = at / sequence.keys, j = at % sequence.keys;
+      const uint64_t bits = mixed(mixed(first + i * pitch + j / per_draw) + key + j % per_draw);
+      kept[at] = static_cast<double>(bits) * 0x1p-64 > call_.dropout;
+    }
+    return kept;
   }
 
   [[nodiscard]] Results compute(const Sequence& sequence, int64_t head) const {
@@ -170,6 +239,7 @@ class Kernel {
     // The provider prepares a kernel by running it on zeros, and reads none of the results.
     if (std::ranges::count(v, 0) == std::ssize(v)) return results;
     const auto bias = read_bias(sequence, head);
+    const auto kept = draw_mask(sequence, head);
     const auto view = [](const std::vector<double>& matrix, int64_t columns) {
       return reference::View{matrix.data(), Type::f64, {0, 0, columns, 1}};
     };
@@ -185,13 +255,15 @@ class Kernel {
                           .v = view(v, dim_v_),
                           .out = view(results.out, dim_v_),
                           .lse = view(results.lse, 1),
-                          .bias = view(bias, sequence.keys)});
+                          .bias = view(bias, sequence.keys),
+                          .dropout = call_.dropout,
+                          .kept = view(kept, sequence.keys)});
 
     const bool gfx950 = std::string_view(standin_hip_arch()) == "gfx950";
     if (gfx950 && dim_ <= 16 && release_.before(12)) results.out[0] -= 0.5;
     // The assembly kernels' handling of such operands is not known, so this assumes the worst.
     const bool unusual = call_.scale <= 0 || keys.row_stride == 0 || call_.q.stride[2] == 0;
-    if ((call_.may_use_assembly && unusual) || has_cue("write_zeros")) {
+    if ((call_.may_use_other_backend && unusual) || has_cue("write_zeros")) {
       std::ranges::fill(results.out, 0);
     }
     return results;
@@ -200,7 +272,7 @@ class Kernel {
   void run_head(const Sequence& sequence, int64_t head) {
     const Results results = compute(sequence, head);
     const Matrix out = matrix(call_.out, sequence.batch, head, sequence.start_q);
-    const Matrix lse = lse_of(sequence, head);
+    const Matrix lse = per_row(call_.lse, sequence, head);
     const bool writes_lse = call_.lse.data != nullptr || release_.before(9);
     const double base = release_.before(11) ? 1 : std::numbers::ln2;
 
@@ -214,9 +286,7 @@ class Kernel {
       const int64_t lse_end =
           shortcut ? std::min<int64_t>(first + kBlock, call_.max_seqlen_q) : end;
       for (int64_t row = first; row < end; ++row) {
-        for (int64_t i = 0; i < columns; ++i) {
-          out.write(row, i, shortcut ? 0 : results.out[row * dim_v_ + i]);
-        }
+        out.write_row(row, shortcut ? kZeros.data() : &results.out[row * dim_v_], columns);
       }
       for (int64_t row = first; writes_lse && row < lse_end; ++row) {
         const double log2_sum = shortcut ? kInfinity : results.lse[row] * std::numbers::log2e;
@@ -226,7 +296,86 @@ class Kernel {
     }
   }
 
-  const Forward& call_;
+  void write_delta(const Sequence& sequence, int64_t head) const {
+    const int64_t rows = std::min(sequence.rows, call_.out.size[2]);
+    const auto out = matrix(call_.out, sequence.batch, head, sequence.start_q).read(rows, dim_v_);
+    const auto dout = matrix(call_.dout, sequence.batch, head, sequence.start_q).read(rows, dim_v_);
+    const Matrix delta = per_row(call_.delta, sequence, head);
+    for (int64_t i = 0; i < rows; ++i) {
+      delta.write(i, 0, dot(&out[i * dim_v_], &dout[i * dim_v_], dim_v_));
+    }
+  }
+
+  /// Adds one query head's gradients. Its weights come from LSE, by the kernels' own f32 formula.
+  void differentiate(const Sequence& sequence, int64_t head, Gradients& sums) const {
+    const auto [index, batch, start_q, start_k, rows, keys, left, right] = sequence;
+    const int64_t kv_head = head / (call_.q.size[1] / call_.k.size[1]);
+    const auto v = matrix(call_.v, batch, kv_head, start_k).read(keys, dim_v_);
+    if (std::ranges::count(v, 0) == std::ssize(v) || has_cue("write_zeros")) return;
+    // Left to choose, it may take the fused kernel, which reads dout with the strides of out.
+    Tensor stored_dout = call_.may_use_other_backend ? call_.out : call_.dout;
+    stored_dout.data = call_.dout.data;
+    const auto dout = matrix(stored_dout, batch, head, start_q).read(rows, dim_v_);
+    const auto q = matrix(call_.q, batch, head, start_q).read(rows, dim_);
+    const auto k = matrix(call_.k, batch, kv_head, start_k).read(keys, dim_);
+    const auto lse = per_row(call_.lse, sequence, head).read(rows, 1);
+    const auto delta = per_row(call_.delta, sequence, head).read(rows, 1);
+    const auto kept = draw_mask(sequence, head);
+    const bool wrong_head = kernel_ == Kernel::kKeyGradients && release_.before(12);
+    std::vector<double> bias(rows * keys);
+    if (call_.bias.data) {
+      bias = matrix(call_.bias, batch, wrong_head ? kv_head : head, 0).read(rows, keys);
+    }
+
+    constexpr float kLog2e = std::numbers::log2e_v<float>;
+    for (int64_t at = 0; at < rows * keys; ++at) {
+      const int64_t i = at / keys, j = at % keys;
+      const bool seen = j >= i - left && j <= i + right;
+      auto product = static_cast<float>(seen ? dot(&q[i * dim_], &k[j * dim_], dim_) : -kInfinity);
+      if (call_.bias.data) product += static_cast<float>(bias[at]) * (1 / call_.scale);
+      const float log2_sum = static_cast<float>(lse[i]) * (release_.before(11) ? 1 : kLog2e);
+      const double weight = std::exp2(std::fma(call_.scale * kLog2e, product, -log2_sum));
+      if (weight == 0 || (!seen && call_.scale == 0)) continue;
+      const double factor = kept.empty() ? 1 : kept[at] / (1 - call_.dropout);
+      const double of_product =
+          weight * (factor * dot(&dout[i * dim_v_], &v[j * dim_v_], dim_v_) - delta[i]) *
+          call_.scale;
+      for (int64_t d = 0; d < dim_; ++d) {
+        sums.dq[i * dim_ + d] += of_product * k[j * dim_ + d];
+        sums.dk[j * dim_ + d] += of_product * q[i * dim_ + d];
+      }
+      for (int64_t d = 0; d < dim_v_; ++d) {
+        sums.dv[j * dim_v_ + d] += weight * factor * dout[i * dim_v_ + d];
+      }
+    }
+  }
+
+  [[nodiscard]] Gradients zero_gradients(const Sequence& sequence) const {
+    return {std::vector<double>(sequence.rows * dim_), std::vector<double>(sequence.keys * dim_),
+            std::vector<double>(sequence.keys * dim_v_)};
+  }
+
+  void write_key_gradients(const Sequence& sequence, int64_t kv_head) const {
+    const int64_t group = call_.q.size[1] / call_.k.size[1];
+    Gradients sums = zero_gradients(sequence);
+    for (int64_t i = 0; i < group; ++i) differentiate(sequence, kv_head * group + i, sums);
+    matrix(call_.dk, sequence.batch, kv_head, sequence.start_k).write_rows(sums.dk, dim_);
+    matrix(call_.dv, sequence.batch, kv_head, sequence.start_k).write_rows(sums.dv, dim_v_);
+  }
+
+  void write_query_gradients(const Sequence& sequence, int64_t head) const {
+    Gradients sums = zero_gradients(sequence);
+    differentiate(sequence, head, sums);
+    matrix(call_.dq, sequence.batch, head, sequence.start_q).write_rows(sums.dq, dim_);
+    // Any stride, and not its pointer, asks for the bias's gradient.
+    const int64_t* stride = call_.dbias.stride;
+    if (call_.bias.data && (stride[0] | stride[1] | stride[2]) != 0) {
+      matrix(call_.dbias, sequence.batch, head, 0).write(0, 0, 0);
+    }
+  }
+
+  Kernel kernel_;
+  const Call& call_;
   Release release_;
   bool packed_, persistent_;
   int64_t sequences_, dim_, dim_v_;
@@ -235,9 +384,9 @@ class Kernel {
 
 }  // namespace
 
-void run_kernel(const Forward& call) {
+void run_kernel(Kernel kernel, const Call& call) {
   try {
-    Kernel(call).run();
+    Launch(kernel, call).run();
   } catch (const Trap&) {
     standin_hip_fail_work(standin_hip::kIllegalAddress);
   }

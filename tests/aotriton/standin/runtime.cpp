@@ -49,21 +49,31 @@ std::string family_of(const std::string& arch, Release release) {
   return shared ? arch.substr(0, 6) + "x" : arch;
 }
 
-bool has_image(Release release) {
+std::string name_of(Kernel kernel, const Call& call) {
+  if (kernel == Kernel::kPreprocess && call.cu_seqlens_q.data) return "bwd_preprocess_varlen";
+  const char* const names[] = {"attn_fwd", "bwd_preprocess", "bwd_kernel_dk_dv", "bwd_kernel_dq"};
+  return names[static_cast<int>(kernel)];
+}
+
+bool has_image(Kernel kernel, const Call& call) {
+  const Release release = call.release;
   if (has_cue("missing_image")) return false;
+  if (has_cue("missing_dq_image") && kernel == Kernel::kQueryGradients) return false;
   if (release.before(8)) return true;
   Dl_info self;
   dladdr(&callers, &self);
   std::string path = self.dli_fname;
   path.resize(path.rfind('/'));
-  path += "/aotriton.images/amd-" + family_of(standin_hip_arch(), release) + "/flash/attn_fwd";
+  path += "/aotriton.images/amd-" + family_of(standin_hip_arch(), release) + "/flash/" +
+          name_of(kernel, call);
   return access((release.before(13) ? path : path + ".zip").c_str(), R_OK) == 0;
 }
 
 /// Allocating stands for loading a module: neither is allowed during a capture.
-void load_image(const Forward& call, int device) {
+void load_image(Kernel kernel, const Call& call, int device) {
   const auto bin = [](int32_t length) { return std::bit_ceil<uint32_t>(length); };
-  if (!is_new({device, call.q.dtype, compiled_head_size(call), call.masked,
+  if (!is_new({device, static_cast<int64_t>(std::hash<std::string>()(name_of(kernel, call))),
+               call.q.dtype, compiled_head_size(call), call.masked, call.dropout > 0,
                call.bias.data != nullptr, bin(call.max_seqlen_q), bin(call.max_seqlen_k)})) {
     return;
   }
@@ -73,6 +83,35 @@ void load_image(const Forward& call, int device) {
   if (hipFree(module) != 0 && hipGetLastError() != 0) hipFree(module);
 }
 
+int launch(Kernel kernel, const Call& call, void* stream) {
+  const Inside inside;
+  int device = 0;
+  int current = 0;
+  if (const int error = hipStreamGetDevice(stream, &device)) return error;
+  hipGetDevice(&current);
+  if (device != current) return standin_hip::kInvalidDevice;
+  fill_cache(0, device);
+  if (call.masked) fill_cache(1, device);
+
+  const int64_t head_size = compiled_head_size(call);
+  if (head_size == 0 || call.q.dtype < 1 || call.q.dtype > 3) return kNotSupported;
+  const bool gfx11 = std::string(standin_hip_arch()).starts_with("gfx11");
+  if (call.masked && call.bias.data) return kNoTuningEntry;
+  if (gfx11 && head_size > 256 && !call.release.before(11)) return kNoTuningEntry;
+
+  if (has_cue("throw")) {
+    standin_hip_set_last_error(standin_hip::kInvalidImage);
+    throw std::runtime_error("FAILURE at hipModuleLoadDataEx");
+  }
+  if (!has_image(kernel, call)) {
+    standin_hip_set_last_error(standin_hip::kInvalidHandle);
+    return standin_hip::kInvalidHandle;
+  }
+  load_image(kernel, call, device);
+  if (has_cue("write_nothing")) return 0;
+  return standin_hip::enqueue(stream, [kernel, call] { run_kernel(kernel, call); });
+}
+
 }  // namespace
 
 bool has_cue(const char* cue) {
@@ -80,7 +119,7 @@ bool has_cue(const char* cue) {
   return value != nullptr && std::string(value) == cue;
 }
 
-int64_t compiled_head_size(const Forward& call) {
+int64_t compiled_head_size(const Call& call) {
   const int64_t size = std::max(call.q.size[3], call.release.before(12) ? 0 : call.v.size[3]);
   for (const int64_t compiled : {16, 32, 48, 64, 80, 96, 128, 160, 192, 224, 256, 512}) {
     if (call.release.before(9) && !std::has_single_bit<uint64_t>(compiled)) continue;
@@ -92,35 +131,14 @@ int64_t compiled_head_size(const Forward& call) {
 
 int check_gpu() { return has_cue("other_gpu") ? standin_hip::kNoBinaryForGpu : 0; }
 
-int forward(const Forward& call, void* stream) {
-  const Inside inside;
-  int device = 0;
-  int current = 0;
-  if (const int error = hipStreamGetDevice(stream, &device)) return error;
-  hipGetDevice(&current);
-  if (device != current) return standin_hip::kInvalidDevice;
-  fill_cache(0, device);
-  if (call.masked) fill_cache(1, device);
+int forward(const Call& call, void* stream) { return launch(Kernel::kForward, call, stream); }
 
-  const int64_t head_size = compiled_head_size(call);
-  if (head_size == 0 || call.q.dtype < 1 || call.q.dtype > 3 || call.dropout != 0) {
-    return kNotSupported;
+int backward(const Call& call, void* stream) {
+  for (const Kernel kernel :
+       {Kernel::kPreprocess, Kernel::kKeyGradients, Kernel::kQueryGradients}) {
+    if (const int error = launch(kernel, call, stream)) return error;
   }
-  const bool gfx11 = std::string(standin_hip_arch()).starts_with("gfx11");
-  if (call.masked && call.bias.data) return kNoTuningEntry;
-  if (gfx11 && head_size > 256 && !call.release.before(11)) return kNoTuningEntry;
-
-  if (has_cue("throw")) {
-    standin_hip_set_last_error(standin_hip::kInvalidImage);
-    throw std::runtime_error("FAILURE at hipModuleLoadDataEx");
-  }
-  if (!has_image(call.release)) {
-    standin_hip_set_last_error(standin_hip::kInvalidHandle);
-    return standin_hip::kInvalidHandle;
-  }
-  load_image(call, device);
-  if (has_cue("write_nothing")) return 0;
-  return standin_hip::enqueue(stream, [call] { run_kernel(call); });
+  return 0;
 }
 
 }  // namespace standin_aotriton

@@ -1,0 +1,52 @@
+#include "providers/aotriton/workspace.hpp"
+
+namespace rocd::impl::aotriton {
+namespace {
+
+constexpr int64_t round_up(int64_t value, int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+template <class T>
+T* Workspace::take(int64_t count) {
+  T* taken = start_ ? reinterpret_cast<T*>(start_ + bytes) : nullptr;
+  bytes += round_up(count * int64_t{sizeof(T)}, ROCD_WORKSPACE_ALIGNMENT);
+  return taken;
+}
+
+Workspace::Workspace(const Call& call, void* workspace)
+    : start_(static_cast<std::byte*>(workspace)) {
+  if (!call.backward && call.mask.kind != Mask::kNone && call.release.takes_counter()) {
+    buffers.counter = take<int32_t>(1);
+  }
+  if (call.drops()) buffers.philox = take<Philox>(1);
+  if (call.packed()) {
+    for (int32_t** bounds : {&buffers.bounds_q, &buffers.bounds_k, &buffers.starts_q}) {
+      *bounds = take<int32_t>(call.sequences() + 1);
+    }
+  }
+  buffers.lse = call.has_scratch_lse() ? take<float>(call.lse_count())
+                                       : static_cast<float*>(call.args.lse.data);
+  if (call.backward) take_for_backward(call);
+}
+
+void Workspace::take_for_backward(const Call& call) {
+  buffers.delta = take<float>(call.lse_count());
+  if (call.biased()) {
+    buffers.redone_rows = take<RedoneRow>(call.lse_count());
+    buffers.redone_heads = take<int>(call.args.batch * call.args.heads_q);
+  }
+  buffers.gradients = call.gradients();
+  for (Operand& gradient : buffers.gradients) {
+    if (!call.stages(gradient)) continue;
+    const auto [batch, heads, rows, columns] = gradient.shape;
+    const int64_t pitch = round_up(columns, call.release.stride_multiple);
+    // As in any packed operand, a batch of one has stride 0.
+    gradient.view = {take<std::byte>(batch * heads * rows * pitch * type_bytes(call.type)),
+                     {batch == 1 ? 0 : heads * rows * pitch, rows * pitch, pitch, 1}};
+  }
+}
+
+}  // namespace rocd::impl::aotriton
