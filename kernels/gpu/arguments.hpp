@@ -20,21 +20,78 @@ struct SoftmaxState {
   float largest, sum;
 };
 
+/// In the terms of common/dropout.hpp.
+struct Dropout {
+  uint64_t key;
+  uint32_t threshold;  ///< 0: none.
+  float keep_scale;
+};
+
 /// A row is a (query, head) pair, and the heads that share a KV head are adjacent rows, so one pass
-/// over K and V serves them all. The grid is (row tile and slice and split, KV head, sequence).
+/// over K and V serves them all. The grid is (row tile and slice and split, group, sequence).
 struct AttentionArguments {
   GridOrigin origin;
-  int32_t group;  ///< Query heads per KV head.
+  int32_t group;  ///< Query heads in a tile: all of a KV head's, or with dropout one.
+  uint32_t groups_per_kv_head;
   uint32_t row_tiles;
   uint32_t slices;  ///< Of V's columns, for a head that is wider than the kernel's.
   uint32_t splits;  ///< Of the keys.
   int32_t window_left, window_right;
   rocd_type type;
   float inverse_softcap;  ///< The GPU's quick reciprocal would make a huge cap's 0.
+  uint32_t reserved;
+  Dropout dropout;
   /// When split: (sequence, head, query, split), and for `partial_out` (..., column), not yet
   /// divided by the sum.
   SoftmaxState* partial_states;
   float* partial_out;
+  rocd_attention_problem problem;
+};
+
+enum Side : uint32_t { kQueries, kKeys };
+/// In the order of their workgroups, the longest first.
+enum Gradient : uint32_t { kDk, kDv, kDq };
+
+struct QueryStatistics {
+  float lse;    ///< +inf for a query that sees no key, which makes its weights 0.
+  float delta;  ///< out . dout, over Dropout::keep_scale.
+};
+
+/// Rows lie closer than this, which keeps a tile within 32 bits of its start.
+inline constexpr uint32_t kRowBytesLimit = 1 << 24;
+
+/// q, dout, k or v, with rows that are whole packs.
+struct BackwardOperand {
+  rocd_view bytes;   ///< Its strides are in bytes.
+  rocd_view source;  ///< Present if `bytes` is a copy that setup makes, padded with zeros.
+  uint32_t width;    ///< Of a row, in bytes.
+  uint32_t reserved;
+};
+
+struct GradientOutput {
+  rocd_view view;
+  /// Present if dk or dv is summed in parts: dense f32, (sequence, KV head and part, key, column).
+  rocd_view partial;
+  int32_t columns;
+  float factor;
+  uint32_t first_workgroup;
+  uint32_t tiles;
+  uint32_t slices;  ///< Of the columns, for a head that is wider than the kernel's.
+  uint32_t parts;   ///< Of the query heads that share a KV head.
+  uint32_t heads;   ///< In each part but the last. For dq, 1.
+  uint32_t reserved;
+};
+
+/// The grid is (gradient and tile and part and slice, KV head, sequence).
+struct BackwardArguments {
+  GridOrigin origin;
+  uint32_t group;  ///< Query heads per KV head.
+  int32_t window_left, window_right;
+  rocd_type type;
+  Dropout dropout;
+  rocd_view statistics;            ///< QueryStatistics, shaped as lse.
+  BackwardOperand operands[2][2];  ///< By Side: q and dout, k and v.
+  GradientOutput gradients[3];
   rocd_attention_problem problem;
 };
 

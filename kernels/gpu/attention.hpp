@@ -61,11 +61,10 @@ class Attention {
   using KeyTile = Tile<T, kKeys, kHead>;
   using ValueTile = Tile<T, kHead, kKeys>;
   using QueryTile = Tile<T, kQueryTileRows, kHead>;
-  using WeightTile = Tile<T, kRows, kKeys>;
+  using Options = Logits<T, kScoreHigh, kWide, true>;
   using Softmax = OnlineSoftmax<T, kScoreHigh, kWide>;
   using Scores = typename Softmax::Scores;
 
-  struct Nothing {};
   struct KeyOffsets {
     int64_t k[kKeys], v[kKeys];
   };
@@ -82,11 +81,11 @@ class Attention {
       Outlet<T, kValueHigh> outlets[kShape.waves];
     };
     Choose<kShape.queries_in_lds, QueryTile, Nothing> queries;
-    Choose<Core::kMatrix, Nothing, WeightTile> weights;
+    Relay<T, kRows, kKeys> relay;
     KeyOffsets key_offsets[2];
     int64_t row_offsets[kTableRows];  ///< In Q, and at the end in the output.
     union {
-      RowMask masks[kTableRows];
+      ColumnMask masks[kTableRows];
       struct {
         SoftmaxState states[kRows];
         float factors[kRows];
@@ -115,7 +114,8 @@ class Attention {
         k_(HeadColumns<T>::of(problem_.k, problem_.dim)),
         v_(HeadColumns<T>::of(problem_.v, problem_.dim_v).from(first_column())),
         finder_(problem_, block),
-        softmax_(arguments) {
+        options_(problem_),
+        softmax_(options_.unit()) {
     // An initialiser would become a rolled loop, which keeps the whole object out of registers.
 #pragma unroll
     for (int i = 0; i < kValueHigh * kWide; ++i) values_[i / kWide][i % kWide] = Fragment{};
@@ -127,11 +127,11 @@ class Attention {
   }
 
   ROCD_INLINE void attend() {
-    const KeyRange keys = block_.keys;
+    const Range keys = block_.keys;
     const int last_row = min(wave_row_ + kShape.wave_rows, block_.rows) - 1;
-    const KeyRange seen_by_any = block_.visible(arguments_, wave_row_, last_row);
-    KeyRange seen_by_all = block_.visible(arguments_, last_row, wave_row_);
-    seen_by_all.end = softmax_.plain() ? min(seen_by_all.end, keys.end) : 0;
+    const Range seen_by_any = block_.visible(arguments_, wave_row_, last_row);
+    Range seen_by_all = block_.visible(arguments_, last_row, wave_row_);
+    seen_by_all.end = options_.plain() ? min(seen_by_all.end, keys.end) : 0;
 
     describe_rows();
     seek_tile(keys.begin);
@@ -154,10 +154,13 @@ class Attention {
       seek_tile(first + 2 * kKeys);
       if (!wanted) continue;
       if (first < seen_by_all.begin || first + kKeys > seen_by_all.end) {
-        softmax_.adjust(scores, shared_.masks + wave_row_, first, keys.end - 1);
+        options_.adjust(scores, shared_.masks + wave_row_,
+                        {first, keys.end - 1, 0, problem_.bias.stride[3]},
+                        arguments_.inverse_softcap);
       }
       softmax_.update(scores, values_);
-      weigh_values(scores);
+      if (kShape.dropout && arguments_.dropout.threshold != 0) drop(scores, first);
+      shared_.relay.multiply(values_, shared_.values, scores, wave_row_);
     }
   }
 
@@ -166,7 +169,7 @@ class Attention {
     if (thread_index() >= kTableRows) return;
     const Sequence& sequence = block_.sequence;
     const Row row = block_.row(arguments_, min(thread_index(), block_.rows - 1));
-    const KeyRange seen = sequence.visible(arguments_, row.query, row.query);
+    const Range seen = sequence.visible(arguments_, row.query, row.query);
     shared_.row_offsets[thread_index()] = row.offset(problem_.q, sequence);
     shared_.masks[thread_index()] = {
         seen.begin, static_cast<uint32_t>(max(0, min(seen.end, block_.keys.end) - seen.begin)),
@@ -250,7 +253,10 @@ class Attention {
       if (column < columns) {
         fetch_keys(offsets, column);
       } else {
-        v_.fetch(staged_, offsets.v + ValueCopy::depth(0), 1, ValueCopy::row());
+        // RDNA 4's widest wave tile has no registers left for these addresses.
+        const bool crowded = kTarget.family == Family::kRdna4 && kWide > 1;
+        const int thread = crowded ? thread_index_here() : thread_index();
+        v_.fetch(staged_, offsets.v + ValueCopy::depth(0, thread), 1, ValueCopy::row(thread));
       }
       if (!wanted) continue;
       Core::multiply(scores, shared_.keys, 0, [&](int j, int step) {
@@ -263,32 +269,11 @@ class Attention {
     } while (column < columns);
   }
 
-  ROCD_INLINE void weigh_values(const Scores& weights) {
-    if constexpr (Core::kMatrix) {
-      Core::multiply(values_, shared_.values, 0, [&](int j, int step) {
-        float own[kPackSize<T>];
-#pragma unroll
-        for (int i = 0; i < kPackSize<T>; ++i) {
-          own[i] = weights[step * Core::kFragmentsPerStep + i / Core::kRun][j][i % Core::kRun];
-        }
-        return Core::as_right(own);
-      });
-    } else {
-      const uint32_t origin =
-          WeightTile::locate(wave_row_ + Core::column(), Core::row(0) * sizeof(T));
-#pragma unroll
-      for (int i = 0; i < kScoreHigh * kWide; ++i) {
-        Vector<T, Core::kRun> run;
-#pragma unroll
-        for (int r = 0; r < Core::kRun; ++r) run[r] = narrow<T>(weights[i / kWide][i % kWide][r]);
-        shared_.weights.template at<decltype(run)>(origin, i % kWide * Core::kColumns,
-                                                   i / kWide * kFragmentRows * sizeof(T)) = run;
-      }
-      wave_barrier();
-      Core::multiply(values_, shared_.values, 0, [&](int j, int step) {
-        return Core::right(shared_.weights, wave_row_, j, step);
-      });
-    }
+  /// With dropout a tile holds one head, so its rows are successive queries.
+  ROCD_INLINE void drop(Scores& weights, int first_key) const {
+    Options::drop(weights,
+                  dropout_mask(arguments_.dropout, problem_, block_.sequence, block_.first_head),
+                  arguments_.dropout.threshold, block_.first_row + wave_row_, first_key);
   }
 
   ROCD_INLINE void finish() {
@@ -312,7 +297,7 @@ class Attention {
       shared_.row_offsets[index] = partial * problem_.dim_v;
     } else {
       shared_.end.factors[index] =
-          finish_softmax(problem_, block_.sequence, row, state, block_.slice == 0) *
+          finish_softmax(arguments_, block_.sequence, row, state, block_.slice == 0) *
           Softmax::kUnboost;
       shared_.row_offsets[index] = row.offset(problem_.out, block_.sequence);
     }
@@ -320,24 +305,16 @@ class Attention {
 
   ROCD_INLINE void write(int row, int column, const float* sums) const {
     constexpr int kWidth = Outlet<T, kValueHigh>::kWidth;
-    const int count = min(kWidth, static_cast<int>(problem_.dim_v) - column);
+    const int columns = static_cast<int>(problem_.dim_v);
     const int64_t offset = shared_.row_offsets[row];
     if (arguments_.splits > 1) {
       float* const partial = arguments_.partial_out + offset + column;
-      for (int i = 0; i < count; ++i) partial[i] = sums[i] * Softmax::kUnboost;
+      for (int i = 0; i < min(kWidth, columns - column); ++i)
+        partial[i] = sums[i] * Softmax::kUnboost;
       return;
     }
-    const float factor = shared_.end.factors[row];
-    const int64_t stride = problem_.out.stride[3];
-    T* const out = static_cast<T*>(problem_.out.data) + offset;
-    if (count == kWidth && stride == 1) {
-      float scaled[kWidth];
-#pragma unroll
-      for (int i = 0; i < kWidth; ++i) scaled[i] = normalised(sums[i], factor);
-      return store_narrowed<kWidth>(out + column, scaled);
-    }
-    for (int i = 0; i < count; ++i)
-      out[(column + i) * stride] = narrow<T>(normalised(sums[i], factor));
+    store_normalised<kWidth>(static_cast<T*>(problem_.out.data) + offset, problem_.out.stride[3],
+                             column, columns, sums, shared_.end.factors[row]);
   }
 
   static constexpr int kQuerySteps = KeyTile::kDepthBytes / Core::kStepBytes;
@@ -349,6 +326,7 @@ class Attention {
   const int wave_row_;
   const HeadColumns<T> k_, v_;
   KeyFinder finder_;
+  const Options options_;
   Softmax softmax_;
   Pack staged_[KeyCopy::kPacks];
   typename Core::Operand queries_[kShape.queries_in_lds ? 1 : kWide * kQuerySteps];

@@ -9,8 +9,20 @@ namespace rocd::impl::gpu {
 inline constexpr float kLog2E = 1.4426950408889634f;
 inline constexpr float kLn2 = 0.6931471805599453f;
 
-struct KeyRange {
+/// Empty if `end` is not above `begin`.
+struct Range {
   int begin, end;
+};
+
+/// Position i of one side sees those from i + shift - before to i + shift + after of the other.
+struct Window {
+  int shift, before, after;
+  int length;  ///< Of the other side.
+
+  /// What any of these positions sees; with the two swapped, what all of them do.
+  [[nodiscard]] ROCD_INLINE Range of(int first, int last) const {
+    return {max(0, first + shift - before), min(length, last + shift + after + 1)};
+  }
 };
 
 struct Sequence {
@@ -27,12 +39,15 @@ struct Sequence {
     if (problem.seqlens_k.data) keys = within(read(problem.seqlens_k, index), keys);
   }
 
-  /// The keys that any of these queries sees. It is empty if `end` is not above `begin`.
-  [[nodiscard]] ROCD_INLINE KeyRange visible(const AttentionArguments& arguments, int first,
-                                             int last) const {
-    const int shift = arguments.problem.bottom_right ? keys - queries : 0;
-    return {max(0, first + shift - arguments.window_left),
-            min(keys, last + shift + arguments.window_right + 1)};
+  [[nodiscard]] ROCD_INLINE int shift(const rocd_attention_problem& problem) const {
+    return problem.bottom_right ? keys - queries : 0;
+  }
+
+  /// The keys that any of these queries sees.
+  [[nodiscard]] ROCD_INLINE Range visible(const AttentionArguments& arguments, int first,
+                                          int last) const {
+    return Window{shift(arguments.problem), arguments.window_left, arguments.window_right, keys}.of(
+        first, last);
   }
 
  private:
@@ -72,8 +87,9 @@ ROCD_INLINE float softmax_base(float largest_logit) {
 }
 
 /// Adds the sink, writes `lse` if asked to, and returns the factor for the row's weighted values.
-ROCD_INLINE float finish_softmax(const rocd_attention_problem& problem, const Sequence& sequence,
+ROCD_INLINE float finish_softmax(const AttentionArguments& arguments, const Sequence& sequence,
                                  Row row, SoftmaxState state, bool write_lse) {
+  const rocd_attention_problem& problem = arguments.problem;
   float weight = 1.0f;
   if (problem.sinks.data) {
     const float sink = element<const float>(problem.sinks, row.head);
@@ -85,7 +101,7 @@ ROCD_INLINE float finish_softmax(const rocd_attention_problem& problem, const Se
     static_cast<float*>(problem.lse.data)[row.offset(problem.lse, sequence)] =
         fma(log2(state.sum), kLn2, state.largest);
   }
-  return state.sum == 0.0f ? 0.0f : weight / state.sum;
+  return state.sum == 0.0f ? 0.0f : weight * arguments.dropout.keep_scale / state.sum;
 }
 
 /// A row that sees no key is exactly 0, even if its zero weights have met a NaN in V.
@@ -93,16 +109,33 @@ ROCD_INLINE float normalised(float sum, float factor) {
   return factor == 0.0f ? 0.0f : sum * factor;
 }
 
+/// Writes kWidth sums from `column` on, as far as the row has columns.
+template <int kWidth, class T>
+ROCD_INLINE void store_normalised(T* row, int64_t stride, int column, int columns,
+                                  const float* sums, float factor) {
+  const int count = min(kWidth, columns - column);
+  if (count == kWidth && stride == 1) {
+    float scaled[kWidth];
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) scaled[i] = normalised(sums[i], factor);
+    return store_narrowed<kWidth>(row + column, scaled);
+  }
+  for (int i = 0; i < count; ++i)
+    row[(column + i) * stride] = narrow<T>(normalised(sums[i], factor));
+}
+
 /// A workgroup's share of the problem.
 struct AttentionBlock {
   Sequence sequence;
-  uint32_t kv_head, slice, split;
+  uint32_t first_head, kv_head, slice, split;
   int first_row, rows;  ///< No rows, if the sequence is shorter than the longest.
-  KeyRange keys;
+  Range keys;
 
   ROCD_INLINE AttentionBlock(const AttentionArguments& arguments, Index3 block,
                              AttentionShape shape)
-      : sequence(arguments.problem, block.z), kv_head(block.y) {
+      : sequence(arguments.problem, block.z),
+        first_head(block.y * arguments.group),
+        kv_head(shape.dropout ? uniform(block.y / arguments.groups_per_kv_head) : block.y) {
     const uint32_t slices = shape.any_head ? arguments.slices : 1;
     split = uniform(block.x % arguments.splits);
     const uint32_t rest = uniform(block.x / arguments.splits);
@@ -112,7 +145,7 @@ struct AttentionBlock {
     rows = min(shape.rows(), sequence.queries * arguments.group - first_row);
 
     // The split follows the lengths on the device, so a captured graph stays balanced as they grow.
-    const KeyRange all = visible(arguments, 0, max(rows, 1) - 1);
+    const Range all = visible(arguments, 0, max(rows, 1) - 1);
     const uint32_t count = max(0, all.end - all.begin);
     const uint32_t tiles = (count + shape.keys - 1) / shape.keys;
     const int share =
@@ -124,12 +157,12 @@ struct AttentionBlock {
   [[nodiscard]] ROCD_INLINE Row row(const AttentionArguments& arguments, int index) const {
     const uint32_t group = arguments.group;
     const uint32_t number = first_row + index;
-    return {static_cast<int>(number / group), static_cast<int>(kv_head * group + number % group)};
+    return {static_cast<int>(number / group), static_cast<int>(first_head + number % group)};
   }
 
   /// The keys that any of these rows sees. All lanes must pass the same rows.
-  [[nodiscard]] ROCD_INLINE KeyRange visible(const AttentionArguments& arguments, int first,
-                                             int last) const {
+  [[nodiscard]] ROCD_INLINE Range visible(const AttentionArguments& arguments, int first,
+                                          int last) const {
     return sequence.visible(arguments, uniform(row(arguments, first).query),
                             uniform(row(arguments, last).query));
   }
@@ -180,7 +213,7 @@ struct AttentionCombine {
     if (row.query >= sequence.queries) return;
     const int64_t first = row.partial_index(arguments, sequence);
     const SoftmaxState total = weigh(arguments.partial_states + first, arguments.splits, shared);
-    const float factor = finish_softmax(problem, sequence, row, total, thread_index() == 0);
+    const float factor = finish_softmax(arguments, sequence, row, total, thread_index() == 0);
 
     for (int64_t column = thread_index(); column < problem.dim_v; column += kThreads) {
       const float* values = arguments.partial_out + first * problem.dim_v + column;

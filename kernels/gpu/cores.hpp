@@ -26,8 +26,8 @@ struct FragmentLayout {
 
   static ROCD_INLINE uint32_t column() { return lane_index() % kColumns; }
   static ROCD_INLINE uint32_t group() { return lane_index() / kColumns; }
-  static ROCD_INLINE uint32_t row(int i) {
-    return group() * (kInterleaved ? 1 : kRun) + i * kRowStep;
+  static ROCD_INLINE uint32_t row(int i, uint32_t lane = lane_index()) {
+    return lane / kColumns * (kInterleaved ? 1 : kRun) + i * kRowStep;
   }
 };
 
@@ -61,6 +61,16 @@ struct MatrixCore : FragmentLayout<T> {
     return operand;
   }
 
+  /// The same from anywhere else. `read(byte)` gives a pack of this lane's row.
+  template <class Read>
+  static ROCD_INLINE Operand right_from(int step, Read read) {
+    if constexpr (kWholeDepth) {
+      return {read(step * kStepBytes), read(step * kStepBytes + 16)};
+    } else {
+      return {read(step * kStepBytes + Layout::group() * 16)};
+    }
+  }
+
   /// Makes sums the right operand of the next product, whose depth is their rows, without LDS.
   static ROCD_INLINE Operand as_right(const float (&values)[kPackSize<T>]) {
     const Pack own = narrow_operands<T>(values);
@@ -80,6 +90,14 @@ struct MatrixCore : FragmentLayout<T> {
     if (kFragmentsPerStep == 2)
       return row / 32 * 32 + row % 16 / 4 * 8 + row / 16 % 2 * 4 + row % 4;
     return row;
+  }
+
+  /// Its inverse. Both only move bits about.
+  static constexpr uint32_t row_of_depth(uint32_t depth) {
+    if (kWholeDepth) return depth / 16 * 16 + depth % 8 * 2 + depth / 8 % 2;
+    if (kFragmentsPerStep == 2)
+      return depth / 32 * 32 + depth / 4 % 2 * 16 + depth / 8 % 4 * 4 + depth % 4;
+    return depth;
   }
 
   /// `right_of(index, step)` gives an Operand.
@@ -146,6 +164,7 @@ struct VectorCore : FragmentLayout<T> {
   }
 
   static constexpr uint32_t depth_of_row(uint32_t row) { return row; }
+  static constexpr uint32_t row_of_depth(uint32_t depth) { return depth; }
 
   template <int kHigh, int kWide, class Tile, class Right>
   static ROCD_INLINE void multiply(Fragment (&sums)[kHigh][kWide], Tile& left, uint32_t first_row,
@@ -201,6 +220,47 @@ struct VectorCore : FragmentLayout<T> {
 
 template <class T>
 using CoreFor = Choose<FragmentLayout<T>::kMatrix, MatrixCore<T>, VectorCore<T>>;
+
+/// Makes one product's sums the right operand of the next, whose depth is their rows. Matrix cores
+/// do that in registers, and vector cores through this tile.
+template <class T, int kColumns, int kDepth>
+struct Relay {
+  using Core = CoreFor<T>;
+  using Fragment = typename Core::Fragment;
+  using WeightTile = Tile<T, kColumns, kDepth>;
+
+  /// The depth of `left` must be in the order of Core::depth_of_row.
+  template <int kSumHigh, int kHigh, int kWide, class Left>
+  ROCD_INLINE void multiply(Fragment (&sums)[kSumHigh][kWide], Left& left,
+                            const Fragment (&weights)[kHigh][kWide], int first_column) {
+    if constexpr (Core::kMatrix) {
+      Core::multiply(sums, left, 0, [&](int j, int step) {
+        float own[kPackSize<T>];
+#pragma unroll
+        for (int i = 0; i < kPackSize<T>; ++i) {
+          own[i] = weights[step * Core::kFragmentsPerStep + i / Core::kRun][j][i % Core::kRun];
+        }
+        return Core::as_right(own);
+      });
+    } else {
+      const uint32_t origin =
+          WeightTile::locate(first_column + Core::column(), Core::row(0) * sizeof(T));
+#pragma unroll
+      for (int i = 0; i < kHigh * kWide; ++i) {
+        Vector<T, Core::kRun> run;
+#pragma unroll
+        for (int r = 0; r < Core::kRun; ++r) run[r] = narrow<T>(weights[i / kWide][i % kWide][r]);
+        tile.template at<decltype(run)>(origin, i % kWide * Core::kColumns,
+                                        i / kWide * kFragmentRows * sizeof(T)) = run;
+      }
+      wave_barrier();
+      Core::multiply(sums, left, 0,
+                     [&](int j, int step) { return Core::right(tile, first_column, j, step); });
+    }
+  }
+
+  Choose<Core::kMatrix, Nothing, WeightTile> tile;
+};
 
 /// A wave's way out for its sums. They pass through LDS, so that adjacent lanes get adjacent rows
 /// whatever the core's layout, and so that the code that writes them exists once.

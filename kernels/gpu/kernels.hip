@@ -1,5 +1,7 @@
 // One entry point for each variant.
 #include "gpu/attention.hpp"
+#include "gpu/backward.hpp"
+#include "gpu/backward_passes.hpp"
 #include "gpu/convert_4bit.hpp"
 #include "gpu/matmul_4bit.hpp"
 
@@ -15,6 +17,13 @@ constexpr auto implementation() {
   using T = Element<kType>;
   if constexpr (kKernel == Kernel::kAttentionCombine) {
     return Is<AttentionCombine>{};
+  } else if constexpr (kKernel == Kernel::kBackwardSetup) {
+    return Is<BackwardSetup>{};
+  } else if constexpr (kKernel == Kernel::kBackwardCombine) {
+    return Is<BackwardCombine>{};
+  } else if constexpr (kKernel == Kernel::kBackward64 || kKernel == Kernel::kBackward128 ||
+                       kKernel == Kernel::kBackward256) {
+    return Is<AttentionBackward<T, backward_shape(kKernel, kType, kTarget)>>{};
   } else if constexpr (kKernel == Kernel::kGemm || kKernel == Kernel::kGemmSkinny) {
     return Is<Gemm<T, gemm_shape(kKernel), DenseReader>>{};
   } else if constexpr (kKernel == Kernel::kGemmReduce) {

@@ -2,26 +2,9 @@
 // lane owns whole queries: their statistics need next to no exchange between lanes.
 #pragma once
 
-#include "gpu/attention_rows.hpp"
-#include "gpu/cores.hpp"
+#include "gpu/logits.hpp"
 
 namespace rocd::impl::gpu {
-
-/// What a row needs in order to mask its scores and add its bias.
-struct RowMask {
-  int first_key;
-  uint32_t key_count;
-  int64_t bias_offset;
-};
-
-/// Good to a few ulp near zero too, where the exponential form cancels.
-ROCD_INLINE float tanh(float x) {
-  const float square = x * x;
-  float series = fma(square, 62.0f / 2835.0f, -17.0f / 315.0f);
-  series = fma(square, fma(square, series, 2.0f / 15.0f), -1.0f / 3.0f);
-  const float far = fma(approximate_reciprocal(exp2(x * (2.0f * kLog2E)) + 1.0f), -2.0f, 1.0f);
-  return square < 0.09f ? fma(x * square, series, x) : far;
-}
 
 template <class T, int kHigh, int kWide>
 class OnlineSoftmax {
@@ -37,42 +20,10 @@ class OnlineSoftmax {
   /// For the weighted values.
   static constexpr float kUnboost = 1.0f / (1 << kBoost);
 
-  ROCD_INLINE explicit OnlineSoftmax(const AttentionArguments& arguments)
-      : arguments_(arguments),
-        problem_(arguments.problem),
-        plain_(problem_.scale > 0.0f && problem_.softcap == 0.0f && !problem_.bias.data),
-        unit_(plain_ ? problem_.scale : 1.0f) {
+  /// A logit is a score times `unit`, which is positive.
+  ROCD_INLINE explicit OnlineSoftmax(float unit) : unit_(unit) {
 #pragma unroll
     for (SoftmaxState& state : states_) state = {-kInfinity, 0.0f};
-  }
-
-  /// Whether scores need nothing but a positive scale, which `update` folds into its exponent.
-  [[nodiscard]] ROCD_INLINE bool plain() const { return plain_; }
-
-  /// Applies softcap, bias and mask. Most tiles skip this, so it stays small: the loop handles the
-  /// first row of fragments and then rotates them, as registers cannot be indexed.
-  ROCD_INLINE void adjust(Scores& scores, const RowMask* masks, int first_key, int last_key) const {
-    masks += pinned(Core::column());
-    first_key += static_cast<int>(pinned(Core::row(0)));
-    for (int pass = 0; pass < kHigh; ++pass, first_key += kFragmentRows) {
-      Fragment band[kWide];
-#pragma unroll
-      for (int j = 0; j < kWide; ++j) band[j] = scores[0][j];
-      if (!plain_) to_logits(band, masks, first_key, last_key);
-#pragma unroll
-      for (int j = 0; j < kWide; ++j) {
-        const RowMask& mask = masks[j * Core::kColumns];
-#pragma unroll
-        for (int r = 0; r < Core::kRun; ++r) {
-          const uint32_t key = first_key + r * Core::kRowStep;
-          const bool seen = key - mask.first_key < mask.key_count;
-          band[j][r] = seen ? band[j][r] : -kInfinity;
-        }
-#pragma unroll
-        for (int i = 1; i < kHigh; ++i) scores[i - 1][j] = scores[i][j];
-        scores[kHigh - 1][j] = band[j];
-      }
-    }
   }
 
   /// Turns scores into weights, and rescales the weighted values so far to match.
@@ -142,47 +93,7 @@ class OnlineSoftmax {
     states_[j].sum = pinned(sums[0] + sums[1]);
   }
 
-  ROCD_INLINE void to_logits(Fragment (&band)[kWide], const RowMask* masks, int first_key,
-                             int last_key) const {
-#pragma unroll
-    for (Fragment& fragment : band) fragment *= problem_.scale;
-    if (problem_.softcap != 0.0f) {
-#pragma unroll
-      for (Fragment& fragment : band) {
-#pragma unroll
-        for (int r = 0; r < Core::kRun; ++r) {
-          fragment[r] = problem_.softcap * tanh(fragment[r] * arguments_.inverse_softcap);
-        }
-      }
-    }
-    if (!problem_.bias.data) return;
-    if (kSame<T, float> || problem_.bias_type == ROCD_TYPE_F32) {
-      add_bias<float>(band, masks, first_key, last_key);
-    } else {
-      add_bias<T>(band, masks, first_key, last_key);
-    }
-  }
-
-  template <class Bias>
-  ROCD_INLINE void add_bias(Fragment (&band)[kWide], const RowMask* masks, int first_key,
-                            int last_key) const {
-#pragma unroll
-    for (int r = 0; r < Core::kRun; ++r) {
-      const uint32_t key = min(first_key + r * Core::kRowStep, last_key);
-      const Bias* column =
-          static_cast<const Bias*>(problem_.bias.data) + key * problem_.bias.stride[3];
-#pragma unroll
-      for (int j = 0; j < kWide; ++j) {
-        band[j][r] += widen(column[masks[j * Core::kColumns].bias_offset]);
-      }
-      if ((r + 1) * kWide % 8 == 0) keep_order();  // Each load needs two registers of address.
-    }
-  }
-
-  const AttentionArguments& arguments_;
-  const rocd_attention_problem& problem_;
-  bool plain_;
-  float unit_;                  ///< A logit is a score times this.
+  float unit_;
   SoftmaxState states_[kWide];  ///< In scores. The sums cover this lane's keys only.
 };
 

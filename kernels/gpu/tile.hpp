@@ -78,17 +78,17 @@ struct AlongRows {
   // Adjacent lanes cover one cache line, and no more, since their rows share banks.
   static constexpr int kAdjacent = min(8, Tile::kRows / kPackSize<T>);
 
-  static ROCD_INLINE int row() {
-    const uint32_t line = thread_index() / (kAdjacent * kDepthGroups);
-    return (line * kAdjacent + thread_index() % kAdjacent) * kPackSize<T>;
+  static ROCD_INLINE int row(int thread = thread_index()) {
+    const uint32_t line = thread / (kAdjacent * kDepthGroups);
+    return (line * kAdjacent + thread % kAdjacent) * kPackSize<T>;
   }
-  static ROCD_INLINE int depth(int pack) {
-    return thread_index() / kAdjacent % kDepthGroups * kPacks + pack;
+  static ROCD_INLINE int depth(int pack, int thread = thread_index()) {
+    return thread / kAdjacent % kDepthGroups * kPacks + pack;
   }
 
-  static ROCD_INLINE void store(Tile& tile, const Pack (&packs)[kPacks]) {
+  static ROCD_INLINE void store(Tile& tile, const Pack* packs, int thread = thread_index()) {
     constexpr int kRun = min(kPacks, kPackSize<T>);
-    const uint32_t origin = Tile::locate(row(), depth(0) * sizeof(T));
+    const uint32_t origin = Tile::locate(row(thread), depth(0, thread) * sizeof(T));
 #pragma unroll
     for (int first = 0; first < kPacks; first += kRun) {
 #pragma unroll

@@ -21,6 +21,8 @@ using Vector = typename VectorOf<T, N>::type;
 template <class A, class B>
 inline constexpr bool kSame = __is_same(A, B);
 
+struct Nothing {};
+
 template <bool kFirst, class A, class B>
 struct Choice {
   using type = A;

@@ -45,7 +45,7 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, the table below or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 4;
+inline constexpr uint32_t kInterfaceVersion = 5;
 
 enum class Kernel {
   kAttention64,
@@ -54,6 +54,11 @@ enum class Kernel {
   kDecode64,
   kDecode128,
   kAttentionCombine,
+  kBackwardSetup,
+  kBackward64,
+  kBackward128,
+  kBackward256,
+  kBackwardCombine,
   kGemm,
   kGemmSkinny,
   kGemmReduce,
@@ -82,6 +87,11 @@ inline constexpr rocd_type kAnyType = -1;
   ROCD_GPU_16_BIT(X, rocd_decode_64, kDecode64)                 \
   ROCD_GPU_16_BIT(X, rocd_decode_128, kDecode128)               \
   X(rocd_attention_combine, kAttentionCombine, kAnyType)        \
+  X(rocd_backward_setup, kBackwardSetup, kAnyType)              \
+  ROCD_GPU_16_BIT(X, rocd_backward_64, kBackward64)             \
+  ROCD_GPU_UP_TO_F32(X, rocd_backward_128, kBackward128)        \
+  ROCD_GPU_16_BIT(X, rocd_backward_256, kBackward256)           \
+  X(rocd_backward_combine, kBackwardCombine, kAnyType)          \
   ROCD_GPU_UP_TO_F32(X, rocd_gemm, kGemm)                       \
   X(rocd_gemm_f64, kGemm, ROCD_TYPE_F64)                        \
   ROCD_GPU_UP_TO_F32(X, rocd_gemm_skinny, kGemmSkinny)          \
@@ -103,6 +113,8 @@ struct Variant {
 inline constexpr Variant kVariants[] = {ROCD_GPU_VARIANTS(ROCD_GPU_DESCRIBE)};
 #undef ROCD_GPU_DESCRIBE
 
+inline constexpr int kMostThreads = 256;
+
 struct AttentionShape {
   int head;  ///< Narrower heads are padded with zeros.
   int waves;
@@ -110,6 +122,7 @@ struct AttentionShape {
   int keys;             ///< Per tile.
   bool queries_in_lds;  ///< Otherwise in registers.
   bool any_head;        ///< Takes wider heads too, `head` columns at a time.
+  bool dropout = true;
 
   [[nodiscard]] constexpr int rows() const { return waves * wave_rows; }
 };
@@ -120,7 +133,12 @@ constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target t
   const bool narrow = kernel == Kernel::kAttention64 || kernel == Kernel::kDecode64;
   const int head = narrow ? 64 : kernel == Kernel::kAttention256 ? 256 : 128;
   if (kernel == Kernel::kDecode64 || kernel == Kernel::kDecode128) {
-    return {head, matrix && target.wave == 64 ? 1 : 2, target.fragment_columns(type), 32, !matrix,
+    return {head,
+            matrix && target.wave == 64 ? 1 : 2,
+            target.fragment_columns(type),
+            32,
+            !matrix,
+            false,
             false};
   }
   const int head_bytes = head * (type == ROCD_TYPE_F32 ? 4 : 2);
@@ -131,6 +149,27 @@ constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target t
   if (target.is_cdna()) return {head, 4, 32, type == ROCD_TYPE_F32 ? 32 : 64, false, false};
   if (narrow && target.family == Family::kRdna4) return {head, 4, 32, 64, false, false};
   return {head, 8, 16, 64, false, false};
+}
+
+struct BackwardShape {
+  int head;  ///< The columns of a gradient that one workgroup sums.
+  int waves;
+  int wave_rows;
+  int swept;  ///< Rows of the other side, per tile.
+  bool
+      streamed;  ///< Takes any head. Otherwise a wave holds its rows of both operands in registers.
+
+  [[nodiscard]] constexpr int rows() const { return waves * wave_rows; }
+};
+
+/// Likewise the largest that fit.
+constexpr BackwardShape backward_shape(Kernel kernel, rocd_type type, Target target) {
+  const int head = kernel == Kernel::kBackward64 ? 64 : kernel == Kernel::kBackward128 ? 128 : 256;
+  const bool resident = target.has_matrix_cores(type) && type != ROCD_TYPE_F32 &&
+                        head <= (target.family == Family::kRdna3 ? 64 : 128);
+  const bool roomy = target.family == Family::kCdna2 || target.family == Family::kCdna4;
+  const int swept = head == 64 && (roomy || target.family == Family::kRdna4) ? 64 : 32;
+  return {head, kMostThreads / target.wave, roomy ? 32 : 16, swept, !resident};
 }
 
 struct GemmShape {
@@ -144,11 +183,12 @@ constexpr GemmShape gemm_shape(Kernel kernel) {
   return skinny ? GemmShape{16, 64, 128, 128} : GemmShape{128, 128, 64, 256};
 }
 
-inline constexpr int kMostThreads = 256;
-
 /// The workgroup of the kernels that have no shape above.
 inline constexpr int kPlainThreads = 256;
 inline constexpr int kCombineThreads = 128;
+
+/// Rows per workgroup of the pass before attention backward.
+inline constexpr int kSetupRows = 16;
 
 /// Values per workgroup of quantize and dequantize: the largest block size.
 inline constexpr int kConvertValues = 4096;

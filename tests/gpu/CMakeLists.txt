@@ -18,7 +18,7 @@ if(targets)
 endif()
 
 # One program for real, emulated and stand-in GPUs.
-add_executable(gpu_kernel_tests fixture.cpp launch_test.cpp variants_test.cpp)
+add_executable(gpu_kernel_tests attention_test.cpp fixture.cpp launch_test.cpp variants_test.cpp)
 target_include_directories(gpu_kernel_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gpu_kernel_tests PRIVATE rocd_trials rocd_loader GTest::gmock GTest::gtest)
 add_dependencies(gpu_kernel_tests rocd_kernels)

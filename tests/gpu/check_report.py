@@ -16,7 +16,7 @@ MATRIX_TYPES = {
     r"gfx1[12]..": {"f16", "bf16"},
 }
 PACKED_DOT = r"gfx906|gfx101[12]|gfx103."
-TILED = re.compile(r"rocd_(?:attention|decode|gemm|matmul)\w*_(b?f\d\d)")
+TILED = re.compile(r"rocd_(?:attention|backward|decode|gemm|matmul)\w*_(b?f\d\d)")
 LDS_LIMIT = 64 << 10
 
 

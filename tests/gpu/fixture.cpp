@@ -51,6 +51,7 @@ OnGpu::OnGpu()
 CallOptions OnGpu::options() const { return {.stream = stream_.get(), .provider = "builtin-gpu"}; }
 
 OnGpu::Placements OnGpu::place(Trial& trial) const {
+  trial.meet(context_, kGpu, options());
   Placements placements;
   for (Operand& operand : trial.operands) {
     placements.emplace_back(operand, context_, kGpu, Guard::bytes);

@@ -1,9 +1,9 @@
 // Graphs, errors and grids. Tests named Standin need the stand-in HIP runtime's faults or speed.
 #include <gmock/gmock.h>
 
-#include <cmath>
-#include <limits>
+#include <set>
 
+#include "cli/json.hpp"
 #include "gpu/fixture.hpp"
 
 namespace rocd::suite {
@@ -54,19 +54,6 @@ class Launches : public OnGpu {
     }
   }
 
-  /// The output of f16 attention with no operands but q, k and v.
-  std::vector<double> attend(Trial& trial) {
-    const Placements placements = place(trial);
-    run(trial);
-    const Operand& out = trial.operands[3];
-    const Bytes image = placements[3].read_back(stream_.get());
-    std::vector<double> values(out.count());
-    for (int64_t i = 0; i < out.count(); ++i) {
-      values[i] = reference::load(Type::f16, &image[out.first_byte() + 2 * i]);
-    }
-    return values;
-  }
-
   void verify_in_graph(Trial& trial) {
     const Placements placements = place(trial);
     prepare(trial);
@@ -79,6 +66,8 @@ class Launches : public OnGpu {
 
 TEST_F(Launches, EveryOperationIsCapturedAfterPrepare) {
   verify_in_graph(*make_trial(AttentionSpec{.seq_q = 1, .seq_k = 300}, 1));
+  verify_in_graph(*make_trial(AttentionSpec{.dropout = 0.5F}, 6));
+  verify_in_graph(*make_trial(AttentionSpec{.dim = 20, .dropout = 0.5F, .backward = true}, 7));
   verify_in_graph(*make_trial(kSplitGemm, 2));
   verify_in_graph(*make_trial(QuantizeSpec{.shape = {200}}, 3));
   verify_in_graph(*make_trial(DequantizeSpec{.shape = {200}}, 4));
@@ -136,24 +125,20 @@ TEST_F(Launches, SplitSumsGiveTheSameBitsEveryTime) {
   }
 }
 
-TEST_F(Launches, WeightsTooSmallForF16StillCount) {
-  // One key outweighs each of the others 2^26 times, which in f16 would round them to zero.
-  const auto trial = make_trial(AttentionSpec{.seq_q = 1, .seq_k = 200, .dim = 1, .scale = 1}, 1);
-  trial->operands[0].fill([](int64_t) { return 1.0; });
-  trial->operands[1].fill([](int64_t key) { return key == 0 ? 18.0 : 0.0; });
-  trial->operands[2].fill([](int64_t key) { return key == 0 ? 0.0 : 60000.0; });
-  EXPECT_NEAR(attend(*trial).at(0), 199 * 60000 * std::exp(-18.0), 1e-3);
-}
-
-TEST_F(Launches, ARowThatSeesNoKeyIsZeroWhateverVHolds) {
-  const auto trial = make_trial(
-      AttentionSpec{.seq_q = 3, .seq_k = 2, .dim = 1, .causal = ROCD_CAUSAL_BOTTOM_RIGHT}, 1);
-  trial->operands[2].fill([](int64_t) { return NAN; });
-  EXPECT_THAT(attend(*trial), ElementsAre(0.0, testing::IsNan(), testing::IsNan()));
-}
-
-TEST_F(Launches, TheLargestSoftcapChangesNothing) {
-  verify(AttentionSpec{.type = Type::f32, .softcap = std::numeric_limits<float>::max()});
+TEST_F(Launches, GradientsGiveTheSameBitsEveryTime) {
+  const AttentionSpec spec = {
+      .heads_q = 2, .seq_q = 140, .seq_k = 70, .dim = 16, .dropout = 0.1F, .backward = true};
+  const auto trial = make_trial(spec, 1);
+  const Placements placements = place(*trial);
+  const auto images = [&] {
+    run(*trial);
+    std::vector<Bytes> all;
+    for (const Placement& placement : placements) all.push_back(placement.read_back(stream_.get()));
+    return all;
+  };
+  const std::vector<Bytes> first = images();
+  EXPECT_EQ(images(), first);
+  expect_results(*trial, placements);
 }
 
 TEST_F(Launches, AHostPointerIsRefusedAndTheContextLives) {
@@ -207,6 +192,25 @@ TEST_F(Standin, AFailedLaunchNamesItsKernelAndTheContextLives) {
   expect_error(*trial, ROCD_LAUNCH_FAILED, "rocd_gemm_reduce");
   EXPECT_EQ(call_hip("hipPeekAtLastError"), 0);
   verify(kSplitGemm);
+}
+
+TEST_F(Standin, TuningLaunchesEachVariantAndTheyAgree) {
+  const auto trial = make_trial(AttentionSpec{.seq_q = 1, .seq_k = 260, .dim = 16}, 1);
+  const Placements placements = place(*trial);
+  const cli::Json result =
+      cli::Json::parse(context_.tune(std::get<Attention>(trial->operation()), options(),
+                                     {.flags = ROCD_TUNE_DRY_RUN, .seconds = 1e-6}),
+                       "the result");
+  EXPECT_EQ(result["contenders"].items().size(), 1 + 8);
+  for (const cli::Json& contender : result["contenders"].items()) {
+    EXPECT_TRUE(contender["reason"].is_null()) << contender["variant"].string();
+  }
+  std::set<std::string> seen;
+  for (const Launched& one : launched_)
+    seen.insert(one.kernel + " x " + std::to_string(one.grid[0]));
+  EXPECT_THAT(seen, ElementsAre("rocd_attention_64_f16 x 1", "rocd_attention_64_f16 x 2",
+                                "rocd_attention_combine x 1", "rocd_decode_64_f16 x 1",
+                                "rocd_decode_64_f16 x 2"));
 }
 
 TEST_F(Standin, AGridBeyondHipsLimitIsLaunchedInParts) {

@@ -44,10 +44,95 @@ int64_t workgroups(const Problem& problem) {
   return step.grid[0] * step.grid[1] * step.grid[2];
 }
 
+void run_step(Plan& plan, const Step& step, bool only_last_workgroup) {
+  static void* library = dlopen(HOST_KERNELS, RTLD_NOW);
+  ASSERT_NE(library, nullptr);
+  const auto find =
+      reinterpret_cast<decltype(&host_kernel_find)>(dlsym(library, "host_kernel_find"));
+  const auto launch =
+      reinterpret_cast<decltype(&host_kernel_launch)>(dlsym(library, "host_kernel_launch"));
+  uint32_t first[3], grid[3];
+  for (int axis = 0; axis < 3; ++axis) {
+    first[axis] = only_last_workgroup ? step.grid[axis] - 1 : 0;
+    grid[axis] = step.grid[axis] - first[axis];
+  }
+  const uint32_t block[] = {static_cast<uint32_t>(step.threads), 1, 1};
+  std::visit(
+      [&](auto& arguments) {
+        arguments.origin = {first[0], first[1], first[2]};
+        EXPECT_EQ(launch(find(step.variant->name), grid, block, &arguments, sizeof arguments), 0);
+      },
+      plan.arguments);
+}
+
+void run_whole(const Problem& problem) {
+  std::vector<char> workspace(make_plan(problem, kMi300, nullptr).workspace_bytes);
+  Plan plan = make_plan(problem, kMi300, workspace.data());
+  for (const Step* step : {&plan.setup, &plan.main, &plan.merge}) {
+    if (step->variant) run_step(plan, *step, false);
+  }
+}
+
+/// "name: kernel x workgroups" for each variant.
+std::vector<std::string> variants(const Problem& problem) {
+  std::vector<std::string> all;
+  for (int variant = 1; !variant_name(problem, variant).empty(); ++variant) {
+    const Step step = make_plan(problem, kMi300, nullptr, variant).main;
+    all.push_back(
+        text("{}: {} x {}", variant_name(problem, variant), step.variant->name, step.grid[0]));
+  }
+  return all;
+}
+
+TEST(Plan, VariantsAreTilesAndDegreesOfSplitting) {
+  // 304 compute units want 304 workgroups of four waves, or 1216 of one, over 32 KV heads.
+  EXPECT_THAT(variants(attention(32, 32, 1, 16384, 128)),
+              testing::ElementsAre("prefill-split: rocd_attention_128_f16 x 9",
+                                   "prefill-unsplit: rocd_attention_128_f16 x 1",
+                                   "prefill-split-less: rocd_attention_128_f16 x 4",
+                                   "prefill-split-more: rocd_attention_128_f16 x 19",
+                                   "decode-split: rocd_decode_128_f16 x 38",
+                                   "decode-unsplit: rocd_decode_128_f16 x 1",
+                                   "decode-split-less: rocd_decode_128_f16 x 19",
+                                   "decode-split-more: rocd_decode_128_f16 x 76"));
+  EXPECT_THAT(variants(gemm(256, 256, 4096)),
+              testing::IsSupersetOf({"square-unsplit: rocd_gemm_f32 x 4",
+                                     "skinny-unsplit: rocd_gemm_skinny_f32 x 64"}));
+}
+
+TEST(Plan, AVariantThatDoesNotApplyLeavesTheChoiceToThePlanner) {
+  const Problem wide = attention(8, 8, 1, 8192, 256);
+  Problem dropping = attention(8, 8, 1, 8192, 64);
+  dropping.as.attention.dropout = 0.5F;
+  Problem doubles = gemm(8, 128, 4096);
+  doubles.type = ROCD_TYPE_F64;
+  for (const Problem& problem : {wide, dropping, doubles}) {
+    EXPECT_EQ(variants(problem).size(), 4);
+    const Step planned = make_plan(problem, kMi300, nullptr).main;
+    for (const int variant : {-1, 6, 99}) {
+      const Step step = make_plan(problem, kMi300, nullptr, variant).main;
+      EXPECT_EQ(step.variant, planned.variant);
+      EXPECT_EQ(step.grid, planned.grid);
+    }
+  }
+}
+
 TEST(Plan, SmallGridsAreSplitUntilEveryComputeUnitHasWork) {
   EXPECT_GE(workgroups(attention(32, 8, 1, 8192, 128)), kMi300.compute_units);
   EXPECT_GE(workgroups(gemm(16, 4096, 4096)), kMi300.compute_units);
   EXPECT_GE(workgroups(gemm(4096, 16, 4096)), kMi300.compute_units);
+}
+
+TEST(Plan, FewKeyHeadsHaveTheirGradientsSummedInParts) {
+  Problem problem = attention(32, 8, 2048, 2048, 128);
+  problem.op = ROCD_OP_ATTENTION_BACKWARD;
+  // 16 tiles for each part of dk and of dv, and for each of four heads of dq.
+  EXPECT_THAT(variants(problem), testing::ElementsAre("split: rocd_backward_128_f16 x 192",
+                                                      "unsplit: rocd_backward_128_f16 x 96",
+                                                      "split-less: rocd_backward_128_f16 x 128",
+                                                      "split-more: rocd_backward_128_f16 x 192"));
+  problem.as.attention.batch = 4;
+  EXPECT_EQ(make_plan(problem, kMi300, nullptr).merge.variant, nullptr);
 }
 
 TEST(Plan, LargeGridsNeedNoWorkspace) {
@@ -93,23 +178,8 @@ class WideOffsets : public testing::Test {
 
   /// Runs only the last workgroup of the grid.
   static void run_last(const Problem& problem) {
-    static void* library = dlopen(HOST_KERNELS, RTLD_NOW);
-    ASSERT_NE(library, nullptr);
-    const auto find =
-        reinterpret_cast<decltype(&host_kernel_find)>(dlsym(library, "host_kernel_find"));
-    const auto launch =
-        reinterpret_cast<decltype(&host_kernel_launch)>(dlsym(library, "host_kernel_launch"));
     Plan plan = make_plan(problem, kMi300, nullptr);
-    const auto last = [&](int axis) { return static_cast<uint32_t>(plan.main.grid[axis] - 1); };
-    const uint32_t grid[] = {1, 1, 1};
-    const uint32_t block[] = {static_cast<uint32_t>(plan.main.threads), 1, 1};
-    std::visit(
-        [&](auto& arguments) {
-          arguments.origin = {last(0), last(1), last(2)};
-          EXPECT_EQ(
-              launch(find(plan.main.variant->name), grid, block, &arguments, sizeof arguments), 0);
-        },
-        plan.arguments);
+    run_step(plan, plan.main, true);
   }
 
   rocd_packed_4bit reserve_weights(int64_t count) {
@@ -139,6 +209,34 @@ TEST_F(WideOffsets, AttentionReachesFarRows) {
   data[kFar + 7] = 8;
   run_last(problem);
   EXPECT_EQ(data[kFar + 11], 5);
+}
+
+TEST_F(WideOffsets, GradientsReachFarHeadsAndRows) {
+  // Each of two heads has two queries of zeros, which see one key. Far rows are copied first.
+  for (const auto& [head_stride, row_stride] :
+       {std::pair<int64_t, int64_t>{kFar, 32}, {32, kFar}}) {
+    Problem problem = attention(2, 2, 2, 1, 4);
+    problem.op = ROCD_OP_ATTENTION_BACKWARD;
+    problem.type = ROCD_TYPE_F32;
+    auto* data = reserve<float>(kFar + 64);
+    const auto view = [&](int first) {
+      return rocd_view{data + first, {0, head_stride, row_stride, 1}};
+    };
+    rocd_attention_problem& call = problem.as.attention;
+    call.rows_q = 2;
+    call.rows_k = 1;
+    call.q = call.k = call.v = call.out = call.lse = view(0);
+    call.dout = view(4);
+    call.dq = view(8);
+    call.dk = view(12);
+    call.dv = view(16);
+    data[head_stride + 7] = 2;
+    data[kFar + 32 + 7] = 3;
+    data[kFar + 32 + 11] = 1;
+    run_whole(problem);
+    EXPECT_EQ(data[head_stride + 19], 5);
+    EXPECT_EQ(data[kFar + 32 + 11], 0);
+  }
 }
 
 TEST_F(WideOffsets, GemmReachesFarRows) {

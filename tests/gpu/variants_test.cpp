@@ -51,6 +51,16 @@ class Variants : public OnGpu, public testing::WithParamInterface<kernels::Varia
     verify(spec);
     EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_attention_combine"));
 
+    if (shape.dropout) {
+      verify(AttentionSpec{.type = type(),
+                           .heads_q = 2,
+                           .seq_q = 19,
+                           .seq_k = 2 * 128 + 9,
+                           .dim = shape.head,
+                           .dropout = 0.25F});
+      EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_attention_combine"));
+    }
+
     if (!shape.any_head) return;
     verify(AttentionSpec{.type = type(),
                          .seq_q = 19,
@@ -70,6 +80,85 @@ class Variants : public OnGpu, public testing::WithParamInterface<kernels::Varia
                            .dim_v = 2 * kernels::kCombineThreads + 3,
                            .sinks = true});
       EXPECT_EQ(launched_names().back(), GetParam().name);
+    }
+  }
+
+  void backward() {
+    const kernels::BackwardShape shape = kernels::backward_shape(kernel_, GetParam().type, target_);
+    const int64_t own = 2 * shape.rows() + 3;
+    const int64_t swept = 2 * shape.swept + 7;
+    const auto expect_grid = [&](const std::array<int64_t, 3>& grid) {
+      ASSERT_EQ(launched_names().at(1), GetParam().name);
+      EXPECT_THAT(launched_[1].grid, testing::ElementsAreArray(grid));
+    };
+    const int64_t few_tiles = (swept - 1) / shape.rows() + 1;
+
+    // Three tiles of dk and of dv.
+    verify(AttentionSpec{
+        .type = type(), .seq_q = swept, .seq_k = own, .dim = shape.head, .backward = true});
+    expect_grid({3 + 3 + few_tiles, 1, 1});
+
+    // Three of dq for each head, with every option at once, on heads that need padding.
+    verify(AttentionSpec{.type = type(),
+                         .batch = 2,
+                         .heads_q = 2,
+                         .dim = shape.head - 8,
+                         .dim_v = 24,
+                         .window_left = 2 * shape.rows() - shape.swept,
+                         .window_right = 5,
+                         .bias = Bias::hiding,
+                         .lengths_q = {2, own},
+                         .lengths_k = {9, swept},
+                         .dropout = 0.25F,
+                         .backward = true});
+    const int64_t parts = 2 * own >= 2 * 256 ? 2 : 1;
+    expect_grid({2 * parts * few_tiles + 3 + 3, 1, 2});
+
+    // Two heads in one sweep, and where the kernel takes them, wider than it is.
+    const bool wide = kernel_ == Kernel::kBackward256 || type() == Type::f32;
+    verify(AttentionSpec{.type = type(),
+                         .heads_q = 2,
+                         .seq_q = shape.swept + 3,
+                         .seq_k = 19,
+                         .dim = wide ? shape.head + 8 : shape.head,
+                         .dim_v = wide ? 2 * shape.head - 8 : shape.head,
+                         .backward = true});
+    expect_grid({(1 + 1 + 2 * ((shape.swept + 2) / shape.rows() + 1)) * (wide ? 2 : 1), 1, 1});
+  }
+
+  void backward_setup() {
+    for (const Type each : {Type::f32, Type::f16, Type::bf16}) {
+      verify(AttentionSpec{.type = each,
+                           .batch = 2,
+                           .heads_q = 2,
+                           .seq_q = 2 * kernels::kSetupRows + 3,
+                           .seq_k = 5,
+                           .dim = 3,
+                           .dim_v = 131,
+                           .layout = each == Type::f16 ? Layout::dense : Layout::transposed,
+                           .backward = true});
+      ASSERT_EQ(launched_names().front(), GetParam().name);
+      EXPECT_THAT(launched_[0].grid, ElementsAre(3, 2 + 1, 2));
+    }
+  }
+
+  void backward_combine() {
+    // Five heads in parts of three and two.
+    for (const Type each : {Type::f32, Type::f16, Type::bf16}) {
+      const int64_t heads_k = each == Type::f16 ? 2 : 1;
+      verify(AttentionSpec{.type = each,
+                           .batch = 2,
+                           .heads_q = 5 * heads_k,
+                           .heads_k = heads_k,
+                           .dim = 5,
+                           .dim_v = 27,
+                           .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
+                           .lengths_q = {3, 110},
+                           .lengths_k = {4, 20},
+                           .layout = Layout::bshd,
+                           .backward = true});
+      ASSERT_EQ(launched_names().back(), GetParam().name);
+      EXPECT_THAT(launched_.back().grid, ElementsAre(3, heads_k, 2));
     }
   }
 
@@ -169,6 +258,14 @@ TEST_P(Variants, MatchTheReferenceAcrossTilesAndTails) {
       return attention();
     case Kernel::kAttentionCombine:
       return combine();
+    case Kernel::kBackwardSetup:
+      return backward_setup();
+    case Kernel::kBackward64:
+    case Kernel::kBackward128:
+    case Kernel::kBackward256:
+      return backward();
+    case Kernel::kBackwardCombine:
+      return backward_combine();
     case Kernel::kGemm:
     case Kernel::kGemmSkinny:
       return gemm();

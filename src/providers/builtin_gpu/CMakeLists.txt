@@ -1,2 +1,2 @@
-target_sources(rocd_providers PRIVATE discover.cpp kernels.cpp plan.cpp)
+target_sources(rocd_providers PRIVATE discover.cpp kernels.cpp plan.cpp plan_attention.cpp)
 target_include_directories(rocd_providers PRIVATE ${PROJECT_SOURCE_DIR}/kernels)

@@ -7,6 +7,7 @@
 
 #include "loader/files.hpp"
 #include "providers/builtin_gpu/kernels.hpp"
+#include "support/hash.hpp"
 
 namespace rocd::impl::builtin_gpu {
 namespace {
@@ -15,7 +16,8 @@ constexpr char kName[] = "builtin-gpu";
 constexpr std::string_view kPrefix = "rocm_dispatch_gpu_";
 constexpr std::string_view kSuffix = ".hsaco";
 
-constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_GEMM) |
+constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
+                                 ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
                                  ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) |
                                  ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
 
@@ -36,7 +38,9 @@ class CodeObject final : public Candidate {
     for (const rocd_type type : kTypes) types |= ROCD_BIT(type);
     features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
                ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
-               ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_NESTED;
+               ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
+               ROCD_FEATURE_NESTED;
+    dropout_mask_id = stable_hash("builtin-gpu, mask 1");
   }
 
   void inspect(const FoundFile& found) {

@@ -53,18 +53,23 @@ class BuiltinKernels final : public Kernels {
   BuiltinKernels(const Hip& hip, const Log& log, const Module& module, const Hardware& hardware)
       : hip_(hip), log_(log), module_(module), hardware_(hardware) {}
 
-  uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
-    return make_plan(problem, hardware_, nullptr).workspace_bytes;
+  uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
+    return make_plan(problem, hardware_, nullptr, launch.variant).workspace_bytes;
+  }
+
+  [[nodiscard]] std::string variant_name(const Problem& problem, int variant) const override {
+    return builtin_gpu::variant_name(problem, variant);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
-    Plan plan = make_plan(problem, hardware_, launch.workspace);
+    Plan plan = make_plan(problem, hardware_, launch.workspace, launch.variant);
     std::visit(
         [&](auto& arguments) {
           static_assert(offsetof(std::remove_reference_t<decltype(arguments)>, origin) == 0);
           Submission submission{arguments.origin, sizeof arguments, launch.stream};
-          run(plan.main, submission);
-          if (plan.merge.variant) run(plan.merge, submission);
+          for (const Step* step : {&plan.setup, &plan.main, &plan.merge}) {
+            if (step->variant) run(*step, submission);
+          }
         },
         plan.arguments);
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfloat>
 #include <utility>
 
+#include "providers/builtin_gpu/planning.hpp"
 #include "support/error.hpp"
 
 namespace rocd::impl::builtin_gpu {
@@ -13,91 +13,10 @@ namespace {
 using gpu::Kernel;
 
 // A split must have enough work to pay for its trip through the workspace.
-constexpr int64_t kLeastSplitKeys = 128;
 constexpr int64_t kLeastSplitTiles = 8;
 constexpr int64_t kMostGemmSplits = 64;
 // Up to here, a few skinny tiles waste less than one square one.
 constexpr int64_t kMostSkinnyRows = 48;
-
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
-const gpu::Variant* find_variant(Kernel kernel, rocd_type type) {
-  for (const gpu::Variant& variant : gpu::kVariants) {
-    if (variant.kernel == kernel && (variant.type == type || variant.type == gpu::kAnyType)) {
-      return &variant;
-    }
-  }
-  return nullptr;
-}
-
-/// How many ways to split each workgroup's sum so that the device has `waves_per_unit` waves on
-/// every compute unit. It never falls as `most` grows, so neither does the workspace.
-int64_t count_splits(const Step& step, const Hardware& hardware, int waves_per_unit, int64_t most) {
-  int64_t room = int64_t{std::max(1, hardware.compute_units)} * waves_per_unit * 64 / step.threads;
-  for (const int64_t extent : step.grid) room /= extent;
-  return std::max<int64_t>(1, std::min(room, most));
-}
-
-// ---- Attention ----
-
-Kernel choose_attention(const rocd_attention_problem& problem, rocd_type type, gpu::Target target) {
-  const int64_t head = std::max(problem.dim, problem.dim_v);
-  if (head > 128 && find_variant(Kernel::kAttention256, type)) return Kernel::kAttention256;
-  const Kernel decode = head <= 64 ? Kernel::kDecode64 : Kernel::kDecode128;
-  const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
-  if (find_variant(decode, type) && rows < 3 * gpu::attention_shape(decode, type, target).rows()) {
-    return decode;
-  }
-  return head <= 64 ? Kernel::kAttention64 : Kernel::kAttention128;
-}
-
-int32_t bounded_window(int64_t window) {
-  return static_cast<int32_t>(window < 0 ? gpu::kLengthLimit
-                                         : std::min<int64_t>(window, gpu::kLengthLimit));
-}
-
-Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const Hardware& hardware,
-                    void* workspace) {
-  const Kernel kernel = choose_attention(problem, type, hardware.target);
-  const gpu::AttentionShape shape = gpu::attention_shape(kernel, type, hardware.target);
-  const int64_t group = problem.heads_q / problem.heads_k;
-  const int64_t row_tiles = divide_up(std::max<int64_t>(1, problem.seq_q) * group, shape.rows());
-  const int64_t slices = divide_up(problem.dim_v, shape.head);
-  gpu::AttentionArguments arguments = {.group = static_cast<int32_t>(group),
-                                       .row_tiles = static_cast<uint32_t>(row_tiles),
-                                       .slices = static_cast<uint32_t>(slices),
-                                       .window_left = bounded_window(problem.window_left),
-                                       .window_right = bounded_window(problem.window_right),
-                                       .type = type,
-                                       .inverse_softcap = 1.0f / std::max(problem.softcap, FLT_MIN),
-                                       .problem = problem};
-  Plan plan;
-  plan.main = {find_variant(kernel, type),
-               {row_tiles * slices, problem.heads_k, problem.batch},
-               shape.waves * hardware.target.wave};
-
-  const int64_t keys_seen =
-      std::min(problem.seq_k, problem.seq_q + arguments.window_left + arguments.window_right);
-  const int64_t splits = count_splits(
-      plan.main, hardware, 4, std::min<int64_t>(gpu::kCombineThreads, keys_seen / kLeastSplitKeys));
-  arguments.splits = splits;
-  if (splits > 1) {
-    plan.main.grid[0] *= splits;
-    plan.merge = {find_variant(Kernel::kAttentionCombine, type),
-                  {problem.seq_q, problem.heads_q, problem.batch},
-                  gpu::kCombineThreads};
-    const int64_t partials = problem.batch * problem.heads_q * problem.seq_q * splits;
-    plan.workspace_bytes = partials * (sizeof(gpu::SoftmaxState) + problem.dim_v * sizeof(float));
-    if (workspace) {
-      arguments.partial_states = static_cast<gpu::SoftmaxState*>(workspace);
-      arguments.partial_out = reinterpret_cast<float*>(arguments.partial_states + partials);
-    }
-  }
-  plan.arguments = arguments;
-  return plan;
-}
-
-// ---- GEMM and 4-bit products ----
 
 rocd_view transposed(rocd_view view) {
   std::swap(view.stride[2], view.stride[3]);
@@ -111,12 +30,16 @@ gpu::Layout layout_of(const rocd_view& view, int64_t rows, int tile_rows, rocd_t
   return view.stride[2] == 1 && whole_packs ? gpu::Layout::kAlongRows : gpu::Layout::kScattered;
 }
 
-Kernel choose_tile(Kernel square, Kernel skinny, const gpu::GemmArguments& arguments) {
-  return arguments.m <= kMostSkinnyRows && find_variant(skinny, arguments.type) ? skinny : square;
+Kernel choose_tile(Kernel square, Kernel skinny, const gpu::GemmArguments& arguments,
+                   Choice choice) {
+  return choice.few_rows.value_or(arguments.m <= kMostSkinnyRows) &&
+                 find_variant(skinny, arguments.type)
+             ? skinny
+             : square;
 }
 
 Plan plan_tiles(Kernel kernel, gpu::GemmArguments arguments, int64_t outer_batch,
-                const Hardware& hardware, void* workspace) {
+                const Hardware& hardware, Splitting splitting, void* workspace) {
   const gpu::GemmShape shape = gpu::gemm_shape(kernel);
   const rocd_type type = arguments.type;
   arguments.a.layout = layout_of(arguments.a.view, arguments.m, shape.m, type);
@@ -130,7 +53,7 @@ Plan plan_tiles(Kernel kernel, gpu::GemmArguments arguments, int64_t outer_batch
   // Memory bounds the skinny tile, so it needs more loads in flight than the square one.
   const int64_t tile_depth = shape.depth_bytes / type_bytes(type);
   const int64_t tiles = divide_up(arguments.k, tile_depth);
-  const int64_t splits = count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4,
+  const int64_t splits = count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4, splitting,
                                       std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
   arguments.splits = splits;
   arguments.split_depth = divide_up(tiles, splits) * tile_depth;
@@ -155,7 +78,7 @@ bool better_transposed(const rocd_gemm_problem& problem) {
 }
 
 Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware& hardware,
-               void* workspace) {
+               Choice choice, void* workspace) {
   gpu::GemmArguments arguments = {.m = problem.m,
                                   .n = problem.n,
                                   .k = problem.k,
@@ -173,9 +96,9 @@ Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware&
     arguments.c = transposed(problem.c);
     arguments.out = transposed(problem.out);
   }
-  const Kernel kernel = choose_tile(Kernel::kGemm, Kernel::kGemmSkinny, arguments);
+  const Kernel kernel = choose_tile(Kernel::kGemm, Kernel::kGemmSkinny, arguments, choice);
   arguments.b.layout = layout_of(arguments.b.view, arguments.n, gpu::gemm_shape(kernel).n, type);
-  return plan_tiles(kernel, arguments, problem.batch[0], hardware, workspace);
+  return plan_tiles(kernel, arguments, problem.batch[0], hardware, choice.splitting, workspace);
 }
 
 gpu::Weights4Bit describe_weights(const rocd_packed_4bit& packed) {
@@ -189,7 +112,7 @@ gpu::Weights4Bit describe_weights(const rocd_packed_4bit& packed) {
 }
 
 Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
-                      const Hardware& hardware, void* workspace) {
+                      const Hardware& hardware, Choice choice, void* workspace) {
   const bool in_runs = problem.k % gpu::kCodeRun == 0 && problem.weights.packed.stride == 1;
   const gpu::GemmArguments arguments = {
       .m = problem.m,
@@ -204,15 +127,16 @@ Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
       .a = {problem.x},
       .b = {.layout = in_runs ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
       .weights = describe_weights(problem.weights)};
-  if (problem.m == 1 && in_runs && problem.x.stride[3] == 1) {
+  if (!choice.few_rows.has_value() && problem.m == 1 && in_runs && problem.x.stride[3] == 1) {
     const int rows = gpu::kPlainThreads / hardware.target.wave * gpu::kMatvecRows;
     return {.main = {find_variant(Kernel::kMatvec4Bit, type),
                      {divide_up(problem.n, rows), 1, 1},
                      gpu::kPlainThreads},
             .arguments = arguments};
   }
-  const Kernel kernel = choose_tile(Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, arguments);
-  return plan_tiles(kernel, arguments, 1, hardware, workspace);
+  const Kernel kernel =
+      choose_tile(Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, arguments, choice);
+  return plan_tiles(kernel, arguments, 1, hardware, choice.splitting, workspace);
 }
 
 Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_type type) {
@@ -228,6 +152,35 @@ Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_
                    {divide_up(count, gpu::kConvertValues), 1, 1},
                    gpu::kPlainThreads},
           .arguments = arguments};
+}
+
+constexpr std::array<std::pair<Splitting, const char*>, 4> kSplittings = {
+    {{Splitting::kPlanned, "split"},
+     {Splitting::kNone, "unsplit"},
+     {Splitting::kLess, "split-less"},
+     {Splitting::kMore, "split-more"}}};
+
+/// Among which a variant can choose: the general one, and then perhaps that for few rows.
+int count_tiles(const Problem& problem) {
+  switch (problem.op) {
+    case ROCD_OP_ATTENTION_FORWARD:
+      return can_decode(problem.as.attention, problem.type) ? 2 : 1;
+    case ROCD_OP_ATTENTION_BACKWARD:
+      return problem.as.attention.heads_q > problem.as.attention.heads_k ? 1 : 0;
+    case ROCD_OP_GEMM:
+      return find_variant(Kernel::kGemmSkinny, problem.type) ? 2 : 1;
+    case ROCD_OP_MATMUL_4BIT:
+      return find_variant(Kernel::kMatmul4BitSkinny, problem.type) ? 2 : 1;
+    default:
+      return 0;
+  }
+}
+
+/// A number means the same for every problem of an operation that has it.
+Choice choice_of(const Problem& problem, int variant) {
+  constexpr int kEach = kSplittings.size();
+  if (variant < 1 || variant > count_tiles(problem) * kEach) return {};
+  return {variant > kEach, kSplittings[(variant - 1) % kEach].first};
 }
 
 bool below_limit(const char* what, double count, Why why) {
@@ -251,7 +204,8 @@ bool within_limits(const Problem& problem, Why why) {
     return below_limit(what, static_cast<double>(count), why);
   };
   switch (problem.op) {
-    case ROCD_OP_ATTENTION_FORWARD: {
+    case ROCD_OP_ATTENTION_FORWARD:
+    case ROCD_OP_ATTENTION_BACKWARD: {
       const rocd_attention_problem& attention = problem.as.attention;
       return fits("sequences", attention.batch) && fits("heads", attention.heads_q) &&
              fits("queries", attention.seq_q) &&
@@ -272,14 +226,29 @@ bool within_limits(const Problem& problem, Why why) {
   }
 }
 
-Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace) {
+std::string variant_name(const Problem& problem, int variant) {
+  const Choice choice = choice_of(problem, variant);
+  if (!choice.few_rows.has_value()) return {};
+  const char* const splitting = kSplittings[(variant - 1) % kSplittings.size()].second;
+  if (problem.op == ROCD_OP_ATTENTION_BACKWARD) return splitting;
+  if (problem.op == ROCD_OP_ATTENTION_FORWARD) {
+    return text("{}-{}", *choice.few_rows ? "decode" : "prefill", splitting);
+  }
+  return text("{}-{}", *choice.few_rows ? "skinny" : "square", splitting);
+}
+
+Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace, int variant) {
+  const Choice choice = choice_of(problem, variant);
   switch (problem.op) {
     case ROCD_OP_ATTENTION_FORWARD:
-      return plan_attention(problem.as.attention, problem.type, hardware, workspace);
+      return plan_attention(problem.as.attention, problem.type, hardware, choice, workspace);
+    case ROCD_OP_ATTENTION_BACKWARD:
+      return plan_attention_backward(problem.as.attention, problem.type, hardware, choice.splitting,
+                                     workspace);
     case ROCD_OP_GEMM:
-      return plan_gemm(problem.as.gemm, problem.type, hardware, workspace);
+      return plan_gemm(problem.as.gemm, problem.type, hardware, choice, workspace);
     case ROCD_OP_MATMUL_4BIT:
-      return plan_matmul_4bit(problem.as.matmul_4bit, problem.type, hardware, workspace);
+      return plan_matmul_4bit(problem.as.matmul_4bit, problem.type, hardware, choice, workspace);
     case ROCD_OP_QUANTIZE_4BIT:
       return plan_convert(Kernel::kQuantize, problem.as.convert_4bit, problem.type);
     case ROCD_OP_DEQUANTIZE_4BIT:

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <variant>
 
 #include "gpu/variants.hpp"
@@ -24,16 +25,22 @@ struct Step {
 };
 
 struct Plan {
+  Step setup;  ///< Has a variant only if `main` needs something worked out first.
   Step main;
   Step merge;  ///< Has a variant only if `main` splits its sums over workgroups.
   uint64_t workspace_bytes = 0;
-  std::variant<gpu::AttentionArguments, gpu::GemmArguments, gpu::ConvertArguments> arguments;
+  std::variant<gpu::AttentionArguments, gpu::BackwardArguments, gpu::GemmArguments,
+               gpu::ConvertArguments>
+      arguments;
 };
 
 /// Whether the kernels' 32-bit counts can hold the problem.
 bool within_limits(const Problem& problem, Why why);
 
-/// `workspace` may be null, to learn its size.
-Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace);
+/// As Kernels::variant_name. A variant is a tile and a degree of splitting.
+std::string variant_name(const Problem& problem, int variant);
+
+/// `workspace` may be null, to learn its size. A `variant` that the problem lacks counts as 0.
+Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace, int variant = 0);
 
 }  // namespace rocd::impl::builtin_gpu
