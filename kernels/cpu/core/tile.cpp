@@ -42,11 +42,12 @@ ROCD_INLINE void sum_tile(const Real* a, const T* b, Real* c, const Shape& shape
 
 template <class T, bool kStreams, int kRows, int kVectors, class Real = RealOf<T>>
 void multiply_tile(const Real* a, const T* b, Real* c, const Shape& shape) {
-  sum_tile<kRows, kVectors>(a, b, c, shape, [](const T* row, int64_t ahead) {
-    constexpr int kBytes = kStreams ? kVectors * kLanesOf<Real> * sizeof(T) : 0;
-    ROCD_UNROLL
-    for (int byte = 0; byte < kBytes; byte += kCacheLine) prefetch(row, ahead + byte);
-  });
+  sum_tile<kRows, kVectors>(
+      a, b, c, shape, [](const T* row, int64_t ahead) __attribute__((always_inline)) {
+        constexpr int kBytes = kStreams ? kVectors * kLanesOf<Real> * sizeof(T) : 0;
+        ROCD_UNROLL
+        for (int byte = 0; byte < kBytes; byte += kCacheLine) prefetch(row, ahead + byte);
+      });
 }
 
 template <class T, bool kStreams>

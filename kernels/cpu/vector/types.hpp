@@ -79,6 +79,7 @@ ROCD_INLINE void* displaced(const void* base, int64_t bytes) {
   return reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(base) + bytes);
 }
 
+// GCC drops a call to a function that does nothing else, unless that is always inlined.
 ROCD_INLINE void prefetch(const void* base, int64_t bytes = 0) {
   __builtin_prefetch(displaced(base, bytes));
 }
