@@ -11,21 +11,6 @@ namespace rocd::impl::cpu {
 inline constexpr int kChunkVectors = 8;
 inline constexpr int kChunkValues = kChunkVectors * kLanes;
 
-ROCD_INLINE Bytes high_nibbles(Bytes pairs) {
-#ifdef __x86_64__
-  // x86 cannot shift bytes. Spelling that out lets both nibbles share one mask.
-  return std::bit_cast<Bytes>(std::bit_cast<Vector<uint16_t>>(pairs) >> 4) & 15;
-#else
-  return pairs >> 4;
-#endif
-}
-
-ROCD_INLINE Bytes load_in_each_group(const uint8_t* from) {
-  Vector<uint64_t, 16> sixteen;
-  std::memcpy(&sixteen, from, sizeof sixteen);
-  return std::bit_cast<Bytes>(generate<Vector<uint64_t>>([&](int i) { return sixteen[i % 2]; }));
-}
-
 #if ROCD_VECTOR_BYTES == 64
 
 // The book is one vector, and a lookup is one permutation.
@@ -61,6 +46,25 @@ class Codebook {
 };
 
 #elif ROCD_HAS_BYTE_LOOKUP
+
+ROCD_INLINE Bytes high_nibbles(Bytes pairs) {
+#ifdef __x86_64__
+  // x86 cannot shift bytes. Spelling that out lets both nibbles share one mask.
+  return std::bit_cast<Bytes>(std::bit_cast<Vector<uint16_t> >(pairs) >> 4) & 15;
+#else
+  return pairs >> 4;
+#endif
+}
+
+ROCD_INLINE Bytes load_in_each_group(const uint8_t* from) {
+#if ROCD_VECTOR_BYTES == 32
+  // GCC would load and then shuffle.
+  return std::bit_cast<Bytes>(
+      _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from))));
+#else
+  return load(from);
+#endif
+}
 
 // Each of a value's four bytes is looked up in a table of its own, and the results are interleaved.
 class Codebook {
@@ -110,8 +114,8 @@ class Codebook {
     ROCD_UNROLL
     for (int b = 0; b < 4; ++b) found[b] = lookup_bytes(planes_[b], codes);
     const auto join = [&](int first, Bytes low_bytes, Bytes high_bytes) {
-      const auto low = std::bit_cast<Vector<uint16_t>>(low_bytes);
-      const auto high = std::bit_cast<Vector<uint16_t>>(high_bytes);
+      const auto low = std::bit_cast<Vector<uint16_t> >(low_bytes);
+      const auto high = std::bit_cast<Vector<uint16_t> >(high_bytes);
       use(first, std::bit_cast<Floats>(zip<0>(low, high)));
       use(first + 1, std::bit_cast<Floats>(zip<1>(low, high)));
     };

@@ -33,9 +33,14 @@ struct IntegerCodes {
 constexpr IntegerCodes kNf4(codebooks::kNf4Values, 30523);
 constexpr IntegerCodes kFp4(codebooks::kFp4Values, 170 * 192);
 
-float dot(const float* a, const float* b, int64_t count) {
+// The error of a sum, given one kind of ErrorBounds. Reads whole vectors.
+float worst_error(const float* bounds, const float* scales, int64_t blocks) {
   Floats sums{};
-  for (int64_t i = 0; i < count; i += kLanes) sums = mul_add(load(a + i), load(b + i), sums);
+  for (int64_t i = 0; i < blocks; i += kLanes) {
+    const Ints in_row =
+        lane_numbers() < static_cast<int32_t>(std::min<int64_t>(kLanes, blocks - i));
+    sums += in_row ? load(bounds + i) * abs(load(scales + i)) : Floats{};
+  }
   return sum_of_lanes(sums);
 }
 
@@ -96,21 +101,23 @@ void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, flo
       const auto magnitude = std::bit_cast<Ints>(abs(load(scales + line * blocks + block)));
       largest = magnitude > largest ? magnitude : largest;
     }
-    const auto left = static_cast<int32_t>(std::min<int64_t>(kLanes, blocks - block));
-    store(std::bit_cast<Floats>(largest & (lane_numbers() < left)), to + block);
+    store(std::bit_cast<Floats>(largest), to + block);
   }
 }
 
 uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, ErrorBounds bounds,
-                       const float* largest_scales, int64_t blocks) {
+                       const float* scales, const float* largest_scales, int64_t blocks) {
   constexpr float kUlp = 0x1p-7f;
-  const float from_x = dot(bounds.from_x, largest_scales, blocks);
-  const float from_codes = dot(bounds.from_codes, largest_scales, blocks);
+  const float from_x = worst_error(bounds.from_x, largest_scales, blocks);
+  const float from_codes = worst_error(bounds.from_codes, largest_scales, blocks);
   uint32_t doubtful = 0;
   float largest = 0;
   for (int64_t i = 0; i < count; ++i) {
     const float result = std::abs(sums[i] + bias[i]);
-    if (from_x <= kUlp * result && result <= std::numeric_limits<float>::max()) {
+    const bool is_accurate =
+        from_x <= kUlp * result ||
+        worst_error(bounds.from_x, scales + i * blocks, blocks) <= kUlp * result;
+    if (is_accurate && result <= std::numeric_limits<float>::max()) {
       largest = std::max(largest, result);
     } else {
       doubtful |= 1U << i;

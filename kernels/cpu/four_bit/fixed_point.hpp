@@ -75,14 +75,14 @@ class FixedPoint {
 };
 
 // For each of `blocks`, the greatest magnitude of its scale in `lines` rows of W, or NaN. Writes
-// whole vectors, padded with zeros.
+// whole vectors.
 void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, float* to);
 
 // A bit for each of up to 16 neighbouring sums that must be computed again in f32. A sum is kept
 // only if, in the worst case, the rounding of x moves its result by at most an ulp of bf16, and all
 // rounding moves it by at most half an ulp of the largest of these results.
 uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, ErrorBounds bounds,
-                       const float* largest_scales, int64_t blocks);
+                       const float* scales, const float* largest_scales, int64_t blocks);
 
 }  // namespace rocd::impl::cpu
 #endif

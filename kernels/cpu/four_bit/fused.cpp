@@ -213,7 +213,7 @@ class Checked {
     if (p_.c.data) load_row(p_.operand(p_.c, 0).at(0, column), lines.count, bias);
     for (int64_t row = 0; row < p_.m; ++row) {
       uint32_t doubtful = doubtful_sums(sums.row(row), bias, lines.count, bounds_of(row),
-                                        s.largest_scales, lines.blocks());
+                                        lines.scales, s.largest_scales, lines.blocks());
       for (; doubtful != 0; doubtful &= doubtful - 1) {
         const int line = std::countr_zero(doubtful);
         sums.row(row)[line] = 0;

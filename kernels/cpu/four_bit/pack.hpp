@@ -1,4 +1,5 @@
-// From scaled values to their codes in memory: two to a byte, the first in the high nibble.
+// From scaled values to their codes in memory: two to a byte, the first in the high nibble. That
+// takes two calls, prepare_codes and pack_codes. The second may ask for the values again.
 #pragma once
 
 #include <rocm_dispatch/provider.h>
@@ -58,17 +59,37 @@ ROCD_INLINE Bytes narrow(Shorts a, Shorts b) {
 }
 ROCD_INLINE Bytes narrow(const Codes& v) { return narrow(narrow(v[0], v[1]), narrow(v[2], v[3])); }
 
-// narrow(count_exceeded(x))
-template <const auto& kThresholds>
-ROCD_INLINE Bytes count_by_keys(const Scaled& x) {
-  static constexpr Keys kKeys(kThresholds);
+// The first half of the work on some values. With FP4, the keys are those of the magnitudes.
+struct Prepared {
+  Shorts keys[2];
+  Bytes signs;
+};
+
+template <rocd_format_4bit kFormat>
+ROCD_INLINE Scaled searched_for(Scaled x) {
+  if constexpr (kFormat == ROCD_FORMAT_FP4) x = {abs(x[0]), abs(x[1]), abs(x[2]), abs(x[3])};
+  return x;
+}
+
+template <rocd_format_4bit kFormat>
+ROCD_INLINE Prepared prepare_codes(const Scaled& x) {
+  const Scaled searched = searched_for<kFormat>(x);
   const auto key = [&](int w) {
-    return std::bit_cast<Ints>(_mm256_cvtps_epi32(x[w] * Keys::kPerUnit));
+    return std::bit_cast<Ints>(_mm256_cvtps_epi32(searched[w] * Keys::kPerUnit));
   };
+  return {{narrow(key(0), key(1)), narrow(key(2), key(3))},
+          kFormat == ROCD_FORMAT_NF4
+              ? Bytes{}
+              : narrow({x[0] < 0.0f, x[1] < 0.0f, x[2] < 0.0f, x[3] < 0.0f}) & 8};
+}
+
+// narrow(count_exceeded(values())), given the keys of those.
+template <const auto& kThresholds, class Values>
+ROCD_INLINE Bytes count_by_keys(const Shorts (&keys)[2], Values values) {
+  static constexpr Keys kKeys(kThresholds);
   const auto look_up = [](const uint8_t* table, Bytes index) {
     return lookup_bytes(load_in_each_group(table), index);  // 0, for a negative index.
   };
-  const Shorts keys[] = {narrow(key(0), key(1)), narrow(key(2), key(3))};
   const Bytes cells = narrow(keys[0] >> Keys::kCellBits, keys[1] >> Keys::kCellBits);
   const Bytes nearest = look_up(kKeys.in_positive, cells) | look_up(kKeys.in_negative, ~cells);
   const Bytes low = look_up(kKeys.low_bytes, nearest);
@@ -77,21 +98,21 @@ ROCD_INLINE Bytes count_by_keys(const Scaled& x) {
                            std::bit_cast<Shorts>(zip<1>(low, high))};
   const Shorts ties = (keys[0] == limits[0]) | (keys[1] == limits[1]);
   if (_mm256_movemask_epi8(std::bit_cast<__m256i>(ties)) != 0) [[unlikely]] {
-    return narrow(count_exceeded<kThresholds>(x));
+    return narrow(count_exceeded<kThresholds>(values()));
   }
   return nearest - narrow(keys[0] > limits[0], keys[1] > limits[1]);
 }
 
-template <rocd_format_4bit kFormat>
-ROCD_INLINE void pack_codes(Scaled x, uint8_t* to) {
+template <rocd_format_4bit kFormat, class Values>
+ROCD_INLINE void pack_codes(const Prepared& prepared, Values values, uint8_t* to) {
+  const auto searched = [&] { return searched_for<kFormat>(values()); };
   Bytes codes;
   if constexpr (kFormat == ROCD_FORMAT_NF4) {
-    codes = count_by_keys<codebooks::kNf4Thresholds>(x);
+    codes = count_by_keys<codebooks::kNf4Thresholds>(prepared.keys, searched);
   } else {
-    const Bytes signs = narrow({x[0] < 0.0f, x[1] < 0.0f, x[2] < 0.0f, x[3] < 0.0f}) & 8;
-    for (Floats& v : x) v = abs(v);
     const auto table = generate<Bytes>([](int i) { return codebooks::kFp4CodeByMagnitude[i % 8]; });
-    codes = lookup_bytes(table, count_by_keys<codebooks::kFp4Thresholds>(x)) | signs;
+    codes = lookup_bytes(table, count_by_keys<codebooks::kFp4Thresholds>(prepared.keys, searched)) |
+            prepared.signs;
   }
   const __m256i pairs =
       _mm256_maddubs_epi16(std::bit_cast<__m256i>(codes), _mm256_set1_epi16(0x0110));
@@ -103,8 +124,16 @@ ROCD_INLINE void pack_codes(Scaled x, uint8_t* to) {
 
 #else
 
+struct Prepared {};
+
 template <rocd_format_4bit kFormat>
-ROCD_INLINE void pack_codes(const Scaled& x, uint8_t* to) {
+Prepared prepare_codes(const Scaled& /*x*/) {
+  return {};
+}
+
+template <rocd_format_4bit kFormat, class Values>
+ROCD_INLINE void pack_codes(Prepared /*nothing*/, Values values, uint8_t* to) {
+  const Scaled x = values();
   const Codes codes = kFormat == ROCD_FORMAT_NF4 ? encode_nf4(x) : encode_fp4(x);
   ROCD_UNROLL
   for (int w = 0; w < kWays; w += 2) {

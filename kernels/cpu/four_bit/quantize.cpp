@@ -1,5 +1,6 @@
 // Follows bitsandbytes' GPU kernels: multiply by the reciprocal of absmax, and compare strictly.
 #include "common/codebooks.hpp"
+#include "cpu/four_bit/absmax.hpp"
 #include "cpu/four_bit/pack.hpp"
 #include "cpu/four_bit/values.hpp"
 #include "cpu/four_bit/weights.hpp"
@@ -16,67 +17,52 @@ struct Scratch {
   uint8_t* bytes;
 };
 
-// Each of the two passes over a part fetches half of the next, so that memory is never idle.
+// The two passes over a part fetch half of the next each, so that memory is never idle. With AVX2
+// the first is too short for that, unless the values are f32.
 template <class T>
 ROCD_INLINE void prefetch_next_part(const T* values, int64_t index, int pass) {
-  prefetch(values, ((2 + pass) * kConvertValues + index) * int64_t{sizeof(T) / 2});
+  if constexpr (kLanes == 8 && sizeof(T) == 2) {
+    if (pass == 1) prefetch(values, (kConvertValues + index) * int64_t{sizeof(T)});
+  } else {
+    prefetch(values, ((2 + pass) * kConvertValues + index) * int64_t{sizeof(T) / 2});
+  }
 }
 
-// Magnitudes of 16-bit values keep their order as integers. Adding `kWrap` makes those of NaN
-// negative.
+// Leaves the key of each block's absmax.
 template <class T>
-class Largest {
- public:
-  ROCD_INLINE void add(const T* values) {
-    const auto bits = load(reinterpret_cast<const uint16_t*>(values));
-    const auto keys = std::bit_cast<Keys>((bits & 0x7fff) + kWrap);
-    keys_ = keys > keys_ ? keys : keys_;
-  }
-  ROCD_INLINE Floats magnitudes() const {
-    const auto bits = std::bit_cast<Vector<uint16_t>>(keys_) - kWrap;
-    T values[kValues];
-    std::memcpy(values, &bits, sizeof bits);
-    return max(load_real(values), load_real(values + kLanes));
-  }
-  static constexpr int kValues = 2 * kLanes;
-
- private:
-  using Keys = Vector<int16_t>;
-  static constexpr uint16_t kWrap = 0x7fff - (std::is_same_v<T, F16> ? 0x7c00 : 0x7f80);
-  Keys keys_ = splat<int16_t>(kWrap);
-};
-
-template <>
-class Largest<float> {
- public:
-  ROCD_INLINE void add(const float* values) { largest_ = max_number(abs(load(values)), largest_); }
-  Floats magnitudes() const { return largest_; }
-  static constexpr int kValues = kLanes;
-
- private:
-  Floats largest_{};
-};
-
-// Skips NaN.
-template <class T>
-void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* absmax) {
+void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* keys) {
   for (int64_t block = 0; block < blocks; block += 4) {
-    Largest<T> largest[4];
+    const Floats none = Absmax<T>::of_nothing();
+    Floats largest[] = {none, none, none, none};
     for (int64_t i = 0; i < blocksize; i += kLeastBlocksize) {
       ROCD_UNROLL
       for (int b = 0; b < 4; ++b) {
         const int64_t index = std::min(block + b, blocks - 1) * blocksize + i;
         prefetch_next_part(values, index, 0);
         ROCD_UNROLL
-        for (int j = 0; j < kLeastBlocksize; j += Largest<T>::kValues)
-          largest[b].add(values + index + j);
+        for (int j = 0; j < kLeastBlocksize; j += kLanesOf<T>) {
+          largest[b] = Absmax<T>::larger(Absmax<T>::keys(values + index + j), largest[b]);
+        }
       }
     }
-    const Floats magnitudes[] = {largest[0].magnitudes(), largest[1].magnitudes(),
-                                 largest[2].magnitudes(), largest[3].magnitudes()};
-    const Floats four = fold_four(magnitudes, [](Floats a, Floats b) { return max(a, b); });
-    std::memcpy(absmax + block, &four, 4 * sizeof(float));
+    const Floats four =
+        fold_four(largest, [](Floats a, Floats b) { return Absmax<T>::larger(a, b); });
+    std::memcpy(keys + block, &four, 4 * sizeof(float));
   }
+}
+
+template <class T>
+ROCD_INLINE Floats load_to_encode(const T* values) {
+#if ROCD_VECTOR_BYTES == 32
+  // One instruction less than load_real, for the price of a register.
+  if constexpr (std::is_same_v<T, BF16>) {
+    const auto spread = generate<Bytes>(
+        [](int i) { return static_cast<uint8_t>(i % 4 < 2 ? 0x80 : i / 4 * 2 + i % 2); });
+    return std::bit_cast<Floats>(
+        lookup_bytes(load_in_each_group(reinterpret_cast<const uint8_t*>(values)), spread));
+  }
+#endif
+  return load_real(values);
 }
 
 template <rocd_format_4bit kFormat, class T>
@@ -88,16 +74,18 @@ void encode(const T* values, int64_t count, int block_shift, Scratch s) {
     ROCD_UNROLL
     for (int w = 0; w < kWays; ++w) {
       const int64_t first = std::min(i + w / kWaysInBlock * kRun, count - kRun);
-      if (w % kWaysInBlock == 0) prefetch_next_part(values, first, 1);
-      scaled[w] =
-          load_real(values + first + w % kWaysInBlock * kLanes) * s.factors[first >> block_shift];
+      scaled[w] = load_to_encode(values + first + w % kWaysInBlock * kLanes) *
+                  s.factors[first >> block_shift];
     }
     return scaled;
   };
   // A step ahead, which shortens the chain of dependent instructions.
-  Scaled next = scale(0);
+  Prepared next = prepare_codes<kFormat>(scale(0));
   for (int64_t i = 0; i < count; i += kWays * kLanes) {
-    pack_codes<kFormat>(std::exchange(next, scale(i + kWays * kLanes)), s.bytes + (i >> 1));
+    for (int run = 0; run < kWays * kLanes; run += kRun) prefetch_next_part(values, i + run, 1);
+    const Prepared prepared =
+        std::exchange(next, prepare_codes<kFormat>(scale(i + kWays * kLanes)));
+    pack_codes<kFormat>(prepared, [&] { return scale(i); }, s.bytes + (i >> 1));
   }
 }
 
@@ -107,7 +95,8 @@ void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t 
     const auto* values = static_cast<const T*>(source.data);
     find_absmax(values, blocks, out.blocksize, s.absmax);
     for (int64_t b = 0; b < blocks; b += kLanes) {
-      const Floats absmax = load(s.absmax + b);
+      const Floats absmax = Absmax<T>::magnitudes(load(s.absmax + b));
+      store(absmax, s.absmax + b);
       store(absmax == 0.0f ? Floats{} : 1.0f / absmax, s.factors + b);
     }
     const auto encoder =
