@@ -19,8 +19,8 @@ constexpr std::string_view kVariables[] = {"LIB_PATH",      "PROVIDER", "HERMETI
                                            "PROBE",         "LOG",      "NUM_THREADS", "SYSROOT",
                                            "PROBE_TIMEOUT", "RECORD"};
 
-// Read by the build, and often still exported when the program runs.
-constexpr std::string_view kBuildVariables[] = {"GPU_TARGETS"};
+// Read by the build and by the Python package, not here.
+constexpr std::string_view kOthersVariables[] = {"GPU_TARGETS", "LIBRARY"};
 
 /// Quotes survive in env files, systemd units and `docker -e`.
 std::string unquote(std::string_view value) {
@@ -189,7 +189,7 @@ std::vector<Reason> mistyped_variables() {
     if (lower_case(name.substr(0, kPrefix.size())) != lower_case(kPrefix)) continue;
     const std::string_view suffix = name.substr(kPrefix.size());
     const bool known = std::ranges::count(kVariables, suffix) != 0 ||
-                       std::ranges::count(kBuildVariables, suffix) != 0;
+                       std::ranges::count(kOthersVariables, suffix) != 0;
     if (known && name.starts_with(kPrefix)) continue;
     const std::string_view nearest = std::ranges::min(kVariables, {}, [&](std::string_view other) {
       return edit_distance(lower_case(suffix), lower_case(other));

@@ -27,11 +27,13 @@ def needed(path):
 
 
 class Exports(unittest.TestCase):
-    def test_the_library_exports_its_header_and_the_helpers_entry(self):
+    def test_the_library_exports_its_header_and_two_private_entries(self):
         declared = set(
             re.findall(r"^ROCD_API [^(]*\b(rocd_\w+)\(", HEADER.read_text(), re.MULTILINE)
         )
-        self.assertEqual(exports(LIBRARY), declared | {"rocd_serve_probe"})
+        self.assertEqual(
+            exports(LIBRARY), declared | {"rocd_serve_probe", "rocd_openmp_parallel_for"}
+        )
 
     def test_the_library_needs_nothing_of_rocm(self):
         self.assertEqual(needed(LIBRARY), {"libelf.so.1", "libz.so.1", "libzstd.so.1"})

@@ -1,0 +1,34 @@
+// A rocd_parallel_for_fn over an OpenMP runtime that the host has loaded, for hosts such as Python
+// that cannot write one themselves. It is in no header, and no part of the stable ABI.
+#include <rocm_dispatch/rocm_dispatch.h>
+
+#include <atomic>
+
+namespace {
+
+using GompParallel = void (*)(void (*body)(void*), void* data, unsigned threads, unsigned flags);
+
+struct Tasks {
+  int32_t count;
+  rocd_task_fn task;
+  void* argument;
+  std::atomic<int32_t> next = 0;
+};
+
+void run_tasks(void* data) {
+  Tasks& tasks = *static_cast<Tasks*>(data);
+  for (int32_t index = tasks.next++; index < tasks.count; index = tasks.next++) {
+    tasks.task(tasks.argument, index);
+  }
+}
+
+}  // namespace
+
+/// `gomp_parallel` is the address of the runtime's GOMP_parallel.
+extern "C" ROCD_API void rocd_openmp_parallel_for(void* gomp_parallel, int32_t count,
+                                                  rocd_task_fn task, void* argument) {
+  Tasks tasks{count, task, argument};
+  if (count <= 1) return run_tasks(&tasks);
+  // Always the whole team: GNU's runtime ends the threads that a smaller one leaves out.
+  reinterpret_cast<GompParallel>(gomp_parallel)(run_tasks, &tasks, 0, 0);
+}
