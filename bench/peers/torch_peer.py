@@ -60,5 +60,5 @@ class Pytorch:
             # The query heads that share a KV head become its rows, so it is read once.
             q, k, _ = inputs
             inputs[0] = q.view(1, k.shape[1], -1, q.shape[-1])
-        options = {"is_causal": True} if job.kind == "prefill" else {"enable_gqa": True}
+        options: dict[str, Any] = {"is_causal" if job.kind == "prefill" else "enable_gqa": True}
         return allocating(job, lambda: [attention(*inputs, **options)])

@@ -1,0 +1,55 @@
+"""Attention, GEMM and 4-bit operations on NumPy arrays, PyTorch tensors or any DLPack producer.
+
+Arrays are not copied, and results are of the first argument's kind and on its device.
+`rocm_dispatch.torch` adds autograd and layers.
+"""
+
+from ._attention import AttentionOptions, Dropout, attention, attention_backward
+from ._call import Array, CallOptions
+from ._case_file import save_case
+from ._dispatch import Device, Plan, devices, explain, last_provider, prepare, release_scratch, tune
+from ._errors import (
+    Error,
+    InvalidArgumentError,
+    LaunchError,
+    LibraryNotFoundError,
+    NoDeviceError,
+    NotPreparedError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from ._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
+from ._gemm import gemm
+from ._library import __version__
+
+__all__ = [
+    "Array",
+    "AttentionOptions",
+    "CallOptions",
+    "Device",
+    "Dropout",
+    "Error",
+    "InvalidArgumentError",
+    "LaunchError",
+    "LibraryNotFoundError",
+    "NoDeviceError",
+    "NotPreparedError",
+    "OutOfMemoryError",
+    "Plan",
+    "Quantized",
+    "UnsupportedError",
+    "__version__",
+    "attention",
+    "attention_backward",
+    "dequantize_4bit",
+    "devices",
+    "explain",
+    "gemm",
+    "last_provider",
+    "matmul_4bit",
+    "prepare",
+    "quantize_4bit",
+    "release_scratch",
+    "save_case",
+    "tune",
+]

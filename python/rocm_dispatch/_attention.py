@@ -1,0 +1,218 @@
+"""Attention, forward and backward."""
+
+from __future__ import annotations
+
+import sys
+from ctypes import sizeof
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, overload
+
+from . import _abi
+from ._call import Array, ArrayT, Call, CallOptions, begin
+from ._errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_ARGS_BYTES = sizeof(_abi.rocd_attention_args)
+
+
+@dataclass
+class Dropout:
+    """Give backward the object that forward had, which records there whose mask was drawn."""
+
+    probability: float
+    seed: int
+    offset: int = 0
+    mask_id: int = 0
+
+
+class AttentionOptions(CallOptions, total=False):
+    """Keywords of `attention` and `attention_backward`. rocm_dispatch.h has the exact rules."""
+
+    scale: float | None
+    """Default: 1 / sqrt(D)."""
+    causal: bool | str
+    """"top_left" or "bottom_right". True will do where both mean the same."""
+    window_left: int | None
+    window_right: int | None
+    """How many keys a query sees on each side of its own position. None is no limit."""
+    bias: Array | None
+    """Added to the scores: of q's type or f32, and broadcast to (B, Hq, Sq, Sk)."""
+    dropout: Dropout | None
+    cu_seqlens_q: Array | None
+    cu_seqlens_k: Array | None
+    """int32 (sequences + 1): the bounds of sequences that are packed into one, with B = 1."""
+    max_seqlen_q: int
+    max_seqlen_k: int
+    """At least the longest sequence. Leaving them out is slower."""
+    seqlens_k: Array | None
+    """int32 (sequences): how many keys are in use. This and the rest are for forward only."""
+    block_table: Array | None
+    """int32 (sequences, max pages). k and v are then (pages, Hk, page size, D)."""
+    sinks: Array | None
+    """f32 (Hq): one more logit in each denominator."""
+    softcap: float | None
+    """A scaled score s becomes softcap * tanh(s / softcap)."""
+
+
+def _causal_code(causal: bool | str, q: Array, k: Array, args: _abi.rocd_attention_args) -> int:
+    if causal in _abi.CAUSAL_CODES:
+        return _abi.CAUSAL_CODES[str(causal)]
+    if isinstance(causal, str):
+        raise InvalidArgumentError(f"causal is {causal!r}; use 'top_left' or 'bottom_right'")
+    if q.shape[2:3] != k.shape[2:3] or args.seqlens_k or args.cu_seqlens_q != args.cu_seqlens_k:
+        raise InvalidArgumentError(
+            "causal=True is ambiguous where queries and keys may differ in number; use 'top_left', "
+            "as in PyTorch, or 'bottom_right', as in FlashAttention and for decoding"
+        )
+    return _abi.ROCD_CAUSAL_TOP_LEFT
+
+
+def _describe(
+    q: Array,
+    k: Array,
+    v: Array,
+    *,
+    scale: float | None = None,
+    causal: bool | str = False,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    bias: Array | None = None,
+    dropout: Dropout | None = None,
+    cu_seqlens_q: Array | None = None,
+    cu_seqlens_k: Array | None = None,
+    max_seqlen_q: int = 0,
+    max_seqlen_k: int = 0,
+    seqlens_k: Array | None = None,
+    block_table: Array | None = None,
+    sinks: Array | None = None,
+    softcap: float | None = None,
+    **options: Unpack[CallOptions],
+) -> tuple[Call, _abi.rocd_attention_args]:
+    """Everything but `out` and `lse`."""
+    call = begin("q", q, options)
+    args = _abi.rocd_attention_args(
+        _ARGS_BYTES, 0, None, call.input("q", q), call.input("k", k), call.input("v", v)
+    )
+    for name, array in (
+        ("bias", bias),
+        ("cu_seqlens_q", cu_seqlens_q),
+        ("cu_seqlens_k", cu_seqlens_k),
+        ("seqlens_k", seqlens_k),
+        ("block_table", block_table),
+        ("sinks", sinks),
+    ):
+        if array is not None:
+            setattr(args, name, call.input(name, array))
+    if cu_seqlens_k is not None and cu_seqlens_k is cu_seqlens_q:
+        args.cu_seqlens_k = args.cu_seqlens_q
+    if scale is not None:
+        args.present |= _abi.ROCD_ATTENTION_HAS_SCALE
+        args.scale = scale
+    if causal:
+        args.causal = _causal_code(causal, q, k, args)
+    # ctypes would wrap a huge window round to a small one.
+    if window_left is not None:
+        args.present |= _abi.ROCD_ATTENTION_HAS_WINDOW_LEFT
+        args.window_left = min(window_left, sys.maxsize)
+    if window_right is not None:
+        args.present |= _abi.ROCD_ATTENTION_HAS_WINDOW_RIGHT
+        args.window_right = min(window_right, sys.maxsize)
+    if max_seqlen_q or max_seqlen_k:
+        args.max_seqlen_q, args.max_seqlen_k = max_seqlen_q, max_seqlen_k
+    if softcap is not None:
+        args.softcap = softcap
+    if dropout is not None:
+        values = dropout.probability, dropout.seed, dropout.offset, dropout.mask_id
+        args.dropout = call.keep(_abi.rocd_dropout(sizeof(_abi.rocd_dropout), *values))
+    return call, args
+
+
+@overload
+def attention(
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    *,
+    return_lse: Literal[False] = False,
+    out: ArrayT | None = None,
+    lse: ArrayT | None = None,
+    **options: Unpack[AttentionOptions],
+) -> ArrayT: ...
+
+
+@overload
+def attention(
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    *,
+    return_lse: Literal[True],
+    out: ArrayT | None = None,
+    lse: ArrayT | None = None,
+    **options: Unpack[AttentionOptions],
+) -> tuple[ArrayT, ArrayT]: ...
+
+
+def attention(
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    *,
+    return_lse: bool = False,
+    out: ArrayT | None = None,
+    lse: ArrayT | None = None,
+    **options: Unpack[AttentionOptions],
+) -> ArrayT | tuple[ArrayT, ArrayT | None]:
+    """Returns softmax(scale * q k^T + bias) v, in f32, f16 or bf16.
+
+    q is (B, Hq, Sq, D), k (B, Hk, Sk, D) and v (B, Hk, Sk, Dv), with any strides. Hq is a multiple
+    of Hk. With `return_lse` it also returns the log of each row's denominator, f32 (B, Hq, Sq),
+    which backward needs. `AttentionOptions` lists the other keywords.
+    """
+    call, args = _describe(q, k, v, **options)
+    rows = tuple(q.shape)[:-1]
+    result: ArrayT = call.empty(rows + tuple(v.shape)[-1:], q.dtype) if out is None else out
+    args.out = call.output("out", result)
+    if lse is None and return_lse:
+        lse = call.empty(rows, call.namespace().float32)
+    if lse is not None:
+        args.lse = call.output("lse", lse)
+    call.run(_abi.ROCD_OP_ATTENTION_FORWARD, args)
+    if dropout := options.get("dropout"):
+        dropout.mask_id = _abi.rocd_dropout.from_address(args.dropout).mask_id
+    return (result, lse) if return_lse else result
+
+
+def attention_backward(
+    dout: Array,
+    q: ArrayT,
+    k: Array,
+    v: Array,
+    out: Array,
+    lse: Array,
+    *,
+    dq: ArrayT | None = None,
+    dk: ArrayT | None = None,
+    dv: ArrayT | None = None,
+    **options: Unpack[AttentionOptions],
+) -> tuple[ArrayT, ArrayT, ArrayT]:
+    """Returns (dq, dk, dv). `out`, `lse` and the options are those of the forward call."""
+    call, forward = _describe(q, k, v, **options)
+    forward.out, forward.lse = call.input("out", out), call.input("lse", lse)
+    gradients = (
+        call.empty(q.shape, q.dtype) if dq is None else dq,
+        call.empty(k.shape, q.dtype) if dk is None else dk,
+        call.empty(v.shape, q.dtype) if dv is None else dv,
+    )
+    args = _abi.rocd_attention_backward_args(
+        sizeof(_abi.rocd_attention_backward_args),
+        0,
+        None,
+        call.keep(forward),
+        call.input("dout", dout),
+        *map(call.output, ("dq", "dk", "dv"), gradients),
+    )
+    call.run(_abi.ROCD_OP_ATTENTION_BACKWARD, args)
+    return gradients

@@ -1,0 +1,83 @@
+"""Finds librocm_dispatch and loads it, on first use."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from pathlib import Path
+
+from . import _abi
+from ._errors import ERROR_OF_STATUS, LaunchError, LibraryNotFoundError
+
+__version__ = "0.1.0"
+
+_SONAME = "librocm_dispatch.so.1"
+_VARIABLE = "ROCM_DISPATCH_LIBRARY"
+
+contexts: list[int | None] = [None]  # The process default, and those that this package has made.
+forked = False
+
+
+def _note_fork() -> None:
+    global forked
+    forked = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
+
+
+def _candidates() -> list[str]:
+    if named := os.environ.get(_VARIABLE):
+        path = Path(named).expanduser().absolute()
+        return [str(path / _SONAME if path.is_dir() else path)]
+    package = Path(__file__).resolve().parent
+    folders = [package / "lib"]
+    checkout = package.parent.parent
+    if (checkout / "include/rocm_dispatch/rocm_dispatch.h").exists():
+        folders.append(checkout / "build/lib")
+    return [*(str(folder / _SONAME) for folder in folders), _SONAME]
+
+
+def _load(path: str) -> ctypes.CDLL:
+    loaded = ctypes.CDLL(path)  # Unlike PyDLL, it releases the GIL for each call.
+    loaded.rocd_version.restype = ctypes.c_char_p
+    version = loaded.rocd_version().decode()
+    # The ABI is not frozen before 1.0.
+    if version.split(".")[:2] != __version__.split(".")[:2]:
+        raise LibraryNotFoundError(
+            f"{path} has version {version}, but this package has {__version__}. "
+            f"Set {_VARIABLE} to a library that matches"
+        )
+    for name, (result, *arguments) in _abi.FUNCTIONS.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    failures = []
+    for path in _candidates():
+        try:
+            return _load(path)
+        except (OSError, AttributeError) as error:
+            failures.append(f"\n  {error}")
+    raise LibraryNotFoundError(
+        f"Cannot load librocm_dispatch:{''.join(failures)}\n"
+        f"Build it with ./dev run, or set {_VARIABLE} to the file or its folder"
+    )
+
+
+def check(status: int) -> None:
+    if status:
+        message = library().rocd_last_error().decode(errors="replace")
+        raise ERROR_OF_STATUS.get(status, LaunchError)(message)
+
+
+def create_context() -> int | None:
+    """A context that lasts as long as the process."""
+    context = ctypes.c_void_p()
+    check(library().rocd_context_create(None, ctypes.byref(context)))
+    contexts.append(context.value)
+    return context.value

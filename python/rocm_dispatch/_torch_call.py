@@ -1,0 +1,84 @@
+"""A call on PyTorch's tensors: on its current stream, and with its threads and allocator."""
+
+from collections.abc import Sequence
+from ctypes import addressof
+from typing import Any
+
+import torch
+
+from . import _abi, _dlpack
+from ._call import Call, not_exportable, on_nvidia_gpu
+from ._errors import InvalidArgumentError, OutOfMemoryError
+from ._torch_threads import cpu_context
+
+
+def is_misaligned(tensor: torch.Tensor) -> bool:
+    """Weights that are mapped from a safetensors file may start at any byte."""
+    return tensor.data_ptr() % tensor.itemsize != 0
+
+
+class TorchCall(Call):
+    def __init__(self, name: str, first: torch.Tensor) -> None:
+        Call.__init__(self, name, first)
+        # A ROCm build of PyTorch calls its GPUs "cuda" too.
+        if not first.is_cuda:
+            self.context = cpu_context()
+        elif torch.version.hip is None:
+            raise on_nvidia_gpu(name)
+        else:
+            self.stream = torch.cuda.current_stream(first.device).cuda_stream
+        if torch.are_deterministic_algorithms_enabled():
+            self.require_options().flags |= _abi.ROCD_CALL_DETERMINISTIC
+
+    def use_stream(self, stream: int) -> None:
+        # PyTorch's allocator would reuse the tensors' memory while that stream still needs it.
+        raise InvalidArgumentError("for PyTorch's tensors, use torch.cuda.stream(), not stream=")
+
+    def export(self, name: str, array: Any, written: bool = False) -> int:
+        if not isinstance(array, torch.Tensor):
+            return Call.export(self, name, array, written)
+        if array.requires_grad and torch.is_grad_enabled():
+            raise InvalidArgumentError(
+                f"{name} requires a gradient, which this function would not give it; "
+                "use rocm_dispatch.torch, or torch.no_grad()"
+            )
+        negated = array.is_neg()  # DLPack would lose the pending negation.
+        if negated and written:
+            raise InvalidArgumentError(f"{name} is an output, but is a negated view")
+        try:
+            if negated or (not written and is_misaligned(array)):
+                array = array.clone()
+            # Tensor.__dlpack__ spends microseconds on ordering streams, and ours is PyTorch's own.
+            capsule = torch.to_dlpack(array)  # type: ignore[attr-defined, unused-ignore]
+        except (BufferError, RuntimeError) as error:
+            raise not_exportable(name, error) from error
+        if written:
+            torch.autograd.graph.increment_version(array)
+        self.borrowed.append(capsule)
+        return _dlpack.unversioned_address(capsule)
+
+    def namespace(self) -> Any:
+        return torch
+
+    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+        return self.first.new_empty(shape, dtype=dtype)
+
+    def launch(self) -> None:
+        if self.stream is None or (self.options is not None and self.options.workspace):
+            Call.launch(self)
+        elif torch.cuda.is_current_stream_capturing():
+            # The graph's own pool lives as long as it does, and no other work shares it.
+            self._launch_with_workspace()
+        else:
+            try:
+                Call.launch(self)
+            except OutOfMemoryError:
+                self._launch_with_workspace()  # PyTorch's cache may hold all that is free.
+
+    def _launch_with_workspace(self) -> None:
+        options = self.require_options()
+        options.flags |= _abi.ROCD_CALL_NO_SCRATCH
+        self.args.options = addressof(options)
+        if size := self.prepare().workspace_bytes:
+            self.use_workspace(self.empty((size,), torch.uint8))
+        Call.launch(self)

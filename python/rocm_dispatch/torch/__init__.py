@@ -1,0 +1,7 @@
+"""Functions and layers for PyTorch, with autograd, autocast and torch.compile."""
+
+from ._attention import scaled_dot_product_attention
+from ._linear import Linear, linear
+from ._linear_4bit import Linear4bit
+
+__all__ = ["Linear", "Linear4bit", "linear", "scaled_dot_product_attention"]

@@ -1,0 +1,77 @@
+"""A linear layer over `gemm`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._gemm import gemm, product_shape
+from .._torch_call import is_misaligned
+from ._operator import define, operands
+
+
+def _allocate(a: Tensor, b: Tensor, c: Tensor | None) -> Tensor:
+    return a.new_empty(product_shape(a.shape, b.shape))
+
+
+def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    a, b, _ = inputs
+    ctx.save_for_backward(b if a.requires_grad else None, a if b.requires_grad else None)
+    ctx.b_is_transposed = b.stride(-2) == 1
+
+
+def _backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
+    """Autograd itself sums a gradient over the dimensions that were broadcast."""
+    b, a = ctx.saved_tensors
+    da = None if b is None else gemm_operator(dout, b.mT, None)
+    if a is None:
+        db = None
+    elif ctx.b_is_transposed:  # A gradient laid out like its weight is kept without a copy.
+        db = gemm_operator(dout.mT, a, None).mT
+    else:
+        db = gemm_operator(a.mT, dout, None)
+    return da, db, dout if ctx.needs_input_grad[2] else None
+
+
+gemm_operator = define(
+    "gemm",
+    "(Tensor a, Tensor b, Tensor? c) -> Tensor",
+    run=gemm,
+    allocate=_allocate,
+    save=_save,
+    backward=_backward,
+)
+
+
+def on_rows(product: Callable[..., Tensor], x: Tensor, *more: Any) -> Tensor:
+    """Applies a product that takes a matrix to (..., K)."""
+    if x.dim() == 2:
+        return product(x, *more)
+    out = product(x.unsqueeze(0) if x.dim() == 1 else x.flatten(0, -2), *more)
+    return out.view(*x.shape[:-1], out.shape[1])
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """torch.nn.functional.linear, for a weight of two dimensions."""
+    input, weight, bias = operands(input, weight, bias)
+    return on_rows(gemm_operator, input, weight.t(), bias)
+
+
+class Linear(nn.Linear):
+    """torch.nn.Linear, with its products computed by this library."""
+
+    @classmethod
+    def from_linear(cls, layer: nn.Linear) -> Linear:
+        """Shares the parameters, so weights that were tied stay so."""
+        result = cls(layer.in_features, layer.out_features, False, torch.device("meta"))
+        result.weight, result.bias = layer.weight, layer.bias
+        for parameter in result.parameters():
+            if is_misaligned(parameter):  # Each call would otherwise copy it.
+                parameter.data = parameter.data.clone()
+        return result.train(layer.training)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)

@@ -1,0 +1,83 @@
+"""What the operators in torch.ops.rocm_dispatch share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from .._errors import UnsupportedError
+
+_ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def _needs_dispatcher(args: tuple[Any, ...]) -> bool:
+    """Whether autograd, a compiler, a transform or a tracer has to see the call."""
+    if (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._get_tracing_state()
+    ):
+        return True
+    differentiating = torch.is_grad_enabled()
+    for arg in args:
+        if type(arg) in _ORDINARY:
+            if arg.is_meta or (differentiating and arg.requires_grad):
+                return True
+        elif isinstance(arg, Tensor):
+            return True
+    return False
+
+
+def define(
+    name: str,
+    schema: str,
+    *,
+    run: Callable[..., Any],
+    allocate: Callable[..., Any],
+    backward: Callable[..., Any] | None = None,
+    save: Callable[..., None] | None = None,
+) -> Callable[..., Any]:
+    """Registers an operator, and returns a function that calls it.
+
+    `allocate` makes its results without computing them.
+    """
+    qualified = f"rocm_dispatch::{name}"
+    # A compiler must not change the operands' layouts, which decide those of the results.
+    strides = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
+    torch.library.define(qualified, schema, tags=(strides, torch.Tag.pt2_compliant_tag))
+    torch.library.impl(qualified, "default", run)
+    torch.library.register_fake(qualified, allocate)
+    if backward is not None:
+        torch.library.register_autograd(qualified, backward, setup_context=save)
+    operator = getattr(torch.ops.rocm_dispatch, name).default
+
+    def call(*args: Any) -> Any:
+        # The trip through the dispatcher would double the cost of a small call.
+        return operator(*args) if _needs_dispatcher(args) else run(*args)
+
+    return call
+
+
+def operands(*tensors: Tensor | None) -> tuple[Any, ...]:
+    """Applies autocast as PyTorch does to its own products, and refuses what would go wrong."""
+    device = ""
+    for tensor in tensors:
+        if tensor is None:
+            continue
+        if tensor.is_nested:
+            raise UnsupportedError("nested tensors are not supported; pack the sequences instead")
+        # PyTorch would drop a custom operator's tangents without a word.
+        if forward_ad.unpack_dual(tensor).tangent is not None:
+            raise UnsupportedError("forward-mode differentiation is not supported")
+        device = device or ("cuda" if tensor.is_cuda else "cpu")
+    if not torch.is_autocast_enabled(device):
+        return tensors
+    dtype = torch.get_autocast_dtype(device)
+    eligible = (torch.float32, torch.float16, torch.bfloat16)
+    return tuple(t.to(dtype) if t is not None and t.dtype in eligible else t for t in tensors)
