@@ -36,7 +36,33 @@ function(rocd_python_test file)
     "${ROCD_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endfunction()
 
+set(ROCM_DISPATCH_TORCH_PYTHON "" CACHE STRING
+  "A Python with tools/requirements-torch.txt, without which the PyTorch tests are left out")
+set(ROCD_PACKAGE_ENVIRONMENT ${ROCD_TEST_ENVIRONMENT} ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}
+  ROCM_DISPATCH_LIBRARY=${ROCD_LIBRARY_DIR}
+  PYTHONPATH=${PROJECT_SOURCE_DIR}/python:${PROJECT_SOURCE_DIR}/examples:${PROJECT_SOURCE_DIR}/tests)
+
+# Runs the unittest modules named, from this folder, in that Python.
+function(rocd_torch_test name)
+  if(ROCM_DISPATCH_TORCH_PYTHON AND NOT ROCM_DISPATCH_SANITIZE)
+    add_test(NAME ${name} COMMAND ${ROCM_DISPATCH_TORCH_PYTHON} -m unittest ${ARGN}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+    # Idle OpenMP threads would spin on the cores that other tests are using.
+    set(environment OMP_WAIT_POLICY=passive)
+    # PyTorch is installed without bytecode, which the first process leaves for the rest.
+    list(APPEND environment PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=${ROCD_TEST_DIR}/pycache)
+    # Faulting in each step's gradients afresh would take longer than computing them.
+    list(APPEND environment MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=4000000000)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 1200 LABELS torch COST 100
+      ENVIRONMENT "${ROCD_PACKAGE_ENVIRONMENT};${environment}")
+  endif()
+endfunction()
+
 foreach(folder reference standins/hip support platform loader operations cpu gpu api cli
-  aotriton blas bitsandbytes provision plugin scenarios tuning docs faults fuzz)
+  aotriton blas bitsandbytes provision plugin scenarios tuning docs faults fuzz examples)
   add_subdirectory(${folder})
 endforeach()
+# An ordinary Python cannot load a library that is built with a sanitizer.
+if(NOT ROCM_DISPATCH_SANITIZE)
+  add_subdirectory(python)
+endif()

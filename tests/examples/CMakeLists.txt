@@ -1,0 +1,7 @@
+add_subdirectory(${PROJECT_SOURCE_DIR}/examples examples)
+get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
+rocd_python_test(examples_test.py)
+if("gfx942" IN_LIST targets)
+  set_property(TEST examples_test APPEND PROPERTY ENVIRONMENT ROCD_TEST_STANDIN_GPU=gfx942)
+endif()
+rocd_torch_test(python_models models_test)

@@ -1,0 +1,20 @@
+# These need nothing but Python.
+rocd_python_test(python_library_test.py)
+set_property(TEST python_library_test APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER})
+
+function(rocd_python_gpu_test name)
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.py)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${ROCD_PACKAGE_ENVIRONMENT};${ARGN}")
+endfunction()
+
+rocd_python_gpu_test(python_gpu)
+set_tests_properties(python_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
+if("gfx942" IN_LIST targets)
+  rocd_standin_machine(python GPUS gfx942 gfx942 HIP 7)
+  rocd_python_gpu_test(python_gpu_standin ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/python)
+endif()
+
+# One process, since importing PyTorch takes longer than most of them.
+rocd_torch_test(python_package
+  arrays_test cases_test threads_test attention_test linear_test compile_test agreement_test)
