@@ -30,7 +30,7 @@ inline Context& resolve(rocd_context* context) {
 rocd_status record_exception(const char* function) noexcept;
 
 template <class Body>
-rocd_status guarded(const char* function, Body body) {
+[[gnu::always_inline]] inline rocd_status guarded(const char* function, Body body) {
   try {
     body();
     return ROCD_OK;

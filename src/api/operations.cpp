@@ -12,7 +12,7 @@ constinit thread_local const char* last_provider = "";
 template <rocd_op kOp>
 rocd_status run(const char* function, rocd_context* context, const void* args, void* stream) {
   const char* provider = "";
-  const rocd_status status = guarded(function, [&] {
+  const rocd_status status = guarded(function, [&]() __attribute__((always_inline)) {
     provider = run_call(resolve(context), Call(kOp, args, Purpose::kRun), stream).provider;
   });
   last_provider = provider;

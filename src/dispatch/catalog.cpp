@@ -18,10 +18,7 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
     return precedes(a->candidate(), b->candidate(), op, type);
   });
   for (Entry* entry : route.all) {
-    const Candidate& candidate = entry->candidate();
-    const bool has_kernel =
-        (candidate.operations & ROCD_BIT(op)) != 0 && (candidate.types & ROCD_BIT(type)) != 0;
-    if (!candidate.rejection && has_kernel) route.viable.push_back(entry);
+    if (has_kernel(entry->candidate(), op, type)) route.viable.push_back(entry);
   }
   for (Tuning& tuning : survey_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
   return publish(op, type, std::move(route));

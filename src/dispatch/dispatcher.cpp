@@ -14,160 +14,185 @@ std::vector<std::string> forced_providers(const Context& context, const Call& ca
   return context.rules.forced(call.problem.op);
 }
 
-/// One call's walk along its route. What only first uses and failures need is kept out of line.
-template <Purpose kPurpose>
-class Dispatch {
- public:
-  Dispatch(Context& context, const Call& call, void* stream)
-      : context_(context),
-        call_(call),
-        request_(request_for(context, call)),
-        state_(context.devices.use(call.device)),
-        route_(state_.catalog.route(call.problem.op, call.problem.type)),
-        session_(context, state_, stream) {}
-
-  Served run() {
-    if (kPurpose == Purpose::kRun) session_.check_pointers(call_);
-    const TunedOrder* tuned = route_.tuned.empty() || is_deterministic(call_.problem)
-                                  ? nullptr
-                                  : route_.tuned_for(call_.problem, threads());
-    for (Entry* entry : tuned != nullptr ? tuned->viable : route_.viable) {
-      try {
-        if (Kernels* kernels = kernels_if_accepted(*entry)) {
-          session_.launch.variant = tuned != nullptr && tuned->winner == entry ? tuned->variant : 0;
-          return serve(*entry, *kernels);
-        }
-        if (entry->candidate().file.is_override) warn_of_unused_override(*entry);
-      } catch (const Declined& declined) {
-        note_retreat(*entry, declined.reason());
-      } catch (const Error& error) {
-        // rocd_prepare may have passed over this one, and readied a later one.
-        if (error.status() != ROCD_NOT_PREPARED) throw;
-        if (!unprepared_) unprepared_ = std::current_exception();
-      }
-    }
-    refuse();
-  }
-
- private:
-  [[nodiscard]] int threads() const { return context_.threads_in_class(state_.device); }
-
-  Kernels* kernels_if_accepted(Entry& entry) {
-    Kernels* kernels = entry.ready(call_.problem.op);
-    if (!entry.accepts(request_)) return nullptr;
-    const bool lacks_backward = commits_to_backward(entry.candidate(), call_.problem) &&
-                                entry.ready(ROCD_OP_ATTENTION_BACKWARD) == nullptr;
-    return kernels != nullptr && !lacks_backward ? kernels : first_use(entry);
-  }
-
-  [[gnu::cold, gnu::noinline]] Kernels* first_use(Entry& entry) {
-    if (session_.capturing()) {
-      fail(ROCD_NOT_PREPARED,
-           "the stream is capturing, and {} is not loaded yet; call rocd_prepare first",
-           entry.name());
-    }
-    Kernels& kernels = admit_for(context_, state_, entry, request_);
-    // A plug-in knows more of its limits once it is loaded.
-    return entry.accepts(request_) ? &kernels : nullptr;
-  }
-
-  Served serve(const Entry& entry, Kernels& kernels) {
-    Launch& launch = session_.launch;
-    const rocd_call_options& options = call_.options;
-    const uint64_t bytes = kernels.workspace_bytes(call_.problem, launch);
-    const bool uses_scratch =
-        options.workspace == nullptr && (options.flags & ROCD_CALL_NO_SCRATCH) == 0;
-    if (kPurpose == Purpose::kPlan) {
-      kernels.prepare(call_.problem, launch);
-      if (uses_scratch) session_.use_scratch(bytes);
-      return {entry.name(), bytes};
-    }
-
-    if (uses_scratch) {
-      session_.use_scratch(bytes);
-    } else if (options.workspace_bytes >= bytes) {
-      launch.workspace = options.workspace;
-      launch.workspace_bytes = options.workspace_bytes;
-    } else {
-      fail(ROCD_INVALID_ARGUMENT, "options.workspace_bytes is {}, but {} needs {} for this call",
-           options.workspace_bytes, entry.name(), bytes);
-    }
-    if (context_.log.enabled(ROCD_LOG_TRACE)) trace(entry, kernels);
-    kernels.launch(call_.problem, launch);
-    if (call_.dropout != nullptr && call_.problem.op == ROCD_OP_ATTENTION_FORWARD) {
-      call_.dropout->mask_id = entry.candidate().dropout_mask_id;
-    }
-    if (context_.recorder && !is_deterministic(call_.problem)) {
-      context_.recorder->note(call_, state_.device, threads());
-    }
-    return {entry.name(), bytes};
-  }
-
-  [[gnu::cold, gnu::noinline]] void trace(const Entry& entry, const Kernels& kernels) const {
-    const int variant = session_.launch.variant;
-    context_.log(ROCD_LOG_TRACE, "{}: {} runs {}{}", device_name(call_.device), entry.name(),
-                 summary(call_.problem),
-                 variant != 0 ? ", as " + kernels.variant_name(call_.problem, variant) : "");
-  }
-
-  [[gnu::noinline]] void warn_of_unused_override(Entry& entry) const {
-    Reason reason;
-    if (!is_permitted(entry.candidate(), request_) || !entry.should_warn(call_.problem.op) ||
-        entry.accepts(request_, Why(reason))) {
-      return;
-    }
-    context_.log(ROCD_LOG_WARN, "{}: {}, from ROCM_DISPATCH_LIB_PATH, declines {}: {}",
-                 device_name(call_.device), title(entry.candidate()), summary(call_.problem),
-                 reason.message);
-  }
-
-  [[gnu::cold, gnu::noinline]] void note_retreat(Entry& entry, const Reason& reason) {
-    context_.log(entry.note_retreat(call_.problem.op, reason) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
-                 "{}: {} cannot serve {}: {}", device_name(call_.device), title(entry.candidate()),
-                 op_name(call_.problem.op), sentence(reason));
-    retreats_.emplace_back(&entry, reason);
-  }
-
-  [[noreturn, gnu::cold, gnu::noinline]] void refuse() const {
-    if (unprepared_) std::rethrow_exception(unprepared_);
-    require_known_forced_providers(context_, call_);
-    const std::vector<std::string> forced = forced_providers(context_, call_);
-    std::vector<std::string> verdicts;
-    for (const Entry* entry : route_.all) {
-      if (!forced.empty() && !is_permitted(entry->candidate(), request_)) continue;
-      Reason reason;
-      if (entry->accepts(request_, Why(reason))) {
-        const auto retreat = std::ranges::find(retreats_, entry, &Retreat::first);
-        if (retreat != retreats_.end()) reason = retreat->second;
-      }
-      verdicts.push_back(text("{}: {}", title(entry->candidate()), sentence(reason)));
-    }
-    fail(ROCD_UNSUPPORTED, "{} serve {} on {} ({}). {}",
-         forced.empty() ? "no provider can" : "the forced provider " + join(forced) + " cannot",
-         summary(call_.problem), device_name(call_.device), state_.device.arch,
-         verdicts.empty() ? "It has no such operation for this device" : join(verdicts, "; "));
-  }
-
+/// What went wrong for the candidates that a call has passed over.
+struct Setbacks {
   using Retreat = std::pair<const Entry*, Reason>;
 
-  Context& context_;
-  const Call& call_;
-  Request request_;
-  DeviceState& state_;
-  const Route& route_;
-  Session session_;
-  std::vector<Retreat> retreats_;
-  std::exception_ptr unprepared_;
+  std::vector<Retreat> retreats;
+  std::exception_ptr unprepared;
 };
+
+// What only first uses and failures need is kept out of line, so that `walk` stays small.
+
+/// Null if, once loaded, it declines after all.
+[[gnu::cold, gnu::noinline]] Kernels* first_use(Context& context, DeviceState& state, Entry& entry,
+                                                const Call& call, bool capturing) {
+  if (capturing) {
+    fail(ROCD_NOT_PREPARED,
+         "the stream is capturing, and {} is not loaded yet; call rocd_prepare first",
+         entry.name());
+  }
+  const Request request = request_for(context, call);
+  Kernels& kernels = admit_for(context, state, entry, request);
+  // A plug-in knows more of its limits once it is loaded.
+  return entry.accepts(request) ? &kernels : nullptr;
+}
+
+[[gnu::cold, gnu::noinline]] void trace_launch(const Context& context, const Entry& entry,
+                                               const Call& call, int variant) {
+  context.log(ROCD_LOG_TRACE, "{}: {} runs {}{}", device_name(call.device), entry.name(),
+              summary(call.problem),
+              variant != 0 ? ", as " + entry.loaded()->variant_name(call.problem, variant) : "");
+}
+
+[[gnu::noinline]] void warn_of_unused_override(const Context& context, Entry& entry,
+                                               const Call& call) {
+  const Request request = request_for(context, call);
+  Reason reason;
+  if (!is_permitted(entry.candidate(), request) || !entry.should_warn(call.problem.op) ||
+      entry.accepts(request, Why(reason))) {
+    return;
+  }
+  context.log(ROCD_LOG_WARN, "{}: {}, from ROCM_DISPATCH_LIB_PATH, declines {}: {}",
+              device_name(call.device), title(entry.candidate()), summary(call.problem),
+              reason.message);
+}
+
+/// Takes the exception being handled, and throws it again unless the next candidate may be tried.
+[[gnu::cold, gnu::noinline]] void note_setback(const Context& context, Entry& entry,
+                                               const Call& call, const Error& error,
+                                               std::unique_ptr<Setbacks>& setbacks) {
+  const auto* declined = dynamic_cast<const Declined*>(&error);
+  if (declined == nullptr && error.status() != ROCD_NOT_PREPARED) throw;
+  if (!setbacks) setbacks = std::make_unique<Setbacks>();
+  if (declined == nullptr) {
+    // rocd_prepare may have passed over this one, and readied a later one.
+    if (!setbacks->unprepared) setbacks->unprepared = std::current_exception();
+    return;
+  }
+  const Reason& reason = declined->reason();
+  context.log(entry.note_retreat(call.problem.op, reason) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
+              "{}: {} cannot serve {}: {}", device_name(call.device), title(entry.candidate()),
+              op_name(call.problem.op), sentence(reason));
+  setbacks->retreats.emplace_back(&entry, reason);
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_call(Context& context, DeviceState& state,
+                                                        const Call& call,
+                                                        const Setbacks* setbacks) {
+  if (setbacks != nullptr && setbacks->unprepared) std::rethrow_exception(setbacks->unprepared);
+  require_known_forced_providers(context, call);
+  const std::vector<std::string> forced = forced_providers(context, call);
+  const Request request = request_for(context, call);
+  std::vector<std::string> verdicts;
+  for (const Entry* entry : state.catalog.route(call.problem.op, call.problem.type).all) {
+    if (!forced.empty() && !is_permitted(entry->candidate(), request)) continue;
+    Reason reason;
+    if (entry->accepts(request, Why(reason)) && setbacks != nullptr) {
+      const auto retreat = std::ranges::find(setbacks->retreats, entry, &Setbacks::Retreat::first);
+      if (retreat != setbacks->retreats.end()) reason = retreat->second;
+    }
+    verdicts.push_back(text("{}: {}", title(entry->candidate()), sentence(reason)));
+  }
+  fail(ROCD_UNSUPPORTED, "{} serve {} on {} ({}). {}",
+       forced.empty() ? "no provider can" : "the forced provider " + join(forced) + " cannot",
+       summary(call.problem), device_name(call.device), state.device.arch,
+       verdicts.empty() ? "It has no such operation for this device" : join(verdicts, "; "));
+}
+
+[[noreturn, gnu::cold, gnu::noinline]] void refuse_workspace(const Call& call, const Entry& entry,
+                                                             uint64_t bytes) {
+  fail(ROCD_INVALID_ARGUMENT, "options.workspace_bytes is {}, but {} needs {} for this call",
+       call.options.workspace_bytes, entry.name(), bytes);
+}
+
+template <class Session>
+[[gnu::always_inline]] inline Kernels* kernels_if_accepted(Context& context, DeviceState& state,
+                                                           Entry& entry, const Call& call,
+                                                           const Session& session) {
+  Kernels* kernels = entry.ready(call.problem.op);
+  if (!entry.accepts_as_viable(request_for(context, call))) [[unlikely]]
+    return nullptr;
+  const bool lacks_backward = commits_to_backward(entry.candidate(), call.problem) &&
+                              entry.ready(ROCD_OP_ATTENTION_BACKWARD) == nullptr;
+  if (kernels != nullptr && !lacks_backward) return kernels;
+  return first_use(context, state, entry, call, session.capturing());
+}
+
+/// Returns the size of the workspace.
+template <Purpose kPurpose, class Session>
+[[gnu::always_inline]] inline uint64_t serve(Context& context, DeviceState& state,
+                                             const Entry& entry, Kernels& kernels, const Call& call,
+                                             Session& session) {
+  Launch& launch = session.launch;
+  const rocd_call_options& options = call.options;
+  const uint64_t bytes = kernels.workspace_bytes(call.problem, launch);
+  const bool uses_scratch =
+      options.workspace == nullptr && (options.flags & ROCD_CALL_NO_SCRATCH) == 0;
+  if (kPurpose == Purpose::kPlan) kernels.prepare(call.problem, launch);
+  if (uses_scratch) {
+    launch.workspace = bytes > 0 ? session.scratch(bytes) : nullptr;
+    launch.workspace_bytes = bytes;
+  } else if (kPurpose == Purpose::kRun) {
+    if (options.workspace_bytes < bytes) refuse_workspace(call, entry, bytes);
+    launch.workspace = options.workspace;
+    launch.workspace_bytes = options.workspace_bytes;
+  }
+  if (kPurpose == Purpose::kPlan) return bytes;
+
+  if (context.log.enabled(ROCD_LOG_TRACE)) trace_launch(context, entry, call, launch.variant);
+  kernels.launch(call.problem, launch);
+  if (call.dropout != nullptr && call.problem.op == ROCD_OP_ATTENTION_FORWARD) [[unlikely]] {
+    call.dropout->mask_id = entry.candidate().dropout_mask_id;
+  }
+  if (context.recorder && !is_deterministic(call.problem)) [[unlikely]] {
+    context.recorder->note(call, state.device, context.threads_in_class(state.device));
+  }
+  return bytes;
+}
+
+template <Purpose kPurpose, class Session>
+[[gnu::always_inline]] inline Served walk(Context& context, DeviceState& state, const Route& route,
+                                          const Call& call, Session& session) {
+  const TunedOrder* tuned = nullptr;
+  if (!route.tuned.empty() && !is_deterministic(call.problem)) [[unlikely]] {
+    tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
+  }
+  std::unique_ptr<Setbacks> setbacks;
+  for (Entry* entry : tuned != nullptr ? tuned->viable : route.viable) {
+    try {
+      if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session)) {
+        if (tuned != nullptr) session.launch.variant = tuned->winner == entry ? tuned->variant : 0;
+        return {entry->name(), serve<kPurpose>(context, state, *entry, *kernels, call, session)};
+      }
+      if (entry->candidate().file.is_override) warn_of_unused_override(context, *entry, call);
+    } catch (const Error& error) {
+      note_setback(context, *entry, call, error, setbacks);
+    }
+  }
+  refuse_call(context, state, call, setbacks.get());
+}
+
+template <Purpose kPurpose>
+[[gnu::always_inline]] inline Served dispatch(Context& context, const Call& call, void* stream) {
+  if (!call.has_work) [[unlikely]]
+    return {};
+  DeviceState& state = context.devices.use(call.device);
+  const Route& route = state.catalog.route(call.problem.op, call.problem.type);
+  return in_session(context, state, call, stream, kPurpose,
+                    [&](auto& session) __attribute__((always_inline)) {
+                      return walk<kPurpose>(context, state, route, call, session);
+                    });
+}
 
 }  // namespace
 
 Served run_call(Context& context, const Call& call, void* stream) {
-  return call.has_work ? Dispatch<Purpose::kRun>(context, call, stream).run() : Served{};
+  return dispatch<Purpose::kRun>(context, call, stream);
 }
 
 Served prepare_call(Context& context, const Call& call, void* stream) {
-  return call.has_work ? Dispatch<Purpose::kPlan>(context, call, stream).run() : Served{};
+  return dispatch<Purpose::kPlan>(context, call, stream);
 }
 
 Kernels& admit_for(Context& context, DeviceState& state, Entry& entry, const Request& request) {

@@ -21,15 +21,24 @@ class Entry {
   [[nodiscard]] const char* name() const { return name_; }
 
   /// The verdict on one call, from what is known so far.
-  [[nodiscard, gnu::always_inline]] bool accepts(const Request& request, Why why = {}) const {
-    if (!is_capable(*candidate_, request, why)) return false;
-    const Reason* reason = disabled(request.problem.op);
-    if (reason == nullptr && commits_to_backward(*candidate_, request.problem)) {
+  [[nodiscard]] bool accepts(const Request& request, Why why = {}) const {
+    return has_kernel(*candidate_, request.problem.op, request.problem.type, why) &&
+           accepts_as_viable(request, why);
+  }
+
+  /// The same, for one that is known to have a kernel for the operation and type.
+  [[nodiscard, gnu::always_inline]] bool accepts_as_viable(const Request& request,
+                                                           Why why = {}) const {
+    const Use& use = uses_[request.problem.op];
+    if (!kernel_fits(*candidate_, request, why)) return false;
+    const Reason* reason = use.disabled.load(std::memory_order_acquire);
+    if (commits_to_backward(*candidate_, request.problem) && reason == nullptr) {
       reason = disabled(ROCD_OP_ATTENTION_BACKWARD);
     }
     if (reason != nullptr) return why.decline(*reason);
-    return (request.pinned == nullptr && uses_[request.problem.op].permitted) ||
-           is_permitted(*candidate_, request, why);
+    // A copy, so that the caller's request can stay in registers.
+    return (request.pinned == nullptr && use.permitted) ||
+           is_permitted(*candidate_, Request(request), why);
   }
 
   /// Null until it is loaded and cleared for `op`.

@@ -36,4 +36,13 @@ bool is_permitted(const Candidate& candidate, const Request& request, Why why) {
          why.decline("not_forced", "the call asks for {}", request.pinned);
 }
 
+bool has_kernel(const Candidate& candidate, rocd_op op, rocd_type type, Why why) {
+  if (candidate.rejection) return why.decline(*candidate.rejection);
+  if ((candidate.operations & ROCD_BIT(op)) == 0) {
+    return why.decline("operation", "it has no {}", op_name(op));
+  }
+  return (candidate.types & ROCD_BIT(type)) != 0 ||
+         why.decline("type", "it has no {} in {}", op_name(op), type_name(type));
+}
+
 }  // namespace rocd::impl

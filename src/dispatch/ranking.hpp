@@ -24,26 +24,26 @@ bool precedes(const Candidate& a, const Candidate& b, rocd_op op, rocd_type type
 /// Whether the caller lets this provider serve.
 bool is_permitted(const Candidate& candidate, const Request& request, Why why = {});
 
-/// Whether the candidate computes this problem right.
-[[gnu::always_inline]] inline bool is_capable(const Candidate& candidate, const Request& request,
-                                              Why why = {}) {
-  const Problem& problem = request.problem;
-  if (candidate.rejection) return why.decline(*candidate.rejection);
-  if ((candidate.operations & ROCD_BIT(problem.op)) == 0) {
-    return why.asked() && why.decline("operation", "it has no {}", op_name(problem.op));
-  }
-  if ((candidate.types & ROCD_BIT(problem.type)) == 0) {
-    return why.asked() &&
-           why.decline("type", "it has no {} in {}", op_name(problem.op), type_name(problem.type));
-  }
-  if (const uint32_t lacking = problem.features & ~candidate.features) {
+/// Whether inspection found a kernel for this operation and type.
+bool has_kernel(const Candidate& candidate, rocd_op op, rocd_type type, Why why = {});
+
+/// Whether a candidate that has a kernel computes this problem right.
+[[gnu::always_inline]] inline bool kernel_fits(const Candidate& candidate, const Request& request,
+                                               Why why = {}) {
+  if (const uint32_t lacking = request.problem.features & ~candidate.features) {
     return why.asked() && why.decline("feature", "it does not support {}", feature_names(lacking));
   }
   if (request.dropout_mask_id != 0 && request.dropout_mask_id != candidate.dropout_mask_id) {
-    return why.decline("dropout_mask", "it draws dropout mask {:#x}, but forward drew {:#x}",
-                       candidate.dropout_mask_id, request.dropout_mask_id);
+    return why.asked() &&
+           why.decline("dropout_mask", "it draws dropout mask {:#x}, but forward drew {:#x}",
+                       candidate.dropout_mask_id, uint64_t{request.dropout_mask_id});
   }
-  return candidate.supports(problem, why);
+  return candidate.supports(request.problem, why);
+}
+
+inline bool is_capable(const Candidate& candidate, const Request& request, Why why = {}) {
+  return has_kernel(candidate, request.problem.op, request.problem.type, why) &&
+         kernel_fits(candidate, request, why);
 }
 
 /// Whether serving this call commits the candidate to a backward call: nobody else draws its mask.

@@ -1,57 +1,76 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
 
 #include "dispatch/context.hpp"
 #include "ops/call.hpp"
 
 namespace rocd::impl {
 
-/// The use of one device and stream for the length of one call: the device is current, and no other
-/// call is enqueuing on the stream.
-class Session {
+/// The use of the CPU for the length of one call.
+class CpuSession {
  public:
-  Session(Context& context, DeviceState& state, void* stream)
-      : host_scratch_(context.host_scratch) {
-    const Threads threads = context.threads(state.device.cpu);
-    launch = {.struct_size = sizeof(Launch),
-              .device = state.device.id,
-              .arch = state.device.arch.c_str(),
-              .parallel_for = threads.parallel_for,
-              .parallel_for_user = threads.user,
-              .threads = threads.count};
-    if (state.device.gpu) enter_gpu(context, state, stream);
-  }
+  CpuSession(Context& context, const DeviceState& state)
+      : launch(plain_launch(context, state)), scratch_(context.host_scratch) {}
 
   Launch launch;
 
-  /// Null for the CPU.
-  [[nodiscard]] const Hip* hip() const { return hip_; }
-  [[nodiscard]] bool capturing() const { return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0; }
+  static const Hip* hip() { return nullptr; }
+  static bool capturing() { return false; }
+  void* scratch(uint64_t bytes) { return scratch_.reserve(bytes); }
 
-  /// Refuses host memory passed as a GPU tensor, where HIP can tell.
-  void check_pointers(const Call& call) const {
-    if (hip_ != nullptr) check_gpu_pointers(call);
-  }
-
-  /// Points `launch` at the library's scratch.
-  void use_scratch(uint64_t bytes) {
-    launch.workspace = bytes > 0 ? reserve_scratch(bytes) : nullptr;
-    launch.workspace_bytes = bytes;
+  /// All but what a GPU adds.
+  static Launch plain_launch(const Context& context, const DeviceState& state) {
+    const Threads threads = context.threads(state.device.cpu);
+    return {.struct_size = sizeof(Launch),
+            .device = state.device.id,
+            .arch = state.device.arch.c_str(),
+            .parallel_for = threads.parallel_for,
+            .parallel_for_user = threads.user,
+            .threads = threads.count};
   }
 
  private:
-  void enter_gpu(Context& context, DeviceState& state, void* stream);
-  void check_gpu_pointers(const Call& call) const;
-  void* reserve_scratch(uint64_t bytes);
+  HostScratch::Lease scratch_;
+};
 
-  HostScratch::Lease host_scratch_;
-  const Hip* hip_ = nullptr;
-  ReachablePages* reachable_ = nullptr;
-  StreamScratch* stream_scratch_ = nullptr;
-  std::optional<CurrentDevice> current_device_;
+/// The use of one GPU and stream for the length of one call: the device is current, and no other
+/// call is enqueuing on the stream.
+class GpuSession {
+ public:
+  GpuSession(Context& context, DeviceState& state, void* stream);
+
+  Launch launch;
+
+  [[nodiscard]] const Hip* hip() const { return &hip_; }
+  [[nodiscard]] bool capturing() const { return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0; }
+  void* scratch(uint64_t bytes) {
+    return scratch_->reserve(hip_, launch.stream, bytes, capturing());
+  }
+
+  /// Refuses host memory passed as a GPU tensor, where HIP can tell.
+  void check_pointers(const Call& call) const;
+
+ private:
+  const Hip& hip_;
+  ReachablePages& reachable_;
+  CurrentDevice current_device_;
+  StreamScratch* scratch_ = nullptr;
   std::unique_lock<std::mutex> stream_lock_;
 };
+
+/// Calls `use` with a session of the right kind. The pointers of a call that is to run are checked.
+template <class Use>
+[[gnu::always_inline]] inline auto in_session(Context& context, DeviceState& state,
+                                              const Call& call, void* stream, Purpose purpose,
+                                              const Use& use) {
+  if (!state.device.gpu) {
+    CpuSession session(context, state);
+    return use(session);
+  }
+  GpuSession session(context, state, stream);
+  if (purpose == Purpose::kRun) session.check_pointers(call);
+  return use(session);
+}
 
 }  // namespace rocd::impl

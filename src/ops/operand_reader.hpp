@@ -2,6 +2,7 @@
 // its errors is not.
 #pragma once
 
+#include <array>
 #include <bit>
 
 #include "ops/call.hpp"
@@ -9,20 +10,25 @@
 
 namespace rocd::impl {
 
+/// By number of bits; 0 for those that no element has.
+inline constexpr std::array<uint8_t, 256> kBytesOfWidth = [] {
+  std::array<uint8_t, 256> table{};
+  for (const uint8_t bytes : {1, 2, 4, 8}) table[bytes * 8] = bytes;
+  return table;
+}();
+
 template <int kRank>
 [[gnu::always_inline]] inline void Operand::read(const char* argument, const rocd_tensor& tensor) {
   const int dimensions = kRank == kAnyRank ? tensor.ndim : kRank;
   const int64_t* const sizes = tensor.shape;
   const int64_t* const steps = tensor.strides;
-  const unsigned bits = tensor.dtype.bits;
   name = argument;
   dtype = tensor.dtype;
   rank = dimensions;
   if (dimensions < 0 || dimensions > ROCD_MAX_RANK) refuse(Fault::kRank, tensor);
   if (dimensions > 0 && sizes == nullptr) refuse(Fault::kNoShape, tensor);
-  if (tensor.dtype.lanes != 1 || (bits & (bits - 1)) != 0 || (bits & (8 | 16 | 32 | 64)) == 0) {
-    refuse(Fault::kType, tensor);
-  }
+  const uint64_t bytes = tensor.dtype.lanes == 1 ? kBytesOfWidth[tensor.dtype.bits] : 0;
+  if (bytes == 0) refuse(Fault::kType, tensor);
 
   int64_t dense = 1;  // Sizes of 0 count as 1, so that the others cannot overflow unseen.
   int64_t last = 0;
@@ -52,27 +58,27 @@ template <int kRank>
       refuse(Fault::kExtent, tensor);
     }
   }
-  const uint64_t bytes = bits / 8;
   uint64_t span = (static_cast<uint64_t>(last) + 1) * bytes;
-  if (((dense - 1) | last | (span - 1)) >= kMaxSize) refuse(Fault::kExtent, tensor);
-  if (empty) [[unlikely]] {
-    dense = 0;
-    span = 0;
-    for (int d = 0; d < dimensions; ++d) stride[d] = 0;
+  // Below an eighth of the limit, no type can exceed it.
+  if (static_cast<uint64_t>(dense | last) >= kMaxSize / 8) [[unlikely]] {
+    if (((dense - 1) | last | (span - 1)) >= kMaxSize) refuse(Fault::kExtent, tensor);
   }
+  strides_descend = descends;
   count = dense;
   span_bytes = static_cast<int64_t>(span);
-  strides_descend = descends;
-
-  uintptr_t address = 0;
-  uintptr_t end = 0;
-  if (__builtin_add_overflow(reinterpret_cast<uintptr_t>(tensor.data), tensor.byte_offset,
-                             &address) ||
-      __builtin_add_overflow(address, span, &end)) {
-    refuse(Fault::kAddress, tensor);
+  uint64_t alignment = bytes;
+  if (empty) [[unlikely]] {
+    count = span_bytes = 0;
+    span = 0;
+    alignment = 1;
+    for (int d = 0; d < dimensions; ++d) stride[d] = 0;
   }
-  if ((address & (bytes - 1)) != 0 && !empty) refuse(Fault::kAlignment, tensor);
+
+  const uintptr_t address = reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
   data = reinterpret_cast<char*>(address);
+  if (address < tensor.byte_offset) refuse(Fault::kAddress, tensor);
+  if (address + span < span) refuse(Fault::kAddress, tensor);
+  if ((address & (alignment - 1)) != 0) refuse(Fault::kAlignment, tensor);
 }
 
 /// What the readers of each operation use to add tensors to a call, one for each call. A reader
@@ -137,19 +143,21 @@ class OperandReader {
   }
 
   [[gnu::always_inline]] static void check_device(Call& call, int index, const char* name,
-                                                  rocd_device device) {
-    const auto is_the_calls = [&] {
-      return std::bit_cast<uint64_t>(device) == std::bit_cast<uint64_t>(call.device);
-    };
-    if (index > 0 && is_the_calls()) [[likely]]
+                                                  const rocd_device& device) {
+    const bool is_the_calls =
+        index > 0 && std::bit_cast<uint64_t>(device) == std::bit_cast<uint64_t>(call.device);
+    if (is_the_calls) [[likely]]
       return;
-    if (device.type == ROCD_DEVICE_CPU) {
-      device.id = 0;
-    } else if (device.type != ROCD_DEVICE_ROCM) {
+    if (device.type != ROCD_DEVICE_CPU && device.type != ROCD_DEVICE_ROCM) {
       refuse_device_type(name, device.type);
     }
-    if (index == 0) call.device = device;
-    if (!is_the_calls()) refuse_second_device(call, name, device);
+    const rocd_device own =
+        device.type == ROCD_DEVICE_CPU ? rocd_device{ROCD_DEVICE_CPU, 0} : device;
+    if (index == 0) {
+      call.device = own;
+    } else if (own.type != call.device.type || own.id != call.device.id) {
+      refuse_second_device(call, name, own);
+    }
   }
 
   /// Stands for the NULL data of a planned call: aligned, and apart from all other operands.

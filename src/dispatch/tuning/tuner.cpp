@@ -34,12 +34,13 @@ struct Entrant {
 
 class Contest {
  public:
-  Contest(Context& context, DeviceState& state, const Call& call, Session& session)
+  Contest(Context& context, DeviceState& state, const Call& call, const Hip* hip,
+          const Launch& launch)
       : context_(context),
         state_(state),
         request_(request_for(context, call)),
-        launch_(session.launch),
-        bench_(session.hip(), session.launch.stream),
+        launch_(launch),
+        bench_(hip, launch.stream),
         outputs_(call, bench_) {}
 
   std::vector<Contender> run(double seconds_each) {
@@ -205,17 +206,17 @@ TuneOutcome tune_call(Context& context, const Call& call, void* stream,
                       const rocd_tune_options& options) {
   require_tunable(call, options);
   DeviceState& state = context.devices.use(call.device);
-  Session session(context, state, stream);
-  if (session.capturing()) {
-    fail(ROCD_NOT_PREPARED, "the stream is capturing; tune before the capture");
-  }
-  session.check_pointers(call);
-
+  const auto compete = [&](auto& session) {
+    if (session.capturing()) {
+      fail(ROCD_NOT_PREPARED, "the stream is capturing; tune before the capture");
+    }
+    return Contest(context, state, call, session.hip(), session.launch)
+        .run(options.seconds > 0 ? options.seconds : kDefaultSeconds);
+  };
   const Problem& problem = call.problem;
   const int threads = context.threads_in_class(state.device);
   Tuning tuning{class_key(problem, threads), class_name(problem, threads), summary(problem),
-                Contest(context, state, call, session)
-                    .run(options.seconds > 0 ? options.seconds : kDefaultSeconds)};
+                in_session(context, state, call, stream, Purpose::kRun, compete)};
   tuning.winner = pick_winner(tuning.contenders);
   if (tuning.winner == tuning.contenders.size()) refuse_to_tune(context, call, tuning.contenders);
   if ((options.flags & ROCD_TUNE_DRY_RUN) != 0) return {std::move(tuning)};

@@ -62,7 +62,11 @@ class PluginKernels final : public Kernels {
             const Launch& launch) const {
     EmptyReason reason;
     const rocd_status status = function(&problem, &launch, &reason);
-    if (status == ROCD_OK) return;
+    if (status != ROCD_OK) raise(status, reason);
+  }
+
+  [[noreturn, gnu::cold, gnu::noinline]] void raise(rocd_status status,
+                                                    const rocd_reason& reason) const {
     if (status == ROCD_UNSUPPORTED) throw Declined(to_reason(reason));
     const bool keeps_meaning = status == ROCD_OUT_OF_MEMORY || status == ROCD_NOT_PREPARED;
     fail(keeps_meaning ? status : ROCD_LAUNCH_FAILED, "{} failed with status {}: {}",
@@ -82,9 +86,7 @@ class Plugin final : public Candidate {
     const rocd_provider* table = table_.load(std::memory_order_acquire);
     if (table == nullptr || table->supports == nullptr) return true;
     if (!why.asked()) return table->supports(&problem, device_.arch.c_str(), nullptr) != 0;
-    EmptyReason reason;
-    return table->supports(&problem, device_.arch.c_str(), &reason) != 0 ||
-           why.decline(to_reason(reason));
+    return supports_and_says_why(*table, problem, why);
   }
 
   std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -129,6 +131,13 @@ class Plugin final : public Candidate {
   }
 
  private:
+  [[gnu::noinline]] bool supports_and_says_why(const rocd_provider& table, const Problem& problem,
+                                               Why why) const {
+    EmptyReason reason;
+    return table.supports(&problem, device_.arch.c_str(), &reason) != 0 ||
+           why.decline(to_reason(reason));
+  }
+
   std::optional<Reason> manifest_fault(const rocd_provider& table) const {
     if (!file.elf->exports(kSymbol)) {
       return Reason{"missing_symbol", text("it does not export {}", kSymbol),
