@@ -3,12 +3,14 @@
 #include <algorithm>
 
 #include "dispatch/setup_lock.hpp"
+#include "loader/steady_files.hpp"
 
 namespace rocd::impl {
 
 const Route& Catalog::build_route(rocd_op op, rocd_type type) {
   const SetupLock lock;
   if (const Route* cached = routes_[op][type].load(std::memory_order_acquire)) return *cached;
+  const SteadyFiles steady;
   Route route;
   for (const Provider* provider : providers()) {
     if ((provider->operations & ROCD_BIT(op)) == 0) continue;

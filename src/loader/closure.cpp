@@ -106,7 +106,8 @@ const SymbolTable& Member::symbols() const {
 }
 
 bool Member::is_hip() const {
-  return loaded != nullptr ? loaded->is_hip : is_hip_runtime(dynamic(), symbols());
+  if (loaded != nullptr) return loaded->is_hip;
+  return file.elf->layout().may_be_hip && is_hip_runtime(dynamic(), symbols());
 }
 
 std::string Member::chain() const {

@@ -7,6 +7,7 @@
 
 #include "loader/elf_layout.hpp"
 #include "loader/gpu_code_cache.hpp"
+#include "loader/library_names.hpp"
 #include "loader/locks.hpp"
 #include "loader/offload_bundle.hpp"
 #include "loader/symbol_table.hpp"
@@ -81,9 +82,26 @@ void require_present(const OpenFile& file, uint64_t offset, uint64_t size, const
                   "Download or install it again"});
 }
 
+/// Tables are walked a few bytes at a time, so small reads go through a window.
+ReadBytes windowed(const OpenFile& file) {
+  return
+      [&file, start = uint64_t{0}, window = std::string()](uint64_t offset, uint64_t size) mutable {
+        constexpr uint64_t kWindowBytes = 4096;
+        const uint64_t file_size = file.status().size;
+        if (offset < start || !lies_within(offset - start, size, window.size())) {
+          if (size > kWindowBytes || !lies_within(offset, size, file_size))
+            return file.read(offset, size);
+          window = file.read(offset, std::min(kWindowBytes, file_size - offset));
+          start = offset;
+        }
+        return window.substr(offset - start, size);
+      };
+}
+
 /// Checked before libelf sees the file, as it allocates for whatever counts the header gives.
 Elf64_Ehdr read_header(const OpenFile& file) {
-  const std::string start = file.read(0, std::min<uint64_t>(file.status().size, EI_NIDENT));
+  const ReadBytes read = windowed(file);
+  const std::string start = read(0, std::min<uint64_t>(file.status().size, EI_NIDENT));
   if (!start.starts_with(ELFMAG)) {
     reject("not_elf", "it is not an ELF file: {}",
            start.empty() ? "it is empty" : text("it starts with \"{}\"", printable(start)));
@@ -94,7 +112,6 @@ Elf64_Ehdr read_header(const OpenFile& file) {
            start[EI_CLASS] == ELFCLASS32 ? "32-bit" : "big-endian or unknown kind of");
   }
   require_present(file, 0, sizeof(Elf64_Ehdr), "the ELF header");
-  const ReadBytes read = [&](uint64_t offset, uint64_t size) { return file.read(offset, size); };
   const auto header = read_value<Elf64_Ehdr>(read, 0);
   require_at_most(header.e_phnum, kMaxSegments, "segments");
   require_present(file, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), "the segment table");
@@ -108,10 +125,19 @@ Elf64_Ehdr read_header(const OpenFile& file) {
 }
 
 ReadBytes image_of(const OpenFile& file, const std::vector<Elf64_Phdr>& segments) {
-  return [&](uint64_t address, uint64_t size) {
+  return [&segments, read = windowed(file)](uint64_t address, uint64_t size) {
     const Elf64_Phdr& segment = segment_holding(segments, address, size);
-    return file.read(segment.p_offset + (address - segment.p_vaddr), size);
+    return read(segment.p_offset + (address - segment.p_vaddr), size);
   };
+}
+
+template <class Result, class Read>
+Result unless_unreadable(const Result& fallback, const Read& read) {
+  try {
+    return read();
+  } catch (const Declined&) {
+    return fallback;
+  }
 }
 
 ElfLayout read_layout(const std::string& path) {
@@ -124,7 +150,10 @@ ElfLayout read_layout(const std::string& path) {
     if (segment.p_type != PT_LOAD) continue;
     require_present(file, segment.p_offset, segment.p_filesz, "a segment");
   }
-  layout.dynamic = read_dynamic_section(layout.segments, image_of(file, layout.segments));
+  const ReadBytes image = image_of(file, layout.segments);
+  layout.dynamic = read_dynamic_section(layout.segments, image);
+  layout.may_be_hip =
+      unless_unreadable(true, [&] { return may_export(layout.dynamic, image, kHipMarker); });
   return layout;
 }
 
@@ -134,15 +163,6 @@ auto reopen(const ElfLayout& layout, const Read& read) {
   const OpenFile file(layout.real_path);
   if (file.status() != layout.status) reject("file_changed", "it has changed since it was found");
   return read(file);
-}
-
-template <class Result, class Read>
-Result unless_unreadable(const Result& fallback, const Read& read) {
-  try {
-    return read();
-  } catch (const Declined&) {
-    return fallback;
-  }
 }
 
 std::vector<std::string> read_comments(const OpenFile& file) {
@@ -178,7 +198,7 @@ GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const std:
         section.sh_size);
   };
   if (section.sh_size < kFatBinaryWorthCaching) return read();
-  const CacheFolder cache(home, "inspections", kMaxInspections);
+  const CacheFolder cache(home, kInspections, kMaxInspections);
   const uint64_t key = fingerprint({path});
   if (auto known = parse_gpu_code(key, cache.read(key))) return *known;
   GpuCode code = read();
@@ -256,14 +276,15 @@ std::vector<std::string> ElfFile::exports_containing(std::string_view part) cons
 }
 
 std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol) const {
-  using Bytes = std::optional<std::string>;
-  return unless_unreadable(Bytes(), [&]() -> Bytes {
+  try {
     const auto found = symbols().find(symbol);
     if (!found || found->size > kMaxConstantBytes) return std::nullopt;
     return reopen(layout(), [&](const OpenFile& file) {
       return image_of(file, layout().segments)(found->address, found->size);
     });
-  });
+  } catch (const Declined&) {
+    return std::nullopt;
+  }
 }
 
 std::vector<std::string> ElfFile::comments() const {

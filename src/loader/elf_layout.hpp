@@ -12,6 +12,7 @@ struct ElfLayout {
   Elf64_Ehdr header{};
   std::vector<Elf64_Phdr> segments;
   DynamicSection dynamic;
+  bool may_be_hip = true;  ///< If not, its symbols need not be read to tell.
 };
 
 }  // namespace rocd::impl

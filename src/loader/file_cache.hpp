@@ -12,6 +12,9 @@ class FileCache {
  public:
   explicit FileCache(std::string home = "") : home_(std::move(home)) {}
 
+  /// Where what is slow to find out is kept for other processes; empty for nowhere.
+  [[nodiscard]] const std::string& home() const { return home_; }
+
   /// A file that has changed is read again.
   FoundFile inspect(const std::string& path);
 

@@ -11,10 +11,13 @@
 #include <cstdlib>
 
 #include "loader/bytes.hpp"
+#include "loader/steady_files.hpp"
 #include "platform/sysfs.hpp"
 
 namespace rocd::impl {
 namespace {
+
+constinit thread_local SteadyFiles* steady = nullptr;
 
 FileStatus to_status(const struct stat& status) {
   return {.inode = {status.st_dev, status.st_ino},
@@ -40,7 +43,42 @@ FileStatus to_status(const struct stat& status) {
                   "Remove the link, or reinstall the package that it belongs to"});
 }
 
+std::optional<FileStatus> read_status(const std::string& path) {
+  struct stat status;
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return to_status(status);
+}
+
+std::string read_real_path(const std::string& path) {
+  char resolved[PATH_MAX];
+  if (realpath(path.c_str(), resolved) != nullptr) return resolved;
+  throw_if_exhausted(errno);
+  return path;
+}
+
+/// realpath asks about every directory on the way. This asks only about the last name.
+std::string real_path_by_parent(const std::string& path) {
+  const std::string name = file_name_of(path);
+  if (!path.starts_with('/') || name.empty() || name.starts_with('.')) return read_real_path(path);
+  const std::string parent = real_path(parent_of(path));
+  const std::string folder = parent.ends_with('/') ? parent : parent + "/";
+  char target[PATH_MAX];
+  const ssize_t length = readlink(path.c_str(), target, sizeof target);
+  if (length < 0) return errno == EINVAL ? folder + name : read_real_path(path);
+  // A link that leads somewhere is not part of a loop.
+  if (!file_status(path)) return path;
+  return real_path((target[0] == '/' ? "" : folder) + std::string(target, length));
+}
+
 }  // namespace
+
+SteadyFiles::SteadyFiles() {
+  if (steady == nullptr) steady = this;
+}
+
+SteadyFiles::~SteadyFiles() {
+  if (steady == this) steady = nullptr;
+}
 
 std::string FileStatus::identity() const {
   return text("{}:{}:{}:{}.{:09}", inode.device, inode.number, size, modified_seconds,
@@ -48,9 +86,10 @@ std::string FileStatus::identity() const {
 }
 
 std::optional<FileStatus> file_status(const std::string& path) {
-  struct stat status;
-  if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  return to_status(status);
+  if (steady == nullptr) return read_status(path);
+  const auto [known, is_new] = steady->statuses.try_emplace(path);
+  if (is_new) known->second = read_status(path);
+  return known->second;
 }
 
 bool is_directory(const std::string& path) {
@@ -75,10 +114,10 @@ std::string file_name_of(std::string_view path) {
 }
 
 std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  if (realpath(path.c_str(), resolved) != nullptr) return resolved;
-  throw_if_exhausted(errno);
-  return path;
+  if (steady == nullptr) return read_real_path(path);
+  const auto known = steady->real_paths.find(path);
+  if (known != steady->real_paths.end()) return known->second;
+  return steady->real_paths.emplace(path, real_path_by_parent(path)).first->second;
 }
 
 std::vector<std::string> list_directory(const std::string& path) {

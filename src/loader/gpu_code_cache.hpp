@@ -7,6 +7,7 @@
 
 namespace rocd::impl {
 
+inline constexpr const char* kInspections = "inspections";  ///< The folder in ROCM_DISPATCH_HOME.
 inline constexpr std::size_t kMaxInspections = 1024;
 
 std::string format_gpu_code(uint64_t key, const GpuCode& code);

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "loader/elf_layout.hpp"
+#include "loader/gpu_code_cache.hpp"
 #include "loader/library_names.hpp"
+#include "support/hash.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -130,8 +132,10 @@ void check_versions(const Member& member) {
          "Use builds from one release");
 }
 
-void check_imports(const Member& member, const std::vector<const SymbolTable*>& scope) {
+/// Returns whether `scope` alone satisfies them, whatever else the process has loaded.
+bool check_imports(const Member& member, const std::vector<const SymbolTable*>& scope) {
   const SymbolTable& symbols = member.symbols();
+  bool self_contained = true;
   for (uint32_t i = 0; i < symbols.size(); ++i) {
     const Symbol symbol = symbols.at(i);
     if (!symbol.is_import || symbol.binding == STB_WEAK) continue;
@@ -139,10 +143,44 @@ void check_imports(const Member& member, const std::vector<const SymbolTable*>& 
     const auto defines = [&](const SymbolTable* table) {
       return table->find(name, symbol.version).has_value();
     };
-    if (std::ranges::none_of(scope, defines) && global_symbol(symbol) == nullptr) {
-      refuse_import(member, symbol);
-    }
+    if (std::ranges::any_of(scope, defines)) continue;
+    if (global_symbol(symbol) == nullptr) refuse_import(member, symbol);
+    self_contained = false;
   }
+  return self_contained;
+}
+
+/// Changes with any file of the closure, or with which satisfies which dependency.
+uint64_t linking_key(const Closure& closure) {
+  std::string facts = "rocm-dispatch symbols resolve 1";
+  for (const Member* member : closure.leaves_first()) {
+    facts +=
+        text("\n{} {} ", member->file.path, member->file.elf ? member->file.elf->identity() : "");
+    if (const LoadedObject* loaded = member->loaded) {
+      // Its file may have been replaced since.
+      facts.append(reinterpret_cast<const char*>(loaded->segments.data()),
+                   loaded->segments.size() * sizeof(Elf64_Phdr));
+    }
+    for (const auto& [name, dependency] : member->dependencies) facts += dependency->file.path;
+  }
+  return stable_hash(facts);
+}
+
+/// With HIP come megabytes of symbol names, LLVM's among them. So an empty file, named for the
+/// closure, tells later processes that it has passed.
+void check_symbols(const Closure& closure, const std::string& home) {
+  const CacheFolder passed(closure.involves_hip() ? home : "", kInspections, kMaxInspections);
+  const uint64_t key = linking_key(closure);
+  if (!passed.path().empty() && file_status(passed.path_of(key))) return;
+  std::vector<const SymbolTable*> scope;
+  for (const Member* member : closure.leaves_first()) scope.push_back(&member->symbols());
+  bool self_contained = true;
+  for (const Member* member : closure.leaves_first()) {
+    if (member->loaded != nullptr) continue;
+    check_versions(*member);
+    self_contained &= check_imports(*member, scope);
+  }
+  if (self_contained) static_cast<void>(passed.write(key, ""));
 }
 
 void check_stack(const Member& member, const Process& process, std::vector<Reason>& notes) {
@@ -216,7 +254,8 @@ void check_second_copy(const Member& member, const Closure& closure, const Proce
   }
 }
 
-LoadPlan judge(const Closure& closure, const Process& process, const HipChoice& hip) {
+LoadPlan judge(const Closure& closure, const Surroundings& surroundings, const HipChoice& hip) {
+  const Process& process = surroundings.process;
   LoadPlan plan;
   for (const Member* member : closure.leaves_first()) {
     if (member->file.elf) plan.files.push_back(member->file);
@@ -227,12 +266,9 @@ LoadPlan judge(const Closure& closure, const Process& process, const HipChoice& 
     if (closure.involves_hip()) check_one_hip(closure, process, chosen);
     check_complete(closure);
     if (hip.problem) throw Declined(*hip.problem);
-    std::vector<const SymbolTable*> scope;
-    for (const Member* member : closure.leaves_first()) scope.push_back(&member->symbols());
+    check_symbols(closure, surroundings.files.home());
     for (const Member* member : closure.leaves_first()) {
       if (member->loaded != nullptr) continue;
-      check_versions(*member);
-      check_imports(*member, scope);
       check_stack(*member, process, plan.notes);
       check_second_copy(*member, closure, process);
     }
@@ -259,18 +295,19 @@ LoadPlan make_plan(const Surroundings& surroundings, const FoundFile& file,
   try {
     check_unchanged(file, process);
     const Closure alone(surroundings, file, nullptr, /*with_companions=*/false);
-    if (!alone.involves_hip()) return judge(alone, process, {});
+    if (!alone.involves_hip()) return judge(alone, surroundings, {});
 
     const bool needs_choice = process.hip_runtimes().empty() && !alone.root().is_hip();
     const HipChoice hip = needs_choice ? choose_hip() : HipChoice();
     const FoundFile* runtime = hip.file ? &*hip.file : nullptr;
     const Closure full(surroundings, file, runtime, /*with_companions=*/true);
-    LoadPlan plan = judge(full, process, hip);
+    LoadPlan plan = judge(full, surroundings, hip);
     if (!plan.rejection || std::ranges::none_of(full.leaves_first(), &Member::is_companion)) {
       return plan;
     }
     // A companion that cannot be loaded is HIP's to report, should it ever need it.
-    return judge(Closure(surroundings, file, runtime, /*with_companions=*/false), process, hip);
+    return judge(Closure(surroundings, file, runtime, /*with_companions=*/false), surroundings,
+                 hip);
   } catch (const Declined& declined) {
     return {.rejection = declined.reason()};
   }

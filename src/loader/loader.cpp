@@ -8,6 +8,7 @@
 #include "loader/library_names.hpp"
 #include "loader/load_checks.hpp"
 #include "loader/open_library.hpp"
+#include "loader/steady_files.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -26,6 +27,12 @@ bool has_smi_name(std::string_view name) { return name.starts_with("librocm_smi6
 }  // namespace
 
 struct Loader::State {
+  struct Passed {
+    uint64_t generation;
+    std::shared_ptr<const ElfFile> elf;
+    LoadPlan plan;
+  };
+
   State(Settings given_settings, const Log& given_log)
       : settings(std::move(given_settings)), log(given_log), files(settings.home) {}
 
@@ -52,6 +59,7 @@ struct Loader::State {
       if (hip_choice && hip_choice_generation == now.generation) return *hip_choice;
       failed = failed_runtimes;
     }
+    const SteadyFiles steady;
     HipChoice choice = make_hip_choice({search(), now, files}, failed, log);
     warn_of_rejected_overrides(choice);
     const auto lock = lock_caches();
@@ -84,7 +92,31 @@ struct Loader::State {
   }
 
   LoadPlan plan(const FoundFile& file, const Process& now) {
+    const SteadyFiles steady;
     return make_plan({search(), now, files}, file, [&] { return choose_hip(now); });
+  }
+
+  /// Each GPU's candidates are the same files. A plan that passed stands while nothing in it, or in
+  /// the process, changes. Loading always plans afresh.
+  LoadPlan recall_or_plan(const FoundFile& file, const Process& now) {
+    const auto is_unchanged = [](const FoundFile& member) {
+      return file_status(member.path) == member.elf->layout().status;
+    };
+    std::shared_ptr<const Passed> earlier;
+    {
+      const auto lock = lock_caches();
+      if (const auto found = passed.find(file.path); found != passed.end()) earlier = found->second;
+    }
+    if (earlier && earlier->generation == now.generation && earlier->elf == file.elf &&
+        std::ranges::all_of(earlier->plan.files, is_unchanged)) {
+      return earlier->plan;
+    }
+    LoadPlan made = plan(file, now);
+    if (made.rejection) return made;
+    auto kept = std::make_shared<const Passed>(Passed{now.generation, file.elf, made});
+    const auto lock = lock_caches();
+    passed[file.path] = std::move(kept);
+    return made;
   }
 
   /// With the loading lock held. Throws Declined.
@@ -126,6 +158,7 @@ struct Loader::State {
         const auto lock = lock_caches();
         failed_runtimes[choice.file->path] = declined.reason();
         hip_choice.reset();
+        passed.clear();
       }
     }
   }
@@ -146,6 +179,7 @@ struct Loader::State {
   std::optional<HipChoice> hip_choice;
   uint64_t hip_choice_generation = 0;
   std::map<std::string, Reason> failed_runtimes;
+  std::map<std::string, std::shared_ptr<const Passed>> passed;  ///< By path.
   std::set<std::string> warned;
 };
 
@@ -167,7 +201,9 @@ std::vector<FoundFile> Loader::find(const Wanted& wanted) {
 
 FoundFile Loader::inspect(const std::string& path) { return state_->files.inspect(path); }
 
-LoadPlan Loader::plan(const FoundFile& file) { return state_->plan(file, *state_->process()); }
+LoadPlan Loader::plan(const FoundFile& file) {
+  return state_->recall_or_plan(file, *state_->process());
+}
 
 void* Loader::load(const FoundFile& file) {
   const auto lock = lock_loading();
@@ -212,6 +248,7 @@ void* Loader::load_smi() {
 }
 
 std::vector<Reason> Loader::warnings() {
+  const SteadyFiles steady;
   std::vector<Reason> warnings = state_->search().warnings;
   for (const SearchLocation& location : state_->search().locations) {
     // No provider will own up to a file that has neither a known name nor readable contents.

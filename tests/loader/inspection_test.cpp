@@ -8,6 +8,7 @@
 
 #include "loader/elf_layout.hpp"
 #include "loader/offload_bundle.hpp"
+#include "loader/steady_files.hpp"
 #include "tree.hpp"
 
 namespace rocd::impl {
@@ -175,6 +176,23 @@ ISOLATED_TEST(Elf, ReadsExportsThroughEitherHashTable) {
   }
   EXPECT_THAT(ElfFile(tree.install("middle", "middle")).needed(), Contains("libleaf.so.1"));
   EXPECT_EQ(ElfFile(tree.install("hsa", "hsa")).exports_containing(""), Strings{"hsa_init"});
+}
+
+ISOLATED_TEST(Files, RememberedRealPathsAreThoseOfRealpath) {
+  tree.write("a/b/file", "");
+  tree.link("folder", "a/b");
+  tree.link("a/up", "../folder/../b/file");
+  tree.link("absolute", tree / "a/up");
+  tree.link("root", "/");
+  tree.link("loop", "loop");
+  tree.link("dangling", "nowhere");
+  for (const char* name :
+       {"folder/file", "folder/", "folder/..", "folder//./file", "absolute", "root", "root/proc",
+        "loop", "loop/file", "dangling", "folder/none", "a/b/file/below"}) {
+    const std::string expected = real_path(tree / name);
+    const SteadyFiles steady;
+    EXPECT_EQ(real_path(tree / name), expected);
+  }
 }
 
 ISOLATED_TEST(Elf, ListsGpuCode) {
