@@ -1,7 +1,11 @@
 // What the library itself costs: warm calls to a provider that does nothing, and a cold start.
 #include <dlfcn.h>
 #include <rocm_dispatch/provider.h>
+#include <unistd.h>
 
+#include <future>
+
+#include "json.hpp"
 #include "workload.hpp"
 
 namespace rocd::bench {
@@ -10,12 +14,15 @@ namespace {
 constexpr int64_t kDim = 128;
 constexpr int64_t kMostKeys = 8192;
 
+// Doing nothing would fail the probe.
+Context context_for_nothing() {
+  return Context({.lib_path = ROCD_NOTHING_PROVIDER, .provider = "nothing", .probe = ROCD_OFF});
+}
+
 // Calls go through the C interface, with their arguments built once.
 class Warm : public Workload {
  public:
-  // Doing nothing would fail the probe.
-  Warm()
-      : context_({.lib_path = ROCD_NOTHING_PROVIDER, .provider = "nothing", .probe = ROCD_OFF}) {}
+  explicit Warm(Context context = context_for_nothing()) : context_(std::move(context)) {}
 
  protected:
   // Each operand gets memory of its own, which nothing touches.
@@ -48,6 +55,8 @@ class WarmGemm : public Warm {
 // Decoding, with a cache that grows by a key each call.
 class WarmAttention : public Warm {
  public:
+  using Warm::Warm;
+
   const char* run() override {
     k_shape_[2] = k_shape_[2] % kMostKeys + 1;
     rocd::check(rocd_attention_forward(context_.get(), &args_, nullptr));
@@ -86,21 +95,71 @@ class Direct : public Workload {
   rocd_launch launch_{};
 };
 
-// A new context detects the devices, finds and inspects the libraries, and ranks them.
-class Cold : public Workload {
+// Two threads decode at once, in one context. The time is the slower one's.
+class TwoThreads : public Workload {
  public:
-  explicit Cold(rocd_device device) : square_(nullptr, f32, {kDim, kDim}, device) {}
+  explicit TwoThreads(const Target& target) {
+    if (target.cpu_threads < 2) throw Unavailable("it needs two threads");
+  }
 
-  const char* run() override {
-    explanation_ =
-        Context(rocd_context_options{}).explain(Gemm{.a = square_, .b = square_, .out = square_});
-    return "explain";
+  const char* run() override { return first_.run(); }
+
+  double time(int64_t calls) override {
+    auto other = std::async(std::launch::async, [&] { return second_.time(calls); });
+    const double own = first_.time(calls);
+    return std::max(own, other.get());
   }
 
  private:
-  Tensor square_;
-  std::string explanation_;
+  const Context context_ = context_for_nothing();
+  alignas(128) WarmAttention first_{context_};
+  alignas(128) WarmAttention second_{context_};
 };
+
+std::string shell_word(const std::string& text) {
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + "'";
+}
+
+// Each call is a new process of cold_start.cpp, which reports its own time.
+class ColdStart : public Workload {
+ public:
+  ColdStart(const char* name, const std::string& path, const char* last = "")
+      : name_(name),
+        command_(shell_word(ROCD_COLD_START) + " " + name + " " + shell_word(path) + " " + last) {}
+
+  const char* run() override { return time(1), name_; }
+
+  double time(int64_t calls) override {
+    double seconds = 0;
+    for (int64_t call = 0; call < calls; ++call) {
+      std::FILE* child = popen(command_.c_str(), "r");  // NOLINT(bugprone-command-processor)
+      std::string reply(4096, '\0');
+      if (child != nullptr) reply.resize(std::fread(reply.data(), 1, reply.size(), child));
+      if (child == nullptr || pclose(child) != 0) throw std::runtime_error(command_ + ": " + reply);
+      seconds += std::stod(reply);
+    }
+    return seconds;
+  }
+
+ private:
+  const char* name_;
+  std::string command_;
+};
+
+std::unique_ptr<Workload> rank_crowded_machine(const char* gpus) {
+  if (access(ROCD_CROWDED_MACHINE "/dev/kfd", F_OK) != 0) {
+    throw Unavailable("build the tests' target standin_machine_crowded");
+  }
+  return std::make_unique<ColdStart>("rank", ROCD_CROWDED_MACHINE, gpus);
+}
+
+std::unique_ptr<Workload> load_hip(const Target& target) {
+  const std::string path = survey(target.context).runtime_path;
+  if (path.empty()) throw Unavailable("there is no HIP runtime");
+  return std::make_unique<ColdStart>("dlopen", path);
+}
 
 }  // namespace
 
@@ -115,8 +174,20 @@ void add_dispatch(Cases& cases, const Target& target) {
                    {{"dispatch/direct", 80e-9}},
                    true});
   cases.push_back({"dispatch/direct", [] { return std::make_unique<Direct>(); }, Metric::kTime});
-  cases.push_back(
-      {"dispatch/cold", [&] { return std::make_unique<Cold>(target.device); }, Metric::kTime});
+  cases.push_back({"dispatch/attention/two-threads",
+                   [&] { return std::make_unique<TwoThreads>(target); },
+                   Metric::kTime,
+                   {{"dispatch/attention", 0.95}}});
+  cases.push_back({.name = "dispatch/cold",
+                   .make = [] { return rank_crowded_machine("1"); },
+                   .metric = Metric::kTime,
+                   .rivals = {{"dispatch/dlopen-hip"}},
+                   .most_seconds = 3e-3});
+  cases.push_back({"dispatch/cold/every-gpu",
+                   [] { return rank_crowded_machine("8"); },
+                   Metric::kTime,
+                   {{"dispatch/dlopen-hip"}}});
+  cases.push_back({"dispatch/dlopen-hip", [&] { return load_hip(target); }, Metric::kTime});
 }
 
 }  // namespace rocd::bench
