@@ -115,6 +115,7 @@ class Semantics(unittest.TestCase):
             ((q, k, v, q.new_zeros(9, 12)), {}, "does not broadcast"),
             ((q, k, v, q.new_zeros(9, 11).int()), {}, "bias has type i32"),
             ((q, k, v), {"dropout_p": -0.1}, "dropout_p"),
+            ((q, k.to("meta"), v), {}, "operands on .* and meta"),
             ((nested, k, v), {}, "nested"),
         ):
             with self.assertRaisesRegex(rd.Error, message):

@@ -21,6 +21,7 @@ DTYPES = {
 new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)(
     ("PyCapsule_New", ctypes.pythonapi)
 )
+every_array = []
 
 
 def gpu(ordinal):
@@ -65,10 +66,11 @@ class Stream:
 
 
 class DeviceArray:
-    """Dense. Its memory is never freed."""
+    """Dense. None is ever freed, so its capsules need no deleter."""
 
     def __init__(self, shape, device, values=None, dtype=float32):
         self.shape, self.device, self.dtype = tuple(shape), device, dtype
+        every_array.append(self)
         self.streams = []  # On which it has been asked for.
         self._sizes = (c_int64 * len(shape))(*shape)
         self._bytes = c_uint64(math.prod(shape) * DTYPES[dtype].bits // 8)

@@ -158,6 +158,12 @@ class FourBits(unittest.TestCase):
                 model.load_state_dict(state, strict=False)
             self.check(model)
 
+    def test_a_bad_format_or_a_layer_never_loaded_is_refused(self):
+        with self.assertRaisesRegex(rd.InvalidArgumentError, "blocksize is 48"):
+            Linear4bit(256, 96, blocksize=48)
+        with self.assertRaisesRegex(rd.InvalidArgumentError, "and meta"):
+            Linear4bit(256, 96, device="meta")(self.x)
+
     def test_missing_and_unexpected_keys_are_reported(self):
         keys = self.model().load_state_dict({"proj.weight.other": self.x}, strict=False)
         self.assertEqual(tuple(keys), (["proj.weight", "proj.bias"], ["proj.weight.other"]))

@@ -11,7 +11,10 @@ allocations = []
 
 
 class Tensor(device_array.DeviceArray):
-    is_cuda, requires_grad = True, False
+    is_cuda, requires_grad, itemsize = True, False, 1
+
+    def data_ptr(self):
+        return self.tensor.data
 
     def is_neg(self):
         return False

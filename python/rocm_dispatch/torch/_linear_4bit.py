@@ -104,11 +104,13 @@ class Linear4bit(nn.Module):
     ) -> None:
         """The weights start as zeros."""
         super().__init__()
+        # The library checks the format and the block size.
+        quantize_4bit(torch.empty(0, dtype=torch.float32, device="cpu"), format, blocksize)
         self.in_features, self.out_features = in_features, out_features
         count = in_features * out_features
         zeros = Quantized(
             torch.zeros((count + 1) // 2, dtype=torch.uint8, device=device),
-            torch.zeros(-(-count // max(blocksize, 1)), dtype=torch.float32, device=device),
+            torch.zeros(-(-count // blocksize), dtype=torch.float32, device=device),
             (out_features, in_features),
             format,
             blocksize,

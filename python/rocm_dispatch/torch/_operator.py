@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from .._errors import UnsupportedError
+from .._errors import InvalidArgumentError, UnsupportedError
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
@@ -47,12 +47,23 @@ def define(
 
     `allocate` makes its results without computing them.
     """
+
+    def fake(*args: Any) -> Any:
+        # One meta operand brings a call here, and the rest must not get unwritten memory back.
+        first, *rest = (arg for arg in args if isinstance(arg, Tensor))
+        for other in rest:
+            if other.device != first.device and (other.dim() > 0 or other.is_meta):
+                raise InvalidArgumentError(
+                    f"{name} has operands on {first.device} and {other.device}"
+                )
+        return allocate(*args)
+
     qualified = f"rocm_dispatch::{name}"
     # A compiler must not change the operands' layouts, which decide those of the results.
     strides = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
     torch.library.define(qualified, schema, tags=(strides, torch.Tag.pt2_compliant_tag))
     torch.library.impl(qualified, "default", run)
-    torch.library.register_fake(qualified, allocate)
+    torch.library.register_fake(qualified, fake)
     if backward is not None:
         torch.library.register_autograd(qualified, backward, setup_context=save)
     operator = getattr(torch.ops.rocm_dispatch, name).default
