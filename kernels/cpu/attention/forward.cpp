@@ -35,6 +35,9 @@ struct Plan {
   int64_t workers;
   int64_t block_rows;
   int64_t splits;
+  // Heads in one item. A page's heads are neighbours in memory, so a core that takes them in turn
+  // finds their page table entries in its cache.
+  int64_t bundle = 1;
   int64_t split_rows;  // Kept for each part of a head that is cut by keys.
 
   Plan(const rocd_attention_problem& p, const Team& team)
@@ -55,9 +58,13 @@ struct Plan {
                  : 1;
     split_rows =
         splits > 1 ? round_up(std::min(most_rows, kRowUnit), kCacheLine / sizeof(float)) : 0;
+    if (!p.block_table.data || most_rows > kRowUnit) return;
+    while (p.heads_k % (2 * bundle) == 0 && heads * slots() >= 2 * bundle * 8 * workers)
+      bundle *= 2;
   }
 
   int64_t blocks() const { return ceil_div(most_rows, block_rows); }
+  int64_t slots() const { return std::max(blocks(), splits); }
   bool cuts_by_keys(const Head& head) const { return splits > 1 && head.rows() <= kRowUnit; }
 };
 
@@ -68,7 +75,7 @@ class Worker {
         wide_(p, plan.block_rows, arena),
         block_(Partial::take(arena, plan.block_rows, p.dim_v)) {}
 
-  void attend(const Head& head, Span rows, Span keys, const Partial& result) const {
+  void attend(const Head& head, Span rows, Span keys, const Partial& result) {
     if (head.rows() <= NarrowKernel::kMostRows) {
       narrow_.attend(head, rows, keys, result);
     } else {
@@ -76,7 +83,7 @@ class Worker {
     }
   }
 
-  void attend_and_finish(const Head& head, Span rows) const {
+  void attend_and_finish(const Head& head, Span rows) {
     attend(head, rows, head.keys_seen_by_any(rows), block_);
     head.finish(rows, block_);
   }
@@ -125,23 +132,26 @@ void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& te
     return parts.from((head * plan.splits + split) * plan.split_rows);
   };
 
-  const int64_t slots = std::max(plan.blocks(), plan.splits);
+  const auto attend = [&](Worker& worker, int64_t index, int64_t slot) {
+    const Head head(p, type, index);
+    const Span rows{0, head.rows()};
+    if (rows.empty()) return;
+    if (plan.cuts_by_keys(head)) {
+      const KeyParts cut(head, plan.splits);
+      if (slot < cut.count())
+        worker.attend(head, rows, cut.keys.part(slot, cut.length), part_of(index, slot));
+    } else {
+      // Under a causal mask the last rows take longest, so they go first.
+      const Span block = rows.part(plan.slots() - 1 - slot, plan.block_rows);
+      if (!block.empty()) worker.attend_and_finish(head, block);
+    }
+  };
   team.run(
-      plan.heads * slots, plan.workers, [&](Arena& arena) { return Worker(p, plan, arena); },
-      [&](const Worker& worker, int64_t item) {
-        const Head head(p, type, item / slots);
-        const Span rows{0, head.rows()};
-        const int64_t slot = item % slots;
-        if (rows.empty()) return;
-        if (plan.cuts_by_keys(head)) {
-          const KeyParts cut(head, plan.splits);
-          if (slot < cut.count())
-            worker.attend(head, rows, cut.keys.part(slot, cut.length), part_of(item / slots, slot));
-        } else {
-          // Under a causal mask the last rows take longest, so they go first.
-          const Span block = rows.part(slots - 1 - slot, plan.block_rows);
-          if (!block.empty()) worker.attend_and_finish(head, block);
-        }
+      plan.heads / plan.bundle * plan.slots(), plan.workers,
+      [&](Arena& arena) { return Worker(p, plan, arena); },
+      [&](Worker& worker, int64_t item) {
+        for (int64_t member = 0; member < plan.bundle; ++member)
+          attend(worker, item / plan.slots() * plan.bundle + member, item % plan.slots());
       });
   if (plan.splits == 1) return;
 

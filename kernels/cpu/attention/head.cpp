@@ -71,11 +71,11 @@ void Head::load_bias(Span rows, Span keys, Buffer<float> to) const {
 }
 
 void Head::load_keys(Span keys, Buffer<float> k, Buffer<float> v) const {
-  for_each_run(p_.k, keys, [&](const Stream& run, int64_t offset, int64_t count) {
-    load_block(run.matrix, count, p_.dim, k.at(offset, 0));
+  for_each_run(p_.k, keys, [&](const Matrix& run, int64_t offset, int64_t count) {
+    load_block(run, count, p_.dim, k.at(offset, 0));
   });
-  for_each_run(p_.v, keys, [&](const Stream& run, int64_t offset, int64_t count) {
-    load_block(run.matrix, count, p_.dim_v, v.at(offset, 0));
+  for_each_run(p_.v, keys, [&](const Matrix& run, int64_t offset, int64_t count) {
+    load_block(run, count, p_.dim_v, v.at(offset, 0));
   });
 }
 

@@ -77,23 +77,15 @@ class Head {
   void load_bias(Span rows, Span keys, Buffer<float> to) const;
   void load_keys(Span keys, Buffer<float> k, Buffer<float> v) const;
 
-  // Calls visit(stream, offset in `keys`, count) for each run of evenly spaced rows of k or v.
+  // Calls visit(matrix, offset in `keys`, count) for each run of evenly spaced rows of k or v.
   template <class Visit>
   void for_each_run(const rocd_view& view, Span keys, Visit visit) const {
-    const int64_t keys_ahead = ceil_div(kBytesAhead, p_.dim * bytes_of(type_));
-    if (!p_.block_table.data) {
-      return visit(Stream::by_rows(key_of(view, keys.begin), keys_ahead), 0, keys.size());
-    }
-    const int64_t last_page = (keys_.size() - 1) / p_.rows_k;
-    const int64_t pages_ahead = ceil_div(keys_ahead, p_.rows_k);
+    if (!p_.block_table.data) return visit(key_of(view, keys.begin), 0, keys.size());
     int64_t page = keys.begin / p_.rows_k;
     int64_t row = keys.begin % p_.rows_k;
     for (int64_t done = 0; done < keys.size(); ++page, row = 0) {
       const int64_t count = std::min(p_.rows_k - row, keys.size() - done);
-      const int64_t here = page_number(page);
-      const int64_t later = page_number(std::min(page + pages_ahead, last_page));
-      const int64_t ahead = (later - here) * view.stride[0] * bytes_of(type_);
-      visit(Stream{matrix_of(view, type_, here, head_).at(row, 0), ahead}, done, count);
+      visit(matrix_of(view, type_, page_number(page), head_).at(row, 0), done, count);
       done += count;
     }
   }
@@ -102,9 +94,6 @@ class Head {
   void finish(Span rows, const Partial& partial) const;
 
  private:
-  // How far prefetching leads: past the latency of memory, but within the first-level cache.
-  static constexpr int64_t kBytesAhead = 8192;
-
   int64_t page_number(int64_t page) const {
     const rocd_view& table = p_.block_table;
     return static_cast<const int32_t*>(

@@ -1,6 +1,7 @@
 // The two online-softmax kernels. Each turns some rows and keys of a Head into a Partial.
 #pragma once
 
+#include "cpu/attention/cache_reader.hpp"
 #include "cpu/attention/scorer.hpp"
 
 namespace rocd::impl::cpu {
@@ -8,17 +9,17 @@ namespace rocd::impl::cpu {
 // For decoding. Lanes run along the head dimension, and k and v are read in place.
 class NarrowKernel {
  public:
-  static constexpr int64_t kMostRows = std::max(kLanes, 8);
+  static constexpr int64_t kMostRows = CacheReader::kMostRows;
 
   NarrowKernel(const rocd_attention_problem& problem, Arena& arena);
-  void attend(const Head& head, Span rows, Span keys, const Partial& result) const;
+  void attend(const Head& head, Span rows, Span keys, const Partial& result);
 
  private:
   void score(const Head& head, Span rows, Span keys) const;
 
   Buffer<float> queries_, scores_;
   float* bias_;
-  float* staging_;
+  CacheReader k_, v_;
 };
 
 // For prefill. Lanes run along the rows, and neither k nor v is transposed.

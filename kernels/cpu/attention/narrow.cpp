@@ -1,12 +1,9 @@
 #include "cpu/attention/dropout.hpp"
 #include "cpu/attention/kernels.hpp"
 #include "cpu/attention/softcap.hpp"
-#include "cpu/core/dots.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
-
-constexpr int64_t kSweepKeys = 256;
 
 // Replaces one row's scores by their terms in the softmax, and brings its Partial up to date.
 void exponentiate(float* scores, int64_t keys, const Partial& row, int64_t dim_v) {
@@ -36,16 +33,14 @@ void drop(const Head& head, int64_t row, Span keys, float* terms) {
 
 NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
     : queries_(take_buffer<float>(arena, kMostRows, problem.dim)),
-      scores_(take_buffer<float>(arena, kMostRows, kSweepKeys + kDotColumns)),
-      bias_(arena.take<float>(kSweepKeys)),
-      staging_(arena.take<float>(kStagingElements)) {}
+      scores_(take_buffer<float>(arena, kMostRows, CacheReader::kTileKeys)),
+      bias_(arena.take<float>(CacheReader::kTileKeys)),
+      k_(problem.k, problem.dim, arena),
+      v_(problem.v, problem.dim_v, arena) {}
 
 void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
   const rocd_attention_problem& p = head.problem();
-  clear_block(scores_, rows.size(), keys.size());
-  head.for_each_run(p.k, keys, [&](const Stream& k, int64_t offset, int64_t count) {
-    add_dots(queries_, k, scores_.at(0, offset), rows.size(), count, p.dim, staging_);
-  });
+  k_.score(queries_, scores_, rows.size());
   apply_softcap(p.softcap, scores_, rows.size(), keys.size());
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     float* scores = scores_.row(row - rows.begin);
@@ -62,23 +57,26 @@ void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
   }
 }
 
-void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial& result) const {
+void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial& result) {
   const rocd_attention_problem& p = head.problem();
   head.load_queries(rows, queries_);
   std::fill_n(result.largest, rows.size(), kNoMaximum);
   std::fill_n(result.sum, rows.size(), 0.0f);
   clear_block(result.weighted, rows.size(), p.dim_v);
-  for (int64_t index = 0; index * kSweepKeys < keys.size(); ++index) {
-    const Span tile = keys.part(index, kSweepKeys);
+  const auto tile_at = [&](int64_t index) { return keys.part(index, CacheReader::kTileKeys); };
+  for (CacheReader* reader : {&k_, &v_}) reader->announce(head, tile_at(0));
+  for (int64_t index = 0; !tile_at(index).empty(); ++index) {
+    const Span tile = tile_at(index);
+    for (CacheReader* reader : {&k_, &v_}) {
+      reader->advance(head);
+      reader->announce(head, tile_at(index + 1));
+    }
     score(head, rows, tile);
     for (int64_t r = 0; r < rows.size(); ++r) {
       exponentiate(scores_.row(r), tile.size(), result.from(r), p.dim_v);
       if (p.dropout != 0) drop(head, rows.begin + r, tile, scores_.row(r));
     }
-    head.for_each_run(p.v, tile, [&](const Stream& v, int64_t offset, int64_t count) {
-      add_combinations(scores_.at(0, offset), v, result.weighted, rows.size(), p.dim_v, count,
-                       staging_);
-    });
+    v_.combine(scores_, result.weighted, rows.size());
   }
 }
 

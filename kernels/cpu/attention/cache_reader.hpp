@@ -1,0 +1,42 @@
+// Multiplies a few rows by k or v, which it reads once and in place, a tile of keys at a time. It
+// finds each key through a pointer, so pages of any size cost the same as none.
+#pragma once
+
+#include "cpu/attention/head.hpp"
+
+namespace rocd::impl::cpu {
+
+class CacheReader {
+ public:
+  static constexpr int64_t kTileKeys = 256;
+  static constexpr int64_t kMostRows = std::max(kLanes, 8);
+
+  // `view` is the problem's k or v.
+  CacheReader(const rocd_view& view, int64_t columns, Arena& arena);
+
+  // Names the tile that `advance` will move to. The products prefetch its start.
+  void announce(const Head& head, Span next);
+  void advance(const Head& head);
+
+  // scores (rows, keys) = queries (rows, columns) @ the tile's transpose. Both are used in whole
+  // vectors.
+  void score(Buffer<float> queries, Buffer<float> scores, int64_t rows) const;
+  // sums (rows, columns) += weights (rows, keys) @ the tile.
+  void combine(Buffer<float> weights, Buffer<float> sums, int64_t rows) const;
+
+ private:
+  template <class Visit>
+  void for_each_part(Visit visit) const;
+
+  const rocd_view& view_;
+  int64_t columns_;
+  int64_t in_place_;  // The other columns are copied to staging_.
+  rocd_type type_ = ROCD_TYPE_F32;
+  Span tile_{0, 0}, next_{0, 0};
+  // Each key's address, in the order of reading. lines_ goes on into the next tile.
+  const void **lines_, **staged_lines_;
+  Buffer<float> staging_;
+  Buffer<float> reordered_;  // Scores or weights, in the order of reading.
+};
+
+}  // namespace rocd::impl::cpu
