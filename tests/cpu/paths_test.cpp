@@ -243,6 +243,25 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
                     .window_left = 150});
   add(AttentionSpec{.type = Type::f32, .heads_q = 7, .seq_q = 1, .seq_k = 4500, .dim = 50});
   add(mixed_batch(16));
+  // Backward by whole heads or by diagonals, as the threads decide; in strands; and packed.
+  add(AttentionSpec{.type = Type::f32,
+                    .heads_q = 4,
+                    .heads_k = 2,
+                    .seq_q = 300,
+                    .seq_k = 330,
+                    .dim = 16,
+                    .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
+                    .backward = true});
+  add(AttentionSpec{.type = Type::f32, .seq_q = 1100, .seq_k = 200, .dim = 16, .backward = true});
+  add(AttentionSpec{.type = Type::f32,
+                    .batch = 4,
+                    .heads_q = 2,
+                    .dim = 16,
+                    .window_left = 150,
+                    .lengths_q = {5, 0, 290, 100},
+                    .lengths_k = {0, 9, 310, 97},
+                    .dropout = 0.25f,
+                    .backward = true});
   add(Matmul4bitSpec{.type = Type::f32, .rows = {3}, .n = 1100, .k = 1088});
   add(Matmul4bitSpec{.type = Type::bf16, .rows = {3}, .n = 1100, .k = 1088});
   add(Matmul4bitSpec{.type = Type::f32, .rows = {70}, .n = 330, .k = 330});
@@ -272,6 +291,7 @@ void in_a_hostile_environment(const std::function<void()>& call) {
 TEST_F(cpu_kernels, BitsDependOnNeitherThreadsNorWorkspaceNorRoundingMode) {
   for (const auto& trial : large_trials()) {
     SCOPED_TRACE(trial->description());
+    trial->meet(Context(), cpu, kBuiltin);
     const Outcome alone = run(*trial, {});
     for (const int32_t threads : {2, 7}) {
       const Outcome shared = run(*trial, {.threads = threads, .workspace_fill = 0xff});

@@ -99,6 +99,10 @@ TEST_F(cpu_variants, AttentionForward) {
     expect_every_variant_right(AttentionSpec{
         .seq_q = queries, .seq_k = 130, .dim = 19, .causal = ROCD_CAUSAL_BOTTOM_RIGHT});
   }
+  // More rows than the largest block, whose size leaves the bits alone.
+  EXPECT_EQ(expect_every_variant_right(
+                AttentionSpec{.type = Type::f32, .seq_q = 800, .seq_k = 100, .dim = 3}),
+            1);
 }
 
 }  // namespace
