@@ -56,14 +56,18 @@ FixedPoint::FixedPoint(const Weights& weights) : block_shift_(weights.block_shif
 
 void FixedPoint::arrange(const float* chunk, int64_t first, float* to, int64_t stride,
                          ErrorBounds bounds) const {
+  // Lane l of group g of values[4h + j] is value 32g + 16h + 4l + j.
   Floats values[kChunkVectors];
+  ROCD_UNROLL
+  for (int v = 0; v < kChunkVectors; ++v)
+    values[v] = _mm256_loadu2_m128(chunk + 32 + 4 * v, chunk + 4 * v);
+  transpose_groups(values);
+  transpose_groups(values + 4);
   Floats sum{}, largest{};
   ROCD_UNROLL
-  for (int v = 0; v < kChunkVectors; ++v) {
-    values[v] =
-        generate<Floats>([&](int lane) { return chunk[position(v / 2, lane) + v % 2 * 2]; });
-    sum += abs(values[v]);
-    largest = max(largest, abs(values[v]));
+  for (const Floats v : values) {
+    sum += abs(v);
+    largest = max(largest, abs(v));
   }
   // In these units each value is below 2^15 and their sum below 2^16, so no product overflows.
   const Floats extent = max(max(sum, 2.0f * largest), splat(0x1p-111f));
@@ -77,8 +81,10 @@ void FixedPoint::arrange(const float* chunk, int64_t first, float* to, int64_t s
   };
   ROCD_UNROLL
   for (int v = 0; v < kProducts; ++v) {
-    const Words lower = to_integers(values[2 * v]) & 0xffff;
-    store(std::bit_cast<Floats>(to_integers(values[2 * v + 1]) << 16 | lower), to + v * stride);
+    // add_chunk takes the high nibbles, which are the even values, and then the low ones.
+    const Floats* pair = values + v % 2 * 4 + v / 2;
+    const Words lower = to_integers(pair[0]) & 0xffff;
+    store(std::bit_cast<Floats>(to_integers(pair[2]) << 16 | lower), to + v * stride);
   }
   store(unit * kUnitBias, to + kProducts * stride);
 

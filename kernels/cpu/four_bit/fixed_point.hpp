@@ -24,6 +24,7 @@ class FixedPoint {
   static constexpr int kProducts = kChunkVectors / 2;
   // Vectors that a chunk of a row of x takes: its integers, then their units.
   static constexpr int kVectors = kProducts + 1;
+  static constexpr int64_t kCachedValues = 8192;
 
   explicit FixedPoint(const Weights& weights);
 
@@ -63,12 +64,6 @@ class FixedPoint {
   float total(Floats sums) const { return sum_of_lanes(sums) * code_unit_; }
 
  private:
-  // Which value of the chunk is in the lower half of a lane of a vector. The next but one is in the
-  // upper half.
-  static constexpr int position(int vector, int lane) {
-    return lane / 4 * 32 + vector % 2 * 16 + lane % 4 * 4 + vector / 2;
-  }
-
   Bytes low_bytes_, high_bytes_;
   float code_unit_, code_error_;
   int block_shift_;

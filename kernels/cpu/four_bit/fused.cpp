@@ -12,13 +12,14 @@ namespace {
 constexpr int kPassRows = kRegisters / 4;
 // Rows of W that share each part of x while it is in the first-level cache.
 constexpr int64_t kLines = 16;
-constexpr int64_t kCachedValues = 4096;
 constexpr int64_t kMostColumns = 256;
 
 // An arithmetic multiplies a chunk of W by that chunk of some rows of x. This one rounds neither.
 class FloatingPoint {
  public:
+  // Vectors that a chunk of a row of x takes, and values of x that stay in the first-level cache.
   static constexpr int kVectors = kChunkVectors;
+  static constexpr int64_t kCachedValues = 4096;
 
   explicit FloatingPoint(const Weights& weights) : book_(weights.codebook()) {}
 
@@ -70,12 +71,15 @@ class Arranged {
   void fill(const Product& p, int64_t row, Arrange arrange) const {
     const int64_t stride = rows_of(row / height_).size() * kLanes;
     float* to = data_of(row / height_) + row % height_ * kLanes;
-    for (int64_t first = 0; first < p.k; first += kChunkValues) {
-      float chunk[kChunkValues] = {};
-      load_row(p.operand(p.a, 0).at(row, first), std::min<int64_t>(kChunkValues, p.k - first),
-               chunk);
-      arrange(chunk, first, to, stride);
-      to += Arithmetic::kVectors * stride;
+    constexpr int64_t kPart = 512;
+    for (int64_t first = 0; first < p.k; first += kPart) {
+      const int64_t count = std::min(kPart, p.k - first);
+      alignas(kCacheLine) float values[kPart];
+      load_row(p.operand(p.a, 0).at(row, first), count, values);
+      std::fill(values + count, values + round_up(count, kChunkValues), 0.0f);
+      for (int64_t i = 0; i < count; i += kChunkValues, to += Arithmetic::kVectors * stride) {
+        arrange(values + i, first + i, to, stride);
+      }
     }
   }
 
@@ -108,8 +112,7 @@ ROCD_INLINE Floats scales_of_chunk(const float* scales, int64_t first, int shift
 
 template <class Arithmetic, bool kOneBlock, int kRows>
 void add_lines(const Lines& lines, const float* x, Buffer<float> out) {
-  constexpr int64_t kDepth =
-      kCachedValues * (kChunkVectors / (Arithmetic::kVectors - 1)) / std::bit_ceil<unsigned>(kRows);
+  constexpr int64_t kDepth = Arithmetic::kCachedValues / std::bit_ceil<unsigned>(kRows);
   constexpr int64_t kStep = Arithmetic::kVectors * kRows * kLanes;
   const Arithmetic arithmetic(lines.weights);
   const int shift = lines.weights.block_shift();
@@ -124,9 +127,21 @@ void add_lines(const Lines& lines, const float* x, Buffer<float> out) {
       const float* factors = x + begin / kChunkValues * kStep;
       Floats sums[kRows] = {};
       int64_t i = begin;
-      for (; i <= end - kChunkValues; i += kChunkValues, bytes += sizeof(Bytes), factors += kStep) {
-        prefetch(bytes, ahead);
+      const auto add_chunk = [&]() __attribute__((always_inline)) {
         arithmetic.add_chunk(bytes, factors, scales_of_chunk<kOneBlock>(scales, i, shift), sums);
+        i += kChunkValues;
+        bytes += sizeof(Bytes);
+        factors += kStep;
+      };
+      // With AVX2 and one row, even a second prefetch of each cache line shows.
+      while (kLanes == 8 && kRows == 1 && i <= end - int64_t{2} * kChunkValues) {
+        prefetch(bytes, ahead);
+        add_chunk();
+        add_chunk();
+      }
+      while (i <= end - kChunkValues) {
+        prefetch(bytes, ahead);
+        add_chunk();
       }
       if (!kOneBlock && i < end) {
         uint8_t tail[sizeof(Bytes)] = {};

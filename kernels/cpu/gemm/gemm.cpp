@@ -28,8 +28,12 @@ bool swaps(const Product& p) { return kIsAvx2 && can_swap(p); }
 
 // Whether b is read once, without packing.
 bool is_skinny(const Product& p, GemmVariant variant) {
-  if (variant == GemmVariant::kOwnChoice) return p.m <= (swaps(p) ? kMostSkinnyRows : kSkinnyRows);
-  return variant == GemmVariant::kSkinny && p.m <= kMostSkinnyRows;
+  if (variant != GemmVariant::kOwnChoice)
+    return variant == GemmVariant::kSkinny && p.m <= kMostSkinnyRows;
+  if (swaps(p)) return p.m <= kMostSkinnyRows;
+  // Packing pays sooner if b is in the cache.
+  const bool sweeps_memory = p.b.stride[3] == 1 && volume(p.n, p.k) > 1e6;
+  return p.m <= (kIsAvx2 && sweeps_memory ? 2 * kSkinnyRows : kSkinnyRows);
 }
 
 Product transposed(Product p) {
