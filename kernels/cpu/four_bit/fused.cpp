@@ -127,21 +127,9 @@ void add_lines(const Lines& lines, const float* x, Buffer<float> out) {
       const float* factors = x + begin / kChunkValues * kStep;
       Floats sums[kRows] = {};
       int64_t i = begin;
-      const auto add_chunk = [&]() __attribute__((always_inline)) {
+      for (; i <= end - kChunkValues; i += kChunkValues, bytes += sizeof(Bytes), factors += kStep) {
+        prefetch(bytes, ahead);
         arithmetic.add_chunk(bytes, factors, scales_of_chunk<kOneBlock>(scales, i, shift), sums);
-        i += kChunkValues;
-        bytes += sizeof(Bytes);
-        factors += kStep;
-      };
-      // With AVX2 and one row, even a second prefetch of each cache line shows.
-      while (kLanes == 8 && kRows == 1 && i <= end - int64_t{2} * kChunkValues) {
-        prefetch(bytes, ahead);
-        add_chunk();
-        add_chunk();
-      }
-      while (i <= end - kChunkValues) {
-        prefetch(bytes, ahead);
-        add_chunk();
       }
       if (!kOneBlock && i < end) {
         uint8_t tail[sizeof(Bytes)] = {};
