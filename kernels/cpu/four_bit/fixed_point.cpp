@@ -33,14 +33,12 @@ struct IntegerCodes {
 constexpr IntegerCodes kNf4(codebooks::kNf4Values, 30523);
 constexpr IntegerCodes kFp4(codebooks::kFp4Values, 170 * 192);
 
-// The error of a sum, given one kind of ErrorBounds. Reads whole vectors.
+// The error of a sum, given one kind of ErrorBounds. Reads up to a vector past the blocks.
 float worst_error(const float* bounds, const float* scales, int64_t blocks) {
-  Floats sums{};
-  for (int64_t i = 0; i < blocks; i += kLanes) {
-    const Ints in_row =
-        lane_numbers() < static_cast<int32_t>(std::min<int64_t>(kLanes, blocks - i));
-    sums += in_row ? load(bounds + i) * abs(load(scales + i)) : Floats{};
-  }
+  const auto terms = [&](int64_t i) { return load(bounds + i) * abs(load(scales + i)); };
+  const int64_t whole = round_down(blocks, kLanes);
+  Floats sums = lane_numbers() < static_cast<int32_t>(blocks - whole) ? terms(whole) : Floats{};
+  for (int64_t i = 0; i < whole; i += kLanes) sums += terms(i);
   return sum_of_lanes(sums);
 }
 
@@ -103,8 +101,10 @@ void FixedPoint::arrange(const float* chunk, int64_t first, float* to, int64_t s
 void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, float* to) {
   for (int64_t block = 0; block < blocks; block += kLanes) {
     Ints largest{};  // As integers, magnitudes keep their order and NaN is above them all.
-    for (int64_t line = 0; line < lines; ++line) {
-      const auto magnitude = std::bit_cast<Ints>(abs(load(scales + line * blocks + block)));
+    const float* column = scales + block;
+    ROCD_UNROLL
+    for (int64_t line = 0; line < lines; ++line, column += blocks) {
+      const auto magnitude = std::bit_cast<Ints>(abs(load(column)));
       largest = magnitude > largest ? magnitude : largest;
     }
     store(std::bit_cast<Floats>(largest), to + block);

@@ -198,7 +198,7 @@ class Checked {
       : p_(p),
         exact_(p, arena, 1),
         x_(p, kPassRows, arena),
-        bounds_(take_buffer<float>(arena, 2 * p.m, (p.k >> p.weights->block_shift()) + 1)) {}
+        bounds_(take_buffer<float>(arena, 2 * p.m, (p.k >> p.weights->block_shift()) + kLanes)) {}
 
   void arrange(int64_t row) const {
     exact_.arrange(row);
