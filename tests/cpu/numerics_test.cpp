@@ -119,6 +119,11 @@ TEST_F(cpu_kernels, EveryPartOfTheRangeGetsItsCode) {
   }
 }
 
+TEST_F(cpu_kernels, AValueWhoseScalingUnderflowsHasNoSign) {
+  expect_right(
+      QuantizeSpec{.weights = {Format::fp4}, .shape = {3}, .values = {1e30, -1e-17, -1e-14}});
+}
+
 TEST_F(cpu_kernels, TheSpareNibbleIsZeroEvenInASubnormalBlock) {
   const std::vector<float> x{1e-39f};
   std::vector<uint8_t> packed(1);

@@ -45,6 +45,7 @@ TEST_F(cpu_kernels, GemmWithEveryShapeOfRegisterTile) {
 }
 
 TEST_F(cpu_kernels, SkinnyGemmAcrossItsParts) {
+  expect_right(GemmSpec{.m = 17, .n = 1001, .k = 1000});
   for (const Layout layout : {Layout::dense, Layout::transposed, Layout::wild}) {
     expect_right(
         GemmSpec{.type = Type::f16, .m = 5, .n = 21, .k = 4096 + 1024 + 19, .layout_b = layout});

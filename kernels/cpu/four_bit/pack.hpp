@@ -23,6 +23,8 @@ struct Keys {
   // those after it above.
   uint8_t in_positive[16], in_negative[16];
   uint8_t low_bytes[16], high_bytes[16];
+  // A key is rounded a few ulps apart from its value, so no threshold may be halfway between keys.
+  bool has_margins = true;
 
   template <int kCount>
   constexpr explicit Keys(const float (&thresholds)[kCount])
@@ -31,6 +33,8 @@ struct Keys {
     for (int i = 0; i < kCount; ++i) {
       constexpr float kRounder = 0x1.8p23f;
       keys[i] = static_cast<int>(thresholds[i] * kPerUnit + kRounder - kRounder);
+      const double offset = thresholds[i] * double{kPerUnit} - keys[i];
+      has_margins = has_margins && offset > -0.48 && offset < 0.48;
       low_bytes[i] = keys[i] & 0xff;
       high_bytes[i] = keys[i] >> 8 & 0xff;
     }
@@ -59,6 +63,11 @@ ROCD_INLINE Bytes narrow(Shorts a, Shorts b) {
 }
 ROCD_INLINE Bytes narrow(const Codes& v) { return narrow(narrow(v[0], v[1]), narrow(v[2], v[3])); }
 
+// What prepare_codes wants its values multiplied by. That saves a product, but FP4 needs the sign
+// of the very value that the format specifies, which can underflow.
+template <rocd_format_4bit kFormat>
+inline constexpr float kPreparedUnit = kFormat == ROCD_FORMAT_NF4 ? Keys::kPerUnit : 1;
+
 // The first half of the work on some values. With FP4, the keys are those of the magnitudes.
 struct Prepared {
   Shorts keys[2];
@@ -75,7 +84,8 @@ template <rocd_format_4bit kFormat>
 ROCD_INLINE Prepared prepare_codes(const Scaled& x) {
   const Scaled searched = searched_for<kFormat>(x);
   const auto key = [&](int w) {
-    return std::bit_cast<Ints>(_mm256_cvtps_epi32(searched[w] * Keys::kPerUnit));
+    return std::bit_cast<Ints>(
+        _mm256_cvtps_epi32(searched[w] * (Keys::kPerUnit / kPreparedUnit<kFormat>)));
   };
   return {{narrow(key(0), key(1)), narrow(key(2), key(3))},
           kFormat == ROCD_FORMAT_NF4
@@ -87,6 +97,7 @@ ROCD_INLINE Prepared prepare_codes(const Scaled& x) {
 template <const auto& kThresholds, class Values>
 ROCD_INLINE Bytes count_by_keys(const Shorts (&keys)[2], Values values) {
   static constexpr Keys kKeys(kThresholds);
+  static_assert(kKeys.has_margins);
   const auto look_up = [](const uint8_t* table, Bytes index) {
     return lookup_bytes(load_in_each_group(table), index);  // 0, for a negative index.
   };
@@ -123,6 +134,9 @@ ROCD_INLINE void pack_codes(const Prepared& prepared, Values values, uint8_t* to
 }
 
 #else
+
+template <rocd_format_4bit kFormat>
+inline constexpr float kPreparedUnit = 1;
 
 struct Prepared {};
 

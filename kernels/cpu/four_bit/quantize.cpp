@@ -10,6 +10,8 @@
 namespace rocd::impl::cpu {
 namespace {
 
+constexpr int64_t kMostBlocks = kConvertValues / kLeastBlocksize;
+
 struct Scratch {
   float* values;
   float* absmax;
@@ -69,23 +71,27 @@ template <rocd_format_4bit kFormat, class T>
 void encode(const T* values, int64_t count, int block_shift, Scratch s) {
   constexpr int kWaysInBlock = std::min<int>(kWays, kLeastBlocksize / kLanes);
   constexpr int kRun = kWaysInBlock * kLanes;
-  const auto scale = [&](int64_t i) {
+  const auto scale = [&](int64_t i, const float* factors) {
     Scaled scaled;
     ROCD_UNROLL
     for (int w = 0; w < kWays; ++w) {
       const int64_t first = std::min(i + w / kWaysInBlock * kRun, count - kRun);
       scaled[w] = load_to_encode(values + first + w % kWaysInBlock * kLanes) *
-                  s.factors[first >> block_shift];
+                  factors[first >> block_shift];
     }
     return scaled;
   };
+  float to_prepare[kMostBlocks];
+  for (int64_t b = 0; b < count >> block_shift; b += kLanes) {
+    store(load(s.factors + b) * kPreparedUnit<kFormat>, to_prepare + b);
+  }
   // A step ahead, which shortens the chain of dependent instructions.
-  Prepared next = prepare_codes<kFormat>(scale(0));
+  Prepared next = prepare_codes<kFormat>(scale(0, to_prepare));
   for (int64_t i = 0; i < count; i += kWays * kLanes) {
     for (int run = 0; run < kWays * kLanes; run += kRun) prefetch_next_part(values, i + run, 1);
     const Prepared prepared =
-        std::exchange(next, prepare_codes<kFormat>(scale(i + kWays * kLanes)));
-    pack_codes<kFormat>(prepared, [&] { return scale(i); }, s.bytes + (i >> 1));
+        std::exchange(next, prepare_codes<kFormat>(scale(i + kWays * kLanes, to_prepare)));
+    pack_codes<kFormat>(prepared, [&] { return scale(i, s.factors); }, s.bytes + (i >> 1));
   }
 }
 
@@ -145,7 +151,6 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
 
 void quantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Team& team) {
   const auto make_scratch = [](Arena& arena) {
-    constexpr int64_t kMostBlocks = kConvertValues / kLeastBlocksize;
     return Scratch{arena.take<float>(kConvertValues + kLanes), arena.take<float>(kMostBlocks),
                    arena.take<float>(kMostBlocks), arena.take<uint8_t>(kConvertValues / 2)};
   };
