@@ -241,7 +241,7 @@ void expect_each_result_accurate(Format format, double scale,
     const double got = value_of(Type::bf16, out[i]);
     if (same(got, reference::rounded(Type::bf16, exact))) continue;
     // Plain arithmetic, which rounds each weight to bf16, may be off by 2^-8 of the magnitudes.
-    ASSERT_NEAR(got, exact, 1.5 * 0x1p-7 * std::abs(exact) + 0x1p-14 * magnitudes + 0x1p-134) << i;
+    ASSERT_NEAR(got, exact, 0x1p-7 * std::abs(exact) + 0x1p-14 * magnitudes + 0x1p-134) << i;
   }
 }
 
@@ -253,6 +253,22 @@ TEST_F(cpu_kernels, NoActivationSpoilsA4bitProductOfWhichItIsNoPart) {
                                   [&](int64_t i, double v) { return i == 0 ? outlier : v; });
     }
   }
+}
+
+// Beside the outlier, each 65.5 becomes 66. Only the second row of weights takes the outlier.
+TEST_F(cpu_kernels, RoundingTheActivationsCostsNoMoreThanRoundingTheResult) {
+  std::vector<uint16_t> x(kBlock), out(2);
+  for (const int i : {0, 1, 2}) reference::store(Type::bf16, &x[i], i == 0 ? 16384 : 65.5);
+  std::vector<uint8_t> packed(kBlock, 0x77);
+  packed[0] = 0x7f;
+  packed[1] = packed[kBlock / 2] = 0xf7;
+  const std::vector<float> scales{1, 1};
+  Context().run(Matmul4bit{.x = view(x, bf16, {1, kBlock}),
+                           .weights = {ROCD_FORMAT_NF4, kBlock, view(packed, u8, {kBlock}),
+                                       view(scales, f32, {2})},
+                           .out = view(out, bf16, {1, 2})},
+                kBuiltin);
+  EXPECT_EQ(value_of(Type::bf16, out[0]), 131);
 }
 
 TEST_F(cpu_kernels, A4bitProductIsAccurateAtEveryMagnitude) {

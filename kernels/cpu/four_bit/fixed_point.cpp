@@ -113,7 +113,7 @@ void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, flo
 
 uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, ErrorBounds bounds,
                        const float* scales, const float* largest_scales, int64_t blocks) {
-  constexpr float kUlp = 0x1p-7f;
+  constexpr float kRoundoff = 0x1p-8f;  // What rounding to bf16 may cost.
   const float from_x = worst_error(bounds.from_x, largest_scales, blocks);
   const float from_codes = worst_error(bounds.from_codes, largest_scales, blocks);
   uint32_t doubtful = 0;
@@ -121,15 +121,15 @@ uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, Erro
   for (int64_t i = 0; i < count; ++i) {
     const float result = std::abs(sums[i] + bias[i]);
     const bool is_accurate =
-        from_x <= kUlp * result ||
-        worst_error(bounds.from_x, scales + i * blocks, blocks) <= kUlp * result;
+        from_x <= kRoundoff * result ||
+        worst_error(bounds.from_x, scales + i * blocks, blocks) <= kRoundoff * result;
     if (is_accurate && result <= std::numeric_limits<float>::max()) {
       largest = std::max(largest, result);
     } else {
       doubtful |= 1U << i;
     }
   }
-  return from_x + from_codes <= kUlp / 2 * largest ? doubtful : (1U << count) - 1;
+  return from_x + from_codes <= kRoundoff * largest ? doubtful : (1U << count) - 1;
 }
 
 }  // namespace rocd::impl::cpu

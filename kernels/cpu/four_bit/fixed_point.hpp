@@ -74,8 +74,8 @@ class FixedPoint {
 void find_largest_scales(const float* scales, int64_t lines, int64_t blocks, float* to);
 
 // A bit for each of up to 16 neighbouring sums that must be computed again in f32. A sum is kept
-// only if, in the worst case, the rounding of x moves its result by at most an ulp of bf16, and all
-// rounding moves it by at most half an ulp of the largest of these results.
+// only if, in the worst case, the rounding of x moves its result by at most 2^-8 of itself, and
+// with that of the codes by at most 2^-8 of the largest of these results.
 uint32_t doubtful_sums(const float* sums, const float* bias, int64_t count, ErrorBounds bounds,
                        const float* scales, const float* largest_scales, int64_t blocks);
 
