@@ -22,7 +22,8 @@ class Prefetcher {
   void step() {
     for (int64_t count = per_step_; count > 0 && left_ > 0; --count) {
       prefetch(data_, offset_ + byte_);
-      if ((byte_ += kCacheLine) >= length_) {
+      byte_ += kCacheLine;
+      if (byte_ >= length_) {
         byte_ = 0;
         offset_ += stride_;
         --left_;
