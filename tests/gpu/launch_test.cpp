@@ -201,8 +201,9 @@ TEST_F(Standin, TuningLaunchesEachVariantAndTheyAgree) {
       cli::Json::parse(context_.tune(std::get<Attention>(trial->operation()), options(),
                                      {.flags = ROCD_TUNE_DRY_RUN, .seconds = 1e-6}),
                        "the result");
-  EXPECT_EQ(result["contenders"].items().size(), 1 + 8);
-  for (const cli::Json& contender : result["contenders"].items()) {
+  const auto& contenders = result["tuning"]["contenders"].items();
+  EXPECT_EQ(contenders.size(), 1 + 8);
+  for (const cli::Json& contender : contenders) {
     EXPECT_TRUE(contender["reason"].is_null()) << contender["variant"].string();
   }
   std::set<std::string> seen;
