@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -8,6 +9,17 @@ namespace rocd::impl {
 namespace {
 
 constexpr int64_t kMaxHeadSize = 512;
+
+/// 1 / sqrt(D), by Newton's method. At run time it would take a tenth of a warm call.
+constexpr auto kDefaultScales = [] {
+  std::array<float, kMaxHeadSize + 1> scales{};
+  double root = 1;
+  for (int size = 1; size <= kMaxHeadSize; ++size) {
+    for (int step = 0; step < 6; ++step) root = (root + size / root) / 2;
+    scales[size] = static_cast<float>(1 / root);
+  }
+  return scales;
+}();
 
 /// In pieces, as compilers clear anything this large with an instruction that is slow to start.
 rocd_attention_problem& cleared(rocd_attention_problem& problem) {
@@ -234,8 +246,7 @@ class AttentionReader {
       fail(ROCD_INVALID_ARGUMENT, "scale is {}, but {}", args_.scale,
            has_scale ? "it must be finite" : "args.present lacks ROCD_ATTENTION_HAS_SCALE");
     }
-    p_.scale =
-        has_scale ? args_.scale : static_cast<float>(1 / std::sqrt(static_cast<double>(p_.dim)));
+    p_.scale = has_scale ? args_.scale : kDefaultScales[p_.dim];
     if (args_.softcap != 0) {
       if (!std::isnormal(args_.softcap) || args_.softcap < 0) {
         fail(ROCD_INVALID_ARGUMENT, "softcap is {}; it must be finite and above 0, or 0 for none",

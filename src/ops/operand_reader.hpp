@@ -4,6 +4,7 @@
 
 #include <array>
 #include <bit>
+#include <cstring>
 
 #include "ops/call.hpp"
 #include "ops/overlap.hpp"
@@ -144,19 +145,19 @@ class OperandReader {
 
   [[gnu::always_inline]] static void check_device(Call& call, int index, const char* name,
                                                   const rocd_device& device) {
-    const bool is_the_calls =
-        index > 0 && std::bit_cast<uint64_t>(device) == std::bit_cast<uint64_t>(call.device);
-    if (is_the_calls) [[likely]]
+    // Stored and compared as one word: loading what was just stored in halves would stall.
+    auto own = std::bit_cast<uint64_t>(device);
+    if (index > 0 && own == std::bit_cast<uint64_t>(call.device)) [[likely]]
       return;
-    if (device.type != ROCD_DEVICE_CPU && device.type != ROCD_DEVICE_ROCM) {
+    if (device.type == ROCD_DEVICE_CPU) {
+      own = std::bit_cast<uint64_t>(rocd_device{ROCD_DEVICE_CPU, 0});
+    } else if (device.type != ROCD_DEVICE_ROCM) {
       refuse_device_type(name, device.type);
     }
-    const rocd_device own =
-        device.type == ROCD_DEVICE_CPU ? rocd_device{ROCD_DEVICE_CPU, 0} : device;
     if (index == 0) {
-      call.device = own;
-    } else if (own.type != call.device.type || own.id != call.device.id) {
-      refuse_second_device(call, name, own);
+      std::memcpy(&call.device, &own, sizeof own);
+    } else if (own != std::bit_cast<uint64_t>(call.device)) {
+      refuse_second_device(call, name, std::bit_cast<rocd_device>(own));
     }
   }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <set>
 
@@ -82,6 +83,16 @@ TEST(Plans, OneTensorWithoutDataIsStillOneTensor) {
   const Call call(ROCD_OP_ATTENTION_FORWARD, &args, Purpose::kPlan);
   EXPECT_EQ(call.problem.as.attention.cu_seqlens_k.data,
             call.problem.as.attention.cu_seqlens_q.data);
+}
+
+TEST(Problems, TheDefaultScaleIsRoundedFromFloat64ForEveryHeadSize) {
+  for (int64_t size = 1; size <= 512; ++size) {
+    const int64_t shape[] = {1, 1, 1, size};
+    const rocd_tensor head{nullptr, {ROCD_DEVICE_CPU, 0}, 4, ROCD_DTYPE_F32, shape};
+    const rocd_attention_args args{sizeof args, 0, nullptr, &head, &head, &head, &head};
+    EXPECT_EQ(Call(ROCD_OP_ATTENTION_FORWARD, &args, Purpose::kPlan).problem.as.attention.scale,
+              static_cast<float>(1 / std::sqrt(static_cast<double>(size))));
+  }
 }
 
 }  // namespace
