@@ -233,7 +233,7 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   const auto add = [&](const auto& spec) { trials.push_back(make_trial(spec, trials.size())); };
   add(GemmSpec{.m = 310, .n = 290, .k = 270});
   add(GemmSpec{.m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
-  add(GemmSpec{.m = 7, .n = 700, .k = 450, .layout_b = Layout::transposed});
+  add(GemmSpec{.m = 7, .n = 1100, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 15, .n = 700, .k = 450});
   add(AttentionSpec{.type = Type::f32,
                     .heads_q = 2,
