@@ -13,7 +13,10 @@ class Training : public EachRelease {
     shape.backward = true;
     return serves(shape);
   }
+};
 
+class Dropout : public Training {
+ protected:
   /// A call that one direction takes and the other declines would leave its user stranded.
   bool trains_with_dropout(Shape shape) {
     shape.dropout = 0.3F;
@@ -26,6 +29,10 @@ class Training : public EachRelease {
 INSTANTIATE_TEST_SUITE_P(Aotriton, Training,
                          testing::Values(Release{9, 2}, Release{10, 0}, Release{11, 1},
                                          Release{11, 2}, Release{12, 0}, Release{13, 0}));
+
+INSTANTIATE_TEST_SUITE_P(Aotriton, Dropout,
+                         testing::Values(Release{10, 0}, Release{11, 1}, Release{11, 2},
+                                         Release{12, 0}, Release{13, 0}));
 
 TEST_P(Training, DifferentiatesDenseCalls) {
   EXPECT_TRUE(differentiates({}));
@@ -87,11 +94,19 @@ TEST_P(Training, TakesGradientsInAnyLayout) {
       differentiates({.heads_q = 4, .seq_k = 23, .bshd = true, .column_major_gradients = true}));
   EXPECT_TRUE(
       differentiates({.seq_k = 48, .masking_bias = -65504, .column_major_gradients = true}));
+}
+
+TEST_P(Training, TakesDropoutFromRelease10) {
+  const Error error = error_of([&] { Trial(context, {.dropout = 0.3F}).run(); });
+  EXPECT_EQ(error.status(), since(10) ? ROCD_OK : ROCD_UNSUPPORTED) << error.what();
+}
+
+TEST_P(Dropout, TakesGradientsInAnyLayout) {
   EXPECT_TRUE(trains_with_dropout(
       {.cu_q = kCuQ, .cu_k = kCuK, .spare_rows = 3, .column_major_gradients = true}));
 }
 
-TEST_P(Training, TakesDropoutInBothDirectionsOrNeither) {
+TEST_P(Dropout, IsTakenInBothDirectionsOrNeither) {
   EXPECT_TRUE(trains_with_dropout({.seq_k = 37}));
   EXPECT_TRUE(trains_with_dropout({.heads_q = 4, .causal = kTopLeft, .bshd = true}));
   EXPECT_TRUE(trains_with_dropout({.causal = kBottomRight, .cu_q = kCuQ}));
@@ -103,14 +118,14 @@ TEST_P(Training, TakesDropoutInBothDirectionsOrNeither) {
   EXPECT_FALSE(trains_with_dropout({.causal = kBottomRight, .cu_q = kCuQ, .cu_k = kCuK}));
 }
 
-TEST_P(Training, DrawsAnUnrelatedMaskForTheNextOffset) {
+TEST_P(Dropout, DrawsAnUnrelatedMaskForTheNextOffset) {
   const auto mask_at = [&](uint64_t offset) {
     rocd_dropout dropout{sizeof dropout, 0.5F, 1, offset};
     return suite::observe_mask({.seq_q = 32, .seq_k = 64}, dropout, context, gpu(0), {}).kept;
   };
   const auto first = mask_at(0), second = mask_at(1);
-  // One counter serves 4 keys, or 8 in 0.9.
-  for (const int shift : {0, 4, 8}) {
+  // One counter serves 4 keys.
+  for (const int shift : {0, 4}) {
     int same = 0;
     for (int i = 0; i < 2000; ++i) same += first[i + shift] == second[i];
     EXPECT_NEAR(same, 1000, 110) << "shift " << shift;

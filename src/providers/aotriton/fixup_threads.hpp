@@ -120,7 +120,7 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
   float& total = part.total_weight;
   for (long key = 0; key < args.seq_k; ++key) {
     const double score = score_of(args, sequence, head, row, key);
-    if (score == -kInfinity) continue;
+    if (score == -__builtin_huge_val()) continue;
     const double next = score > highest ? score : highest;
     const float kept = __builtin_expf(static_cast<float>(highest - next));
     const float weight = __builtin_expf(static_cast<float>(score - next));

@@ -23,7 +23,7 @@ constexpr float kLeastScaleWithBias = 1e-20F;
 
 enum Direction { kForward, kBackward, kBoth };
 
-/// A way in which AOTriton returns wrong numbers, and success.
+/// A way in which AOTriton returns wrong numbers and success, or crashes.
 struct Fault {
   Version since, fixed;
   Direction direction;
@@ -60,6 +60,9 @@ constexpr Fault kFaults[] = {
     {{0, 10, 0}, kNotFixed, kForward, "",
      [](const Call& call) { return call.mask.keyless_rows; },
      "leaves rows unwritten when the mask leaves a row without keys"},
+    {{0, 9, 0}, {0, 10, 0}, kBoth, "",
+     [](const Call& call) { return call.drops(); },
+     "is not trusted with dropout, with which a build of it crashed on an emulated GPU"},
     {{0, 9, 0}, {0, 10, 0}, kBackward, "gfx950",
      [](const Call& call) {
        return (call.args.dim > 32 && call.args.dim <= 48) ||
