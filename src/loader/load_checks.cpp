@@ -1,6 +1,7 @@
 #include "loader/load_checks.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "loader/elf_layout.hpp"
 #include "loader/gpu_code_cache.hpp"
@@ -150,10 +151,10 @@ bool check_imports(const Member& member, const std::vector<const SymbolTable*>& 
   return self_contained;
 }
 
-/// Changes with any file of the closure, or with which satisfies which dependency.
-uint64_t linking_key(const Closure& closure) {
+/// Changes with any of the files, or with which satisfies which dependency.
+uint64_t linking_key(std::span<const Member* const> members) {
   std::string facts = "rocm-dispatch symbols resolve 1";
-  for (const Member* member : closure.leaves_first()) {
+  for (const Member* member : members) {
     facts +=
         text("\n{} {} ", member->file.path, member->file.elf ? member->file.elf->identity() : "");
     if (const LoadedObject* loaded = member->loaded) {
@@ -170,12 +171,20 @@ uint64_t linking_key(const Closure& closure) {
 /// closure, tells later processes that it has passed.
 void check_symbols(const Closure& closure, const std::string& home) {
   const CacheFolder passed(closure.involves_hip() ? home : "", kInspections, kMaxInspections);
-  const uint64_t key = linking_key(closure);
-  if (!passed.path().empty() && file_status(passed.path_of(key))) return;
+  const auto has_passed = [&](uint64_t key) {
+    return !passed.path().empty() && file_status(passed.path_of(key));
+  };
+  const std::span members(closure.leaves_first());
+  const uint64_t key = linking_key(members);
+  if (has_passed(key)) return;
   std::vector<const SymbolTable*> scope;
-  for (const Member* member : closure.leaves_first()) scope.push_back(&member->symbols());
+  for (const Member* member : members) scope.push_back(&member->symbols());
+  // The runtime's own closure comes first, and has usually passed by itself.
+  const auto hip = std::ranges::find_if(members, &Member::is_hip);
+  const std::span runtime(members.begin(), hip == members.end() ? members.begin() : hip + 1);
   bool self_contained = true;
-  for (const Member* member : closure.leaves_first()) {
+  for (const Member* member :
+       members.subspan(has_passed(linking_key(runtime)) ? runtime.size() : 0)) {
     if (member->loaded != nullptr) continue;
     check_versions(*member);
     self_contained &= check_imports(*member, scope);
