@@ -15,6 +15,7 @@ constexpr double kDefaultSeconds = 0.2;
 constexpr double kMostSeconds = 3600;
 constexpr int kRounds = 11;
 constexpr int kMostVariants = 32;
+constexpr double kWarmUpSeconds = 0.01;
 constexpr double kMostCallsInSample = 10'000;
 
 // After this many samples, one whose best is this many times the leader's worst is timed no more.
@@ -127,19 +128,22 @@ class Contest {
   }
 
   void sample(Entrant& entrant) {
-    take_turn(entrant);
-    if (outputs_.in_place()) outputs_.reset();
     const int calls = entrant.calls_in_sample;
-    // A short call would otherwise pay for waking threads and refilling caches.
+    const bool has_paused = take_turn(entrant);
+    // Nobody must pay for waking threads, refilling caches or bringing idle cores up to speed.
+    double warm_up = has_paused ? kWarmUpSeconds : 0;
     if (calls > 1) launch(entrant, 1);
+    while (warm_up > 0) warm_up -= wall_seconds_for([&] { launch(entrant, calls); });
+    if (outputs_.in_place()) outputs_.reset();
     entrant.seconds.push_back(bench_.seconds_for([&] { launch(entrant, calls); }) / calls);
   }
 
-  void take_turn(const Entrant& entrant) {
+  /// Returns whether it paused for another library's threads.
+  bool take_turn(const Entrant& entrant) {
     const Entry* previous = std::exchange(running_, entrant.entry);
-    if (previous != nullptr && previous != running_ && !state_.device.gpu && threads_go_idle_) {
-      threads_go_idle_ = wait_for_idle_threads();
-    }
+    const bool pauses =
+        previous != nullptr && previous != running_ && !state_.device.gpu && threads_go_idle_;
+    if (pauses) threads_go_idle_ = wait_for_idle_threads();
     launch_.variant = entrant.facts.variant;
     const uint64_t bytes = entrant.kernels->workspace_bytes(outputs_.problem(), launch_);
     if (bytes > workspace_capacity_) {
@@ -148,6 +152,7 @@ class Contest {
     }
     launch_.workspace = bytes > 0 ? workspace_.get() : nullptr;
     launch_.workspace_bytes = bytes;
+    return pauses;
   }
 
   void launch(const Entrant& entrant, int calls) const {
