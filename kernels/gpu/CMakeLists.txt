@@ -1,13 +1,13 @@
 # The built-in GPU kernels: one code object per target, compiled device-only by upstream clang.
 include(compiler.cmake)
 
-# Targets on one line have the same instruction set in LLVM, so they share one compilation.
+# Targets joined by commas get the same assembly from LLVM, so they share one compilation.
 set(instruction_sets
-  gfx900 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950
+  gfx900,gfx90c gfx906 gfx908 gfx90a gfx942 gfx950
   gfx1010
   gfx1011,gfx1012
   gfx1030,gfx1031,gfx1032,gfx1033,gfx1034,gfx1035,gfx1036
-  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153
+  gfx1100 gfx1101 gfx1102 gfx1103 gfx1150,gfx1152,gfx1153 gfx1151
   gfx1200,gfx1201)
 string(REPLACE "," ";" known_targets "${instruction_sets}")
 
