@@ -1,6 +1,7 @@
 // The paths of attention backward, of dropout, and of reading a KV cache.
 #include <array>
 #include <cmath>
+#include <limits>
 
 #include "common/dropout.hpp"
 #include "cpu/cpu_kernels.hpp"
@@ -99,6 +100,31 @@ TEST_F(cpu_kernels, BackwardKeepsNanFromWhatIsHidden) {
   for (int key = 0; key < 3; ++key) {
     EXPECT_NEAR(dk[key], 2 * (key - 1), 1e-6) << key;
     EXPECT_NEAR(dv[key], key == 1 ? 0 : 2, 1e-6) << key;
+  }
+}
+
+// Such a bias swallows the scores, and in lse also the logarithm of the number of keys.
+TEST_F(cpu_kernels, BackwardWeighsARowUnderAHugeBiasAsForwardDid) {
+  constexpr int64_t kRows = 150, kKeys = 200, kPadded = 133;
+  for (const float huge : {-1e9f, 1e9f, std::numeric_limits<float>::lowest()}) {
+    const std::vector<float> q(kRows, 1), k(kKeys, 1), dout(kRows, 1);
+    std::vector<float> v(kKeys, -1), bias(kRows), out(kRows), lse(kRows), dq(kRows), dk(kKeys),
+        dv(kKeys);
+    std::fill_n(v.begin(), kKeys / 2, 1.0f);
+    std::fill_n(bias.begin() + 3, kPadded, huge);
+    const auto column = [](const std::vector<float>& values) {
+      return Tensor(values.data(), f32, {1, 1, std::ssize(values), 1});
+    };
+    const Attention forward{
+        column(q),   column(k), column(v), column(out), {lse.data(), f32, {1, 1, kRows}},
+        column(bias)};
+    Context().run(forward, kBuiltin);
+    Context().run(AttentionBackward{forward, column(dout), column(dq), column(dk), column(dv)},
+                  kBuiltin);
+    for (int64_t key = 0; key < kKeys; ++key) {
+      ASSERT_NEAR(dv[key], 1.0 * kRows / kKeys, 1e-5) << huge << ", key " << key;
+      ASSERT_NEAR(dk[key], v[key] * kRows / kKeys, 1e-5) << huge << ", key " << key;
+    }
   }
 }
 

@@ -118,7 +118,8 @@ class Sums {
   Sums(const rocd_attention_problem& p, const Plan& plan, int64_t rows, int64_t keys, Arena& arena)
       : dq_(arena, plan.keys.strands, rows, p.dim),
         dk_(arena, plan.rows.strands, keys, p.dim),
-        dv_(arena, plan.rows.strands, keys, p.dim_v) {}
+        dv_(arena, plan.rows.strands, keys, p.dim_v),
+        normalizers_(arena.take<Normalizer>(rows)) {}
 
   // A head's part of the sums of all heads.
   Sums of(const Head& head) const {
@@ -126,10 +127,12 @@ class Sums {
     part.dq_.skip(head.rows_before());
     part.dk_.skip(head.keys_before());
     part.dv_.skip(head.keys_before());
+    part.normalizers_ += head.rows_before();
     return part;
   }
 
-  void clear(Span rows, Span keys) const {
+  void start(const GradientKernel& kernel, const Head& head, Span rows, Span keys) const {
+    kernel.normalize(head, rows, normalizers_);
     dq_.clear(rows);
     dk_.clear(keys);
     dv_.clear(keys);
@@ -137,7 +140,7 @@ class Sums {
 
   void add(const GradientKernel& kernel, const Head& head, const Cell& cell) const {
     if (!cell.has_work(head)) return;
-    kernel.add(head, cell.rows, cell.keys,
+    kernel.add(head, cell.rows, cell.keys, normalizers_,
                {dq_.copy(cell.key_strand), dk_.copy(cell.row_strand), dv_.copy(cell.row_strand)});
   }
 
@@ -157,6 +160,7 @@ class Sums {
 
  private:
   Sum dq_, dk_, dv_;
+  Normalizer* normalizers_;
 };
 
 void run_whole_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
@@ -172,7 +176,7 @@ void run_whole_heads(const rocd_attention_problem& p, rocd_type type, const Plan
       },
       [&](const Scratch& scratch, int64_t index) {
         const Head head(p, type, index);
-        scratch.sums.clear({0, head.rows()}, {0, head.keys()});
+        scratch.sums.start(scratch.kernel, head, {0, head.rows()}, {0, head.keys()});
         for (int64_t cell = 0; cell < plan.cells_per_diagonal(); ++cell)
           scratch.sums.add(scratch.kernel, head, Cell(plan, head, 0, cell));
         scratch.sums.finish(head, {0, head.rows()}, {0, head.keys()});
@@ -193,33 +197,37 @@ bool may_have_work(const rocd_attention_problem& p, rocd_type type, const Plan& 
 void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
                       Team& team) {
   const Sums sums(p, plan, plan.rows.total, plan.keys.total, team.shared());
-  const auto for_each_slice = [&](auto visit) {
-    const int64_t slices = ceil_div(4 * plan.workers, plan.heads);
-    team.run(plan.heads * slices, plan.workers, [&](int64_t item) {
-      const Head head(p, type, item / slices);
-      const int64_t index = item % slices;
-      const auto slice = [&](int64_t length) {
-        return Span{length * index / slices, length * (index + 1) / slices};
-      };
-      visit(head, slice(head.rows()), slice(head.keys()));
-    });
-  };
-
-  for_each_slice([&](const Head& head, Span rows, Span keys) { sums.of(head).clear(rows, keys); });
+  // Every step has the same scratch, and the workspace must hold that of the widest.
   const Arena before_scratch = team.shared();
-  for (int64_t diagonal = 0; diagonal < plan.diagonals(); ++diagonal) {
-    if (!may_have_work(p, type, plan, diagonal)) continue;
+  Arena widest = before_scratch;
+  const auto for_each_head = [&](int64_t parts, auto work) {
     team.shared() = before_scratch;
     team.run(
-        plan.heads * plan.cells_per_diagonal(), plan.workers,
-        [&](Arena& arena) { return GradientKernel(p, arena); },
+        plan.heads * parts, plan.workers, [&](Arena& arena) { return GradientKernel(p, arena); },
         [&](const GradientKernel& kernel, int64_t item) {
-          const Head head(p, type, item % plan.heads);
-          sums.of(head).add(kernel, head, Cell(plan, head, diagonal, item / plan.heads));
+          work(kernel, Head(p, type, item % plan.heads), item / plan.heads);
         });
+    if (team.shared().used() > widest.used()) widest = team.shared();
+  };
+  const int64_t slices = ceil_div(4 * plan.workers, plan.heads);
+  const auto slice = [&](int64_t length, int64_t index) {
+    return Span{length * index / slices, length * (index + 1) / slices};
+  };
+
+  for_each_head(slices, [&](const GradientKernel& kernel, const Head& head, int64_t index) {
+    sums.of(head).start(kernel, head, slice(head.rows(), index), slice(head.keys(), index));
+  });
+  for (int64_t diagonal = 0; diagonal < plan.diagonals(); ++diagonal) {
+    if (!may_have_work(p, type, plan, diagonal)) continue;
+    for_each_head(plan.cells_per_diagonal(),
+                  [&](const GradientKernel& kernel, const Head& head, int64_t index) {
+                    sums.of(head).add(kernel, head, Cell(plan, head, diagonal, index));
+                  });
   }
-  for_each_slice(
-      [&](const Head& head, Span rows, Span keys) { sums.of(head).finish(head, rows, keys); });
+  for_each_head(slices, [&](const GradientKernel&, const Head& head, int64_t index) {
+    sums.of(head).finish(head, slice(head.rows(), index), slice(head.keys(), index));
+  });
+  team.shared() = widest;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "cpu/attention/gradients.hpp"
 
+#include <cmath>
+
 #include "cpu/attention/dropout.hpp"
 #include "cpu/vector/exponential.hpp"
 
@@ -12,27 +14,65 @@ GradientKernel::GradientKernel(const rocd_attention_problem& problem, Arena& are
       query_panels_(Panels::take(arena, kBlockRows, problem.dim)),
       dout_panels_(Panels::take(arena, kBlockRows, problem.dim_v)),
       out_row_(arena.take<float>(problem.dim_v)),
-      lse_(arena.take<float>(kBlockRows)),
+      shifts_(arena.take<float>(kBlockRows)),
+      factors_(arena.take<float>(kBlockRows)),
       mean_dweights_(arena.take<float>(kBlockRows)),
       k_(take_buffer<float>(arena, kTileKeys, problem.dim)),
       v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
       weights_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
       dscores_(take_buffer<float>(arena, kTileKeys, kBlockRows)) {}
 
-void GradientKernel::load_rows(const Head& head, Span block) const {
+void GradientKernel::repeat_softmax(const Head& head, Span panel, float* largest,
+                                    float* sum) const {
+  std::fill_n(largest, kPanelRows, kNoMaximum);
+  std::fill_n(sum, kPanelRows, 0.0f);
+  head.load_queries(panel, queries_);
+  query_panels_.load(0, queries_, panel.size());
+  const Buffer<float> scores{weights_.data, kPanelRows};
+  const Span keys = head.keys_seen_by_any(panel);
+  for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
+    const Span tile = keys.within({first, first + kTileKeys});
+    head.load_keys(tile, k_, v_);
+    scorer_.score(head, panel, tile, k_, query_panels_[0], scores);
+    for (int64_t r = 0; r < panel.size(); r += kLanes)
+      exponentiate(scores.data + r, tile.size(), largest + r, sum + r);
+  }
+}
+
+void GradientKernel::normalize(const Head& head, Span rows, Normalizer* normalizers) const {
+  // A mask made of huge finite biases can cover a whole row. Its lse is then too coarse to hold the
+  // logarithm of the sum.
+  constexpr float kCoarseLse = 4096;
+  for (int64_t index = 0; index * kPanelRows < rows.size(); ++index) {
+    const Span panel = rows.part(index, kPanelRows);
+    float largest[kPanelRows], sum[kPanelRows];
+    bool repeated = false;
+    for (int64_t r = 0; r < panel.size(); ++r) {
+      const float lse = head.lse(panel.begin + r);
+      normalizers[panel.begin + r] = {lse, 1};
+      if (!head.problem().bias.data || !std::isfinite(lse) || std::abs(lse) <= kCoarseLse) continue;
+      if (!std::exchange(repeated, true)) repeat_softmax(head, panel, largest, sum);
+      normalizers[panel.begin + r] = {largest[r], sum[r] == 0 ? 0 : 1 / sum[r]};
+    }
+  }
+}
+
+void GradientKernel::load_rows(const Head& head, Span block, const Normalizer* normalizers) const {
   const rocd_attention_problem& p = head.problem();
   head.load_queries(block, queries_);
-  // An lse of +inf gives weights of 0, to spare lanes and to rows that see no key.
-  std::fill_n(lse_, kBlockRows, -kMasked);
+  // A shift of +inf gives weights of 0, to spare lanes and to rows that see no key.
+  std::fill_n(shifts_, kBlockRows, -kMasked);
+  std::fill_n(factors_, kBlockRows, 0.0f);
   std::fill_n(mean_dweights_, kBlockRows, 0.0f);
   for (int64_t r = 0; r < block.size(); ++r) {
     const int64_t row = block.begin + r;
-    if (head.lse(row) == kMasked) {
+    if (normalizers[row].shift == kMasked) {
       clear_block(queries_.at(r, 0), 1, p.dim);
       clear_block(dout_.at(r, 0), 1, p.dim_v);
       continue;
     }
-    lse_[r] = head.lse(row);
+    shifts_[r] = normalizers[row].shift;
+    factors_[r] = normalizers[row].factor;
     load_row(head.row_of(p.dout, row), p.dim_v, dout_.row(r));
     load_row(head.row_of(p.out, row), p.dim_v, out_row_);
     Floats products{};
@@ -68,11 +108,12 @@ void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, 
            p.dim_v, Update::kAssign);
 
   for (int64_t r = 0; r < rows.size(); r += kLanes) {
-    const Floats lse = load(lse_ + column + r);
+    const Floats shift = load(shifts_ + column + r);
+    const Floats factor = load(factors_ + column + r);
     const Floats mean = load(mean_dweights_ + column + r);
     const auto sweep = [&](auto drop) {
       for (int64_t j = 0; j < keys.size(); ++j) {
-        const Floats weight = exp_nonpositive(load(weights.row(j) + r) - lse);
+        const Floats weight = exp_nonpositive(load(weights.row(j) + r) - shift) * factor;
         const Floats dweight = drop(keys.begin + j, load(dscores.row(j) + r));
         store(drop(keys.begin + j, weight), weights.row(j) + r);
         // Not a plain product: v may hold anything at a masked key.
@@ -113,12 +154,13 @@ void GradientKernel::accumulate(const Head& head, Span block, Span tile,
   }
 }
 
-void GradientKernel::add(const Head& head, Span rows, Span keys, const Gradients& sums) const {
+void GradientKernel::add(const Head& head, Span rows, Span keys, const Normalizer* normalizers,
+                         const Gradients& sums) const {
   for (int64_t index = 0; index * kBlockRows < rows.size(); ++index) {
     const Span block = rows.part(index, kBlockRows);
     const Span seen = keys.within(head.keys_seen_by_any(block));
     if (seen.empty()) continue;
-    load_rows(head, block);
+    load_rows(head, block, normalizers);
     for (int64_t end = round_up(seen.end, kTileKeys); end > seen.begin; end -= kTileKeys) {
       const Span tile = seen.within({end - kTileKeys, end});
       head.load_keys(tile, k_, v_);

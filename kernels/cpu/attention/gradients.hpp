@@ -6,6 +6,11 @@
 
 namespace rocd::impl::cpu {
 
+// A row's weights are exp(score - shift) * factor.
+struct Normalizer {
+  float shift, factor;
+};
+
 // Sums in f32, by the rows and keys of one Head. `dq` still lacks the scale.
 struct Gradients {
   Buffer<float> dq, dk, dv;
@@ -17,13 +22,18 @@ class GradientKernel {
 
   GradientKernel(const rocd_attention_problem& problem, Arena& arena);
 
+  // Fills in the normalizers of `rows`, which `add` needs. Both index them by the Head's rows.
+  void normalize(const Head& head, Span rows, Normalizer* normalizers) const;
+
   // Adds the terms of `rows` and `keys`, which are cut only at multiples of kBlockRows and
   // kTileKeys. Blocks go first to last and tiles last to first, so calls that keep to this order
   // give the same bits however they cut.
-  void add(const Head& head, Span rows, Span keys, const Gradients& sums) const;
+  void add(const Head& head, Span rows, Span keys, const Normalizer* normalizers,
+           const Gradients& sums) const;
 
  private:
-  void load_rows(const Head& head, Span block) const;
+  void repeat_softmax(const Head& head, Span panel, float* largest, float* sum) const;
+  void load_rows(const Head& head, Span block, const Normalizer* normalizers) const;
   void differentiate(const Head& head, Span block, int64_t panel, Span tile) const;
   void accumulate(const Head& head, Span block, Span tile, const Gradients& sums) const;
 
@@ -31,7 +41,7 @@ class GradientKernel {
   Buffer<float> queries_, dout_;
   Panels query_panels_, dout_panels_;
   float* out_row_;
-  float* lse_;
+  float *shifts_, *factors_;
   float* mean_dweights_;  // Of each row, under its softmax: dout . out.
   Buffer<float> k_, v_;
   Buffer<float> weights_, dscores_;  // (keys of a tile, rows of a block)

@@ -28,6 +28,29 @@ void mask(const Head& head, Span rows, Span keys, Buffer<float> scores) {
 
 }  // namespace
 
+Floats exponentiate(float* scores, int64_t keys, float* maxima, float* sums) {
+  const auto score_at = [&](int64_t j) { return load(scores + j * kPanelRows); };
+  const Floats before = load(maxima);
+  Floats largest = before;
+  int64_t j = 0;
+  for (; j + 4 <= keys; j += 4) {
+    largest =
+        max(largest, max(max(score_at(j), score_at(j + 1)), max(score_at(j + 2), score_at(j + 3))));
+  }
+  for (; j < keys; ++j) largest = max(largest, score_at(j));
+
+  Floats sum{};
+  for (j = 0; j < keys; ++j) {
+    const Floats terms = exp_nonpositive(score_at(j) - largest);
+    store(terms, scores + j * kPanelRows);
+    sum += terms;
+  }
+  const Floats decay = exp_nonpositive(before - largest);
+  store(largest, maxima);
+  store(mul_add(load(sums), decay, sum), sums);
+  return decay;
+}
+
 Scorer::Scorer(Arena& arena)
     : bias_by_row_(take_buffer<float>(arena, kPanelRows, kTileKeys)),
       bias_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}

@@ -27,6 +27,10 @@ struct Panels {
   }
 };
 
+// Replaces a vector of rows' scores, in a panel, by their terms in the softmax, and brings the
+// rows' largest scores and sums up to date. Returns what earlier terms must be multiplied by.
+Floats exponentiate(float* scores, int64_t keys, float* maxima, float* sums);
+
 class Scorer {
  public:
   explicit Scorer(Arena& arena);

@@ -1,36 +1,8 @@
 #include "cpu/attention/dropout.hpp"
 #include "cpu/attention/kernels.hpp"
-#include "cpu/vector/exponential.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
-
-// Replaces a vector of rows' scores by their terms in the softmax, and brings their state up to
-// date. `scores` and `weighted` lie in panels.
-void exponentiate(float* scores, int64_t keys, const Partial& state, float* weighted,
-                  int64_t dim_v) {
-  const auto score_at = [&](int64_t j) { return load(scores + j * kPanelRows); };
-  const Floats before = load(state.largest);
-  Floats largest = before;
-  int64_t j = 0;
-  for (; j + 4 <= keys; j += 4) {
-    largest =
-        max(largest, max(max(score_at(j), score_at(j + 1)), max(score_at(j + 2), score_at(j + 3))));
-  }
-  for (; j < keys; ++j) largest = max(largest, score_at(j));
-
-  Floats sum{};
-  for (j = 0; j < keys; ++j) {
-    const Floats terms = exp_nonpositive(score_at(j) - largest);
-    store(terms, scores + j * kPanelRows);
-    sum += terms;
-  }
-  const Floats decay = exp_nonpositive(before - largest);
-  store(largest, state.largest);
-  store(mul_add(load(state.sum), decay, sum), state.sum);
-  for (int64_t d = 0; d < dim_v; ++d)
-    store(load(weighted + d * kPanelRows) * decay, weighted + d * kPanelRows);
-}
 
 void drop(const DropoutLanes& lanes, Span keys, float* terms) {
   for (int64_t key = keys.begin; key < keys.end; ++key, terms += kPanelRows)
@@ -72,8 +44,11 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
       const int64_t skipped = seen.begin - tile.begin;
       scorer_.score(head, panel, seen, k_.at(skipped, 0), queries_[index], scores_);
       for (int64_t r = 0; r < panel.size(); r += kLanes) {
-        exponentiate(scores_.data + r, seen.size(), result.from(index * kPanelRows + r),
-                     weighted_[index].data + r, p.dim_v);
+        const Partial state = result.from(index * kPanelRows + r);
+        const Floats decay = exponentiate(scores_.data + r, seen.size(), state.largest, state.sum);
+        const Buffer<float> weighted = weighted_[index].at(0, r);
+        for (int64_t d = 0, end = p.dim_v; d < end; ++d)
+          store(load(weighted.row(d)) * decay, weighted.row(d));
         if (p.dropout != 0) drop({head, {panel.begin + r, panel.end}}, seen, scores_.data + r);
       }
       multiply(v_.at(skipped, 0).matrix().transposed(), scores_, weighted_[index], p.dim_v,
