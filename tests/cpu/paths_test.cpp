@@ -250,14 +250,14 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
                     .heads_k = 2,
                     .seq_q = 300,
                     .seq_k = 330,
-                    .dim = 16,
+                    .dim = 20,
                     .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
                     .backward = true});
-  add(AttentionSpec{.type = Type::f32, .seq_q = 1100, .seq_k = 200, .dim = 16, .backward = true});
+  add(AttentionSpec{.type = Type::f32, .seq_q = 1100, .seq_k = 200, .dim = 20, .backward = true});
   add(AttentionSpec{.type = Type::f32,
                     .batch = 4,
                     .heads_q = 2,
-                    .dim = 16,
+                    .dim = 20,
                     .window_left = 150,
                     .lengths_q = {5, 0, 290, 100},
                     .lengths_k = {0, 9, 310, 97},
