@@ -11,9 +11,9 @@ set(timed array.cpp dispatch.cpp limits.cpp)
 set(untimed attention.cpp contest.cpp four_bit.cpp gemm.cpp hip_timer.cpp json.cpp main.cpp
   operation.cpp peer.cpp table.cpp)
 set_source_files_properties(${timed} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
-set_source_files_properties(${untimed} PROPERTIES COMPILE_OPTIONS -Og)
 
 add_executable(rocm_dispatch_bench ${timed} ${untimed})
+target_compile_options(rocm_dispatch_bench PRIVATE -Og)
 add_dependencies(rocm_dispatch_bench rocm_dispatch_cold_start rocm_dispatch_nothing)
 target_link_libraries(rocm_dispatch_bench PRIVATE
   rocm_dispatch nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,18 +3,18 @@
 namespace rocd::bench {
 namespace {
 
-struct Shape {
+struct ProductShape {
   const char* name;
   int64_t m, n, k;
 };
 
-constexpr Shape kShapes[] = {
+constexpr ProductShape kShapes[] = {
     {"1024", 1024, 1024, 1024}, {"2048", 2048, 2048, 2048}, {"16rows", 16, 4096, 4096}};
-constexpr Shape kLikeNf4{"512rows", 512, 4096, 4096};
+constexpr ProductShape kLikeNf4{"512rows", 512, 4096, 4096};
 
 class Product : public Operation {
  public:
-  Product(const Target& target, Type type, Shape shape)
+  Product(const Target& target, Type type, ProductShape shape)
       : Operation(target),
         shape_(shape),
         a_(target, type, {shape.m, shape.k}),
@@ -36,11 +36,11 @@ class Product : public Operation {
   }
 
  private:
-  Shape shape_;
+  ProductShape shape_;
   Array a_, b_, out_;
 };
 
-Case product(const Target& target, Type type, Shape shape, std::vector<Rival> rivals) {
+Case product(const Target& target, Type type, ProductShape shape, std::vector<Rival> rivals) {
   if (target.small) shape = {shape.name, shape.m > 16 ? shape.m / 16 : 16, 64, 64};
   const std::string name = std::string("gemm/") + shape.name + "/" + type.name;
   return {.name = name,
@@ -53,7 +53,7 @@ Case product(const Target& target, Type type, Shape shape, std::vector<Rival> ri
 }  // namespace
 
 void add_gemm(Cases& cases, const Target& target) {
-  for (const Shape& shape : kShapes) {
+  for (const ProductShape& shape : kShapes) {
     cases.push_back(product(target, kF64, shape, {{"MKL|OpenBLAS"}}));
     cases.push_back(product(target, kF32, shape, {{"MKL|OpenBLAS", 0.95}}));
     const std::string f32_case = cases.back().name;

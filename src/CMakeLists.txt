@@ -6,11 +6,6 @@ function(rocd_layer name)
   target_link_libraries(${name} PUBLIC rocd_headers ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()
 
-# Most of a file's compile time goes on standard headers, so files are compiled in batches.
-# File-local names must therefore differ within a target.
-set(CMAKE_UNITY_BUILD ${ROCM_DISPATCH_UNITY_BUILD})
-set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
-
 foreach(folder support ops platform loader providers dispatch probe api provision cli)
   add_subdirectory(${folder})
 endforeach()

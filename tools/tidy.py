@@ -1,14 +1,21 @@
-"""Runs clang-tidy once on each source file, however many targets compile it."""
+"""Runs clang-tidy once on each source file or batch, however many targets compile it."""
 
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+def sources_in(file: Path) -> tuple[Path, ...]:
+    if file.parent.name != "Unity":
+        return (file,)
+    return tuple(Path(name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text()))
 
 
 def write_database(build: Path) -> tuple[Path, list[Path]]:
@@ -18,7 +25,13 @@ def write_database(build: Path) -> tuple[Path, list[Path]]:
     folder = build / "one-each"
     folder.mkdir(exist_ok=True)
     (folder / "compile_commands.json").write_text(json.dumps(list(by_file.values())))
-    return folder, [file for file in by_file if ROOT in file.parents and build not in file.parents]
+    by_sources = {sources_in(file): file for file in by_file}
+    largest_first = sorted(by_sources, key=len, reverse=True)
+    return folder, [
+        by_sources[sources]
+        for sources in largest_first
+        if any(ROOT in source.parents and build not in source.parents for source in sources)
+    ]
 
 
 def main() -> int:
@@ -41,7 +54,7 @@ def main() -> int:
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(passes, options.files or files))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} files and batches are clean")
     return 0 if all(results) else 1
 
 

@@ -14,9 +14,6 @@ if(missing)
   return()
 endif()
 
-# Its files use the same local names, and so cannot be compiled in batches.
-set(CMAKE_UNITY_BUILD OFF)
-
 file(READ catalogue.json catalogue)
 file(CONFIGURE OUTPUT catalogue.inc CONTENT "R\"json(@catalogue@)json\"\n" @ONLY)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalogue.json)

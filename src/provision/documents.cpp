@@ -9,7 +9,7 @@
 namespace rocd::impl::provision {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 Package read_package(const Fields& fields) {
   fields.allow({"name", "version", "archives"});
@@ -27,9 +27,10 @@ Package read_package(const Fields& fields) {
 }  // namespace
 
 nlohmann::ordered_json package_json(const Package& package) {
-  Json archives = Json::array();
+  OrderedJson archives = OrderedJson::array();
   for (const Archive& archive : package.archives) {
-    Json item = {{"url", archive.url}, {"sha256", archive.sha256}, {"format", archive.format}};
+    OrderedJson item = {
+        {"url", archive.url}, {"sha256", archive.sha256}, {"format", archive.format}};
     if (archive.sha256.empty()) item["sha256"] = nullptr;
     if (!archive.only.empty()) item["only"] = archive.only;
     archives.push_back(std::move(item));
@@ -38,20 +39,20 @@ nlohmann::ordered_json package_json(const Package& package) {
 }
 
 std::string lock_file_text(const std::vector<Package>& packages) {
-  Json items = Json::array();
+  OrderedJson items = OrderedJson::array();
   for (const Package& package : packages) items.push_back(package_json(package));
-  return Json{{"lock_version", 1}, {"packages", items}}.dump(2) + "\n";
+  return OrderedJson{{"lock_version", 1}, {"packages", items}}.dump(2) + "\n";
 }
 
 std::string manifest_text(const Manifest& manifest) {
-  Json files = Json::array();
+  OrderedJson files = OrderedJson::array();
   for (const auto& [path, file] : manifest.files) {
     files.push_back(file.link.empty()
-                        ? Json{{"path", path}, {"size", file.size}, {"sha256", file.sha256}}
-                        : Json{{"path", path}, {"link", file.link}});
+                        ? OrderedJson{{"path", path}, {"size", file.size}, {"sha256", file.sha256}}
+                        : OrderedJson{{"path", path}, {"link", file.link}});
   }
-  const Json package = package_json(manifest.package);
-  return Json{{"store_version", 1}, {"package", package}, {"files", files}}.dump(2) + "\n";
+  const OrderedJson package = package_json(manifest.package);
+  return OrderedJson{{"store_version", 1}, {"package", package}, {"files", files}}.dump(2) + "\n";
 }
 
 std::vector<Package> read_lock_file(const std::string& path) {
