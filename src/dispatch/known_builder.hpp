@@ -47,7 +47,7 @@ class Builder {
   /// `describe` takes a Block and returns the C++ layer's arguments for `op`.
   template <class Describe>
   KnownCall finish(rocd_op op, Describe describe) {
-    call_.problem = [op, describe](char* memory, rocd_device device) {
+    call_.problem = [op, describe = std::move(describe)](char* memory, rocd_device device) {
       const auto operation = describe(Block{memory, device});
       detail::CCall structs({});
       const auto args = structs.args(operation);
