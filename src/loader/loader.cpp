@@ -22,6 +22,11 @@ std::atomic<uint64_t> generation_with_one_hip = 0;
 // False while the runtime, if there is one, is the host's doing.
 std::atomic<bool> hip_is_ours = false;
 
+/// Merely looking at a machine, as a dry run does, must not create it.
+std::string existing_home(const Settings& settings) {
+  return is_directory(settings.home) ? settings.home : "";
+}
+
 bool has_smi_name(std::string_view name) { return name.starts_with("librocm_smi64.so"); }
 
 }  // namespace
@@ -34,7 +39,7 @@ struct Loader::State {
   };
 
   State(Settings given_settings, const Log& given_log)
-      : settings(std::move(given_settings)), log(given_log), files(settings.home) {}
+      : settings(std::move(given_settings)), log(given_log), files(existing_home(settings)) {}
 
   const SearchPath& search() const {
     return search_path.get([&] { return SearchPath(settings); });

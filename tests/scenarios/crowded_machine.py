@@ -11,6 +11,7 @@ from scenarios.support import install_aotriton
 def main(directory: str) -> None:
     shutil.rmtree(directory, ignore_errors=True)
     root = Sysroot(directory, ["gfx942"] * 8)
+    (root / "home").mkdir()
     for prefix in ("opt/rocm-6.4", "opt/rocm-6.3"):
         root.install_hip(6, f"{prefix}/lib")
         vendors = Vendors(

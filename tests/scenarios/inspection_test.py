@@ -20,6 +20,7 @@ class KeptInspections(Scenario):
     def setUp(self):
         super().setUp()
         self.vendors = Vendors(self.machine("gfx942", hip=6), ["gfx942"])
+        (self.tmp / "store").mkdir()
         self.rocblas = self.vendors.rocblas()
 
     def install_large_magma(self, arch):
