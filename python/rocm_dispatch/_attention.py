@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import sys
+from collections.abc import Sequence
 from ctypes import sizeof
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _abi
 from ._call import Array, ArrayT, Call, CallOptions, begin
@@ -129,6 +131,12 @@ def _describe(
     return call, args
 
 
+def _allocate(call: Call, shape: Sequence[int], dtype: Any, padding: float = 0) -> Any:
+    """The library does not write packed rows of no sequence, and their bounds may be on a GPU."""
+    packed = "cu_seqlens_q" in call.inputs or "cu_seqlens_k" in call.inputs
+    return call.full(shape, dtype, padding) if packed else call.empty(shape, dtype)
+
+
 @overload
 def attention(
     q: ArrayT,
@@ -173,10 +181,10 @@ def attention(
     """
     call, args = _describe(q, k, v, **options)
     rows = tuple(q.shape)[:-1]
-    result: ArrayT = call.empty(rows + tuple(v.shape)[-1:], q.dtype) if out is None else out
+    result: ArrayT = _allocate(call, rows + tuple(v.shape)[-1:], q.dtype) if out is None else out
     args.out = call.output("out", result)
     if lse is None and return_lse:
-        lse = call.empty(rows, call.namespace().float32)
+        lse = _allocate(call, rows, call.namespace().float32, -math.inf)
     if lse is not None:
         args.lse = call.output("lse", lse)
     call.run(_abi.ROCD_OP_ATTENTION_FORWARD, args)
@@ -202,9 +210,9 @@ def attention_backward(
     call, forward = _describe(q, k, v, **options)
     forward.out, forward.lse = call.input("out", out), call.input("lse", lse)
     gradients = (
-        call.empty(q.shape, q.dtype) if dq is None else dq,
-        call.empty(k.shape, q.dtype) if dk is None else dk,
-        call.empty(v.shape, q.dtype) if dv is None else dv,
+        _allocate(call, q.shape, q.dtype) if dq is None else dq,
+        _allocate(call, k.shape, q.dtype) if dk is None else dk,
+        _allocate(call, v.shape, q.dtype) if dv is None else dv,
     )
     args = _abi.rocd_attention_backward_args(
         sizeof(_abi.rocd_attention_backward_args),

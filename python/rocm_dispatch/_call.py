@@ -11,7 +11,13 @@ from math import prod
 from typing import Any, Protocol, TypedDict, TypeVar
 
 from . import _abi, _dlpack
-from ._errors import InvalidArgumentError, UnsupportedError
+from ._errors import (
+    InvalidArgumentError,
+    NoDeviceError,
+    NotPreparedError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 from ._library import check, library
 
 
@@ -28,6 +34,15 @@ class Array(Protocol):
 
 
 ArrayT = TypeVar("ArrayT", bound=Array)
+ResultT = TypeVar("ResultT")
+
+_REFUSALS = (
+    InvalidArgumentError,
+    UnsupportedError,
+    NoDeviceError,
+    OutOfMemoryError,
+    NotPreparedError,
+)
 
 
 class CallOptions(TypedDict, total=False):
@@ -46,7 +61,10 @@ class CallOptions(TypedDict, total=False):
 
 
 class Call:
-    """For any producer of DLPack. NumPy and PyTorch have subclasses."""
+    """For any producer of DLPack. NumPy and PyTorch have subclasses.
+
+    The first argument's class makes the call and its results. Each operand's own class borrows it.
+    """
 
     context: int | None = None
     stream: int | None = None
@@ -61,6 +79,7 @@ class Call:
         self.first = first
         self.inputs: dict[str, int] = {}  # Addresses of DLTensors.
         self.borrowed: list[object] = []  # Whatever an address points into.
+        self.write_notices: list[Callable[[], None]] = []  # For owners that track changes.
 
     def configure(
         self,
@@ -113,6 +132,11 @@ class Call:
 
     def export(self, name: str, array: Any, written: bool = False) -> int:
         """Returns the address of a DLTensor that lasts as long as this call."""
+        array_type: type = type(array)
+        return _call_class(array_type).borrow(self, name, array, written)
+
+    @staticmethod
+    def borrow(call: Call, name: str, array: Any, written: bool) -> int:
         if not hasattr(array, "__dlpack_device__"):
             raise TypeError(f"{name} must be an array with DLPack, not {type(array).__name__}")
         try:
@@ -120,14 +144,14 @@ class Call:
             if device_type == _dlpack.DEVICE_CUDA:
                 raise on_nvidia_gpu(name)
             # The producer makes this stream wait for its own work on the array.
-            stream = (self.stream or 0) if device_type == _abi.ROCD_DEVICE_ROCM else None
+            stream = (call.stream or 0) if device_type == _abi.ROCD_DEVICE_ROCM else None
             try:
                 capsule = array.__dlpack__(stream=stream, max_version=_dlpack.VERSION)
             except TypeError:
                 capsule = array.__dlpack__(stream=stream)
         except BufferError as error:
             raise not_exportable(name, error) from error
-        self.borrowed.append(capsule)
+        call.borrowed.append(capsule)
         return _dlpack.tensor_address(name, capsule, written)
 
     def keep(self, struct: Structure) -> int:
@@ -146,6 +170,9 @@ class Call:
     def empty(self, shape: Sequence[int], dtype: Any) -> Any:
         return self.namespace().empty(tuple(shape), dtype=dtype, device=self.first.device)
 
+    def full(self, shape: Sequence[int], dtype: Any, value: float) -> Any:
+        return self.namespace().full(tuple(shape), value, dtype=dtype, device=self.first.device)
+
     def run(self, operation: int, args: Structure) -> None:
         self.operation = operation
         self.args = args
@@ -153,7 +180,20 @@ class Call:
             args.options = addressof(self.options)
         if _intercepting.get():
             raise _Intercepted(self)
-        self.launch()
+        self.write_with(self.launch, _REFUSALS)
+
+    def write_with(
+        self, action: Callable[[], ResultT], refusals: tuple[type[Exception], ...]
+    ) -> ResultT:
+        """Tells the outputs' owners that they changed, unless `action` raises one of `refusals`."""
+        try:
+            return action()
+        except refusals:
+            self.write_notices.clear()
+            raise
+        finally:
+            for notify in self.write_notices:
+                notify()
 
     def launch(self) -> None:
         status = _entry_point(self.operation)(self.context, addressof(self.args), self.stream)

@@ -10,6 +10,7 @@ from typing import Any
 
 from . import _abi
 from ._call import Call, intercept
+from ._errors import InvalidArgumentError, NotPreparedError
 from ._library import check, contexts, library
 
 
@@ -113,4 +114,7 @@ def tune(
     call = intercept(function, *args, **kwargs)
     flags = _abi.ROCD_TUNE_DRY_RUN if dry_run else 0
     options = _abi.rocd_tune_options(ctypes.sizeof(_abi.rocd_tune_options), flags, seconds)
-    return _report(library().rocd_tune, call, call.stream, ctypes.byref(options))
+    return call.write_with(
+        lambda: _report(library().rocd_tune, call, call.stream, ctypes.byref(options)),
+        (InvalidArgumentError, NotPreparedError),  # Other errors may follow the first trial.
+    )

@@ -1,10 +1,13 @@
 """How NumPy's arrays and PyTorch's tensors cross into the library, and errors out of it."""
 
 import sys
+import tempfile
 import unittest
+from unittest import mock
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 import rocm_dispatch as rd
 
@@ -57,6 +60,77 @@ class Arrays(unittest.TestCase):
             misaligned = frombuffer(bytearray(b"." + A.tobytes()), dtype=dtype, offset=1)
             np.testing.assert_array_equal(rd.gemm(misaligned.reshape(3, 4), B), A @ B)
         np.testing.assert_array_equal(rd.gemm(negated, B), -A @ B)
+
+    def test_each_operand_is_treated_by_its_own_kind(self):
+        negated = torch.complex(torch.tensor(B), torch.tensor(B)).conj().imag
+        misaligned = torch.frombuffer(bytearray(b"." + B.tobytes()), dtype=torch.float32, offset=1)
+        for a in (A, torch.tensor(A), Foreign(A)):
+            for b, values in ((negated, -B), (misaligned.view(4, 2), B), (B[::-1], B[::-1])):
+                out = torch.empty(3, 2)
+                rd.gemm(a, b, out=out)
+                self.assertEqual((out.tolist(), out._version), ((A @ values).tolist(), 1))
+            with self.assertRaisesRegex(rd.InvalidArgumentError, "negated view"):
+                rd.gemm(a, B, out=negated[:3])
+            with self.assertRaisesRegex(rd.InvalidArgumentError, "b requires a gradient"):
+                rd.gemm(a, torch.tensor(B, requires_grad=True), out=out)
+            with forward_ad.dual_level(), self.assertRaisesRegex(rd.UnsupportedError, "tangent"):
+                rd.gemm(a, forward_ad.make_dual(torch.tensor(B), torch.tensor(B)), out=out)
+
+    def test_only_a_call_that_may_have_written_counts_as_a_change(self):
+        a, out = torch.tensor(A), torch.zeros(3, 2)
+        rd.explain(rd.gemm, a, B, out=out)
+        rd.prepare(rd.gemm, a, B, out=out)
+        with tempfile.TemporaryDirectory() as folder:
+            rd.save_case(f"{folder}/case", rd.gemm, a, B, out=out)
+        for refused in (
+            lambda: rd.gemm(a, A, out=out),
+            lambda: rd.gemm(a, B, out=out, provider="builtin-gpu"),
+            lambda: rd.tune(rd.gemm, a, A, out=out),
+            lambda: rd.dequantize_4bit(rd.quantize_4bit(a), out=out),
+        ):
+            self.assertRaises(rd.Error, refused)
+        self.assertEqual(out._version, 0)
+        rd.tune(rd.gemm, a, B, out=out, seconds=0.001, dry_run=True)
+        self.assertEqual(out._version, 1)
+        with mock.patch.object(rd._call.Call, "launch", side_effect=rd.LaunchError("failed")):
+            self.assertRaises(rd.LaunchError, rd.gemm, a, B, out=out)
+        self.assertEqual(out._version, 2)
+
+    def test_pytorchs_deterministic_mode_applies_to_any_call_with_a_tensor(self):
+        def tune(a, b):
+            return rd.tune(rd.gemm, a, b, seconds=0.001, dry_run=True)
+
+        mixes = (torch.tensor(A), B), (A, torch.tensor(B))
+        for a, b in mixes:
+            self.assertIn("tuning", tune(a, b))
+        self.addCleanup(torch.use_deterministic_algorithms, False)
+        torch.use_deterministic_algorithms(True)
+        for a, b in mixes:
+            self.assertEqual(rd.gemm(a, b).tolist(), (A @ B).tolist())
+            with self.assertRaisesRegex(rd.InvalidArgumentError, "the call is deterministic"):
+                tune(a, b)
+        self.assertIn("tuning", tune(A, B))
+
+    def test_packed_rows_of_no_sequence_are_filled_only_in_results_that_we_allocate(self):
+        for kind, allocator in (
+            (np.array, (np, "empty")),
+            (torch.tensor, (torch.Tensor, "new_empty")),
+        ):
+            q, bounds = kind(Q), kind(np.array([1, 2], np.int32))
+            packed = {"cu_seqlens_q": bounds, "cu_seqlens_k": bounds}
+
+            def dirty(shape, dtype, kind=kind):
+                return kind(np.full(shape, np.nan, np.float32))
+
+            with mock.patch.object(*allocator, side_effect=dirty):
+                out, lse = rd.attention(q, q, q, return_lse=True, **packed)
+                gradients = rd.attention_backward(q, q, q, q, out, lse, **packed)
+            np.testing.assert_allclose(out[:, :, 1], Q[:, :, 1], rtol=1e-6)
+            np.testing.assert_array_equal(lse[:, :, ::2], -np.inf)
+            for result in (out, *gradients):
+                np.testing.assert_array_equal(result[:, :, ::2], 0)
+            given = rd.attention(q, q, q, out=kind(np.ones_like(Q)), **packed)
+            np.testing.assert_array_equal(given[:, :, ::2], 1)
 
     def test_out_is_written_in_place_and_returned(self):
         frame = np.ones((3, 5), np.float32)

@@ -113,3 +113,7 @@ copy_stream = functools.cache(Stream)
 
 def empty(shape, dtype, device):
     return DeviceArray(shape, device, dtype=dtype)
+
+
+def full(shape, value, dtype, device):
+    return DeviceArray(shape, device, [value] * math.prod(shape), dtype)

@@ -78,6 +78,16 @@ class AnyProducer(OnStream):
         self.stream.synchronize()
         self.assertEqual((restored.read(), product.read()), (values, [16, 16]))
 
+    def test_packed_rows_of_no_sequence_are_filled(self):
+        q = DeviceArray((1, 1, 2, SIZE), GPU, [1] * 2 * SIZE)
+        bounds = DeviceArray((2,), GPU, [0, 1], device_array.int32)
+        on = {"stream": self.stream.handle.value, **BUILTIN}
+        out, lse = rd.attention(
+            q, q, q, cu_seqlens_q=bounds, cu_seqlens_k=bounds, return_lse=True, **on
+        )
+        self.stream.synchronize()
+        self.assertEqual((out.read()[SIZE:], lse.read()[1]), ([0] * SIZE, -math.inf))
+
     def test_a_prepared_call_is_captured_with_its_own_workspace(self):
         step, on = Decoding(DeviceArray), {"stream": self.stream.handle.value, "no_scratch": True}
         size = rd.prepare(step, **on).workspace_bytes
@@ -145,6 +155,30 @@ class StandinPyTorch(OnStream):
         self.stream.synchronize()
         self.assertLess(self.step.error(), 1e-5)
         self.assertEqual([t.shape for t in standin_torch.allocations], [(self.workspace_bytes,)])
+
+    def test_running_a_call_once_lets_it_be_captured(self):
+        pooled = standin_torch.Tensor((self.workspace_bytes,), GPU, dtype=device_array.uint8)
+        allocator = mock.patch.object(standin_torch.Tensor, "new_empty", return_value=pooled)
+        nothing_prepared = mock.patch.object(rd._call.Call, "context", rd._library.create_context())
+        with allocator, nothing_prepared:
+            with self.assertRaises(rd.NotPreparedError), self.stream.capture():
+                self.step()
+            self.step()
+            self.stream.synchronize()
+            self.step.out.write([0] * SIZE)
+            with self.stream.capture() as replay:
+                self.step()
+        self.check_replays(self.step, replay)
+
+    def test_a_tensor_among_other_arrays_needs_its_current_stream(self):
+        a, b = DeviceArray((1, 1), GPU, [2]), standin_torch.Tensor((1, 1), GPU, [3])
+        other = Stream(GPU)
+        for options in ({}, {"stream": other.handle.value}):
+            with self.assertRaisesRegex(rd.InvalidArgumentError, "b is PyTorch's"):
+                rd.gemm(a, b, **options)
+        out = rd.gemm(a, b, stream=self.stream.handle.value)
+        self.stream.synchronize()
+        self.assertEqual(out.read(), [6])
 
     def test_another_stream_is_refused(self):
         with self.assertRaisesRegex(rd.InvalidArgumentError, "use torch.cuda.stream"):

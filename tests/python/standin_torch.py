@@ -34,7 +34,9 @@ def _is_capturing():
 
 to_dlpack = Tensor.__dlpack__
 version = Namespace(hip="7.0")
-autograd = Namespace(graph=Namespace(increment_version=lambda tensor: None))
+autograd = Namespace(
+    graph=Namespace(increment_version=lambda tensor: None), forward_ad=Namespace(_current_level=-1)
+)
 cuda = Namespace(
     current_stream=lambda device: Namespace(cuda_stream=current_streams[device].handle.value),
     is_current_stream_capturing=_is_capturing,
