@@ -207,7 +207,10 @@ def linear_4bit(draw):
         k, n, draw.maybe(), draw.dtype, draw.maybe(), draw.choice(["nf4", "fp4"])
     ).to(draw.dtype)
     theirs = theirs.to(DEVICE)
-    ours = rdt.Linear4bit(k, n, theirs.bias is not None, device=DEVICE, dtype=draw.dtype)
+    format = theirs.weight.quant_type
+    ours = rdt.Linear4bit(
+        k, n, theirs.bias is not None, format=format, device=DEVICE, dtype=draw.dtype
+    )
     ours.load_state_dict(theirs.state_dict())
     state = theirs.weight.quant_state
     weight = (

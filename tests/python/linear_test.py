@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import unittest
+import warnings
 from pathlib import Path
 
 import bitsandbytes
@@ -60,6 +61,15 @@ class FourBits(unittest.TestCase):
         model.load_state_dict(self.state, **options)
         return model
 
+    def quant_state(self, **changes):
+        state = json.loads(bytes(self.state[STATE].tolist())) | changes
+        return torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)
+
+    def with_offset(self, offset):
+        model = self.model()
+        model.load_state_dict(self.state | {STATE: self.quant_state(nested_offset=offset)})
+        return model.requires_grad_(False)
+
     def check(self, model):
         torch.testing.assert_close(model.proj(self.x), self.expected)
 
@@ -77,7 +87,7 @@ class FourBits(unittest.TestCase):
         ):
             theirs = bitsandbytes.nn.Linear4bit(256, 10, bias, None, nested, format, storage)
             state = theirs.to(DEVICE).state_dict()
-            ours = Linear4bit(256, 10, bias, device=DEVICE)
+            ours = Linear4bit(256, 10, bias, format=format, device=DEVICE)
             ours.load_state_dict(state)
             torch.testing.assert_close(ours(self.x), theirs(self.x))
             saved = ours.half().float().state_dict()
@@ -86,6 +96,59 @@ class FourBits(unittest.TestCase):
                 entries["weight"] = entries["weight"].view(torch.uint8)
                 entries.pop("bias", None)
             assert_same(saved, state)
+
+    def test_expanded_scales_give_the_bits_of_nested_ones(self):
+        nested = rd.Quantized(
+            self.state["proj.weight"].flatten(),
+            self.state["proj.weight.absmax"],
+            (96, 256),
+            nested_absmax=self.state["proj.weight.nested_absmax"],
+            nested_map=self.state["proj.weight.nested_quant_map"],
+            nested_offset=json.loads(bytes(self.state[STATE].tolist()))["nested_offset"],
+        )
+        expanded = self.model().proj.quantized
+        self.assertTrue(torch.equal(rd.dequantize_4bit(expanded), rd.dequantize_4bit(nested)))
+
+    def test_a_traced_layer_follows_whatever_is_loaded(self):
+        model, plain = (
+            self.with_offset(1.0),
+            Linear4bit.from_linear(nn.Linear(256, 96, device=DEVICE)),
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of deprecation.
+            traced = torch.jit.trace(lambda x: model.proj(x), self.x)
+        addresses = [p.data_ptr() for p in model.parameters()]
+        for other in (self.model().proj, plain, self.with_offset(2.0).proj):
+            model.proj.load_state_dict(other.state_dict())
+            torch.testing.assert_close(traced(self.x), other(self.x))
+            self.assertEqual([p.data_ptr() for p in model.parameters()], addresses)
+
+    def test_the_parameters_alone_decide_the_output_and_what_is_saved(self):
+        layer, parameters = self.with_offset(1.0).proj, dict(self.model().proj.named_parameters())
+        called = torch.func.functional_call(layer, parameters, self.x)
+        torch.testing.assert_close(called, self.expected)
+        for name, parameter in layer.named_parameters():
+            parameter.copy_(parameters[name].detach())
+        model = self.with_offset(2.0)
+        model.proj.load_state_dict(layer.state_dict())
+        self.check(model)
+
+    def test_layers_of_one_shape_share_a_compiled_graph(self):
+        for offset, stance in ((1.0, "default"), (2.0, "fail_on_recompile")):
+            layer = self.with_offset(offset).proj
+            layer.compile(backend="aot_eager", fullgraph=True)
+            with torch.compiler.set_stance(stance):
+                torch.testing.assert_close(layer(self.x), layer.forward(self.x))
+
+    def test_another_format_is_taken_only_by_assignment(self):
+        for options in ({"format": "fp4"}, {"blocksize": 128}):
+            other = Linear4bit.from_linear(nn.Linear(256, 96, device=DEVICE), **options)
+            model = self.model()
+            with self.assertRaisesRegex(RuntimeError, "make the layer to match"):
+                model.proj.load_state_dict(other.state_dict())
+            self.check(model)
+            model.proj.load_state_dict(other.state_dict(), assign=True)
+            torch.testing.assert_close(model.proj(self.x), other(self.x))
 
     def test_bitsandbytes_reads_what_we_quantize(self):
         stock = nn.Linear(256, 10, bias=False, device=DEVICE)
@@ -135,10 +198,7 @@ class FourBits(unittest.TestCase):
         self.assertEqual(torch.autograd.grad(out.sum(), x)[0].dtype, torch.float32)
 
     def test_a_bad_state_dict_is_named_and_changes_nothing(self):
-        def text(**changes):
-            state = json.loads(bytes(self.state[STATE].tolist())) | changes
-            return torch.tensor(list(json.dumps(state).encode()), dtype=torch.uint8)
-
+        text = self.quant_state
         model = self.model()
         blank = {key: torch.zeros_like(self.state[key]) for key in ("proj.weight", "proj.bias")}
         for key, value, message in (
@@ -151,6 +211,8 @@ class FourBits(unittest.TestCase):
             (STATE, None, "quant_state is missing"),
             (STATE, self.state[STATE][:-9], "malformed"),
             (STATE, text(blocksize=0), "malformed"),
+            (STATE, text(nested_blocksize=-256), "nested_blocksize is -256"),
+            (STATE, text(nested_offset=float("nan")), "nested_offset nan"),
             (STATE, text(shape=[256, 96]), r"shape \(256, 96\), but the layer \(96, 256\)"),
         ):
             state = {k: v for k, v in (self.state | blank | {key: value}).items() if v is not None}

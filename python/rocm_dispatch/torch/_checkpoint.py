@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from torch import Tensor
 from .._abi import FORMAT_CODES
 from .._errors import InvalidArgumentError
 from .._four_bit import Quantized, dequantize_4bit
+from ._nested_scales import NestedScales
 
 _STATE = "weight.quant_state.bitsandbytes__"
 _DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.bfloat16}
@@ -25,7 +28,9 @@ def _codebook(format: str) -> list[float]:
     return (dequantize_4bit(Quantized(every_code, scale, (16,), format)) + 0).tolist()
 
 
-def write(weights: Quantized[Tensor], storage: torch.dtype) -> dict[str, Tensor]:
+def write(
+    weights: Quantized[Tensor], nested: NestedScales | None, storage: torch.dtype
+) -> dict[str, Tensor]:
     """`storage` is the type under which the packed bytes are saved."""
     state = {
         "quant_type": weights.format,
@@ -40,12 +45,15 @@ def write(weights: Quantized[Tensor], storage: torch.dtype) -> dict[str, Tensor]
             _codebook(weights.format), dtype=torch.float32
         ),
     }
-    if weights.nested_absmax is not None and weights.nested_map is not None:
-        entries["weight.nested_absmax"] = weights.nested_absmax
-        entries["weight.nested_quant_map"] = weights.nested_map
-        state["nested_blocksize"] = weights.nested_blocksize
+    # The scales may have been overwritten since they were loaded, as by a broadcast.
+    if nested is not None and (weights.absmax.is_meta or nested.expands_to(weights.absmax)):
+        device = weights.absmax.device
+        entries["weight.absmax"] = nested.codes.to(device)
+        entries["weight.nested_absmax"] = nested.absmax.to(device)
+        entries["weight.nested_quant_map"] = nested.map.to(device)
+        state["nested_blocksize"] = nested.blocksize
         state["nested_dtype"] = "float32"
-        state["nested_offset"] = weights.nested_offset
+        state["nested_offset"] = nested.offset
     text = list(json.dumps(state).encode())
     entries[_STATE + weights.format] = torch.tensor(text, dtype=torch.uint8, device="cpu")
     return entries
@@ -65,37 +73,45 @@ def _take(entries: dict[str, Tensor], key: str, dtype: torch.dtype, count: int) 
     return tensor
 
 
-def _read(entries: dict[str, Tensor], format: str) -> Quantized[Tensor]:
+def _read_nested(entries: dict[str, Tensor], state: dict[str, Any], blocks: int) -> NestedScales:
+    blocksize, offset = state["nested_blocksize"], float(state["nested_offset"])
+    if not isinstance(blocksize, int) or blocksize < 1 or not math.isfinite(offset):
+        raise ValueError(f"nested_blocksize is {blocksize} and nested_offset {offset}")
+    codes, absmax, table = (
+        _take(entries, key, dtype, count).to("cpu", copy=True)
+        for key, dtype, count in (
+            ("weight.absmax", torch.uint8, blocks),
+            ("weight.nested_absmax", torch.float32, -(-blocks // blocksize)),
+            ("weight.nested_quant_map", torch.float32, 256),
+        )
+    )
+    return NestedScales(codes, absmax, table, blocksize, offset)
+
+
+def _read(entries: dict[str, Tensor], format: str) -> tuple[Quantized[Tensor], NestedScales | None]:
     state = json.loads(bytes(entries.pop(_STATE + format).tolist()))
     rows, columns = state["shape"]
-    count, blocksize, nested = rows * columns, state["blocksize"], "nested_offset" in state
+    count, blocksize = rows * columns, state["blocksize"]
     blocks = -(-count // blocksize)
     codebook = _take(entries, "weight.quant_map", torch.float32, 16).cpu()
     if not torch.allclose(codebook, codebook.new_tensor(_codebook(format))):
         raise InvalidArgumentError(f"weight.quant_map is not the table of {format}")
-    weights = Quantized(
-        _take(entries, "weight", torch.uint8, (count + 1) // 2),
-        _take(entries, "weight.absmax", torch.uint8 if nested else torch.float32, blocks),
-        (rows, columns),
-        format,
-        blocksize,
-        _DTYPES.get(state["dtype"], torch.float32),
-    )
-    if nested:
-        weights.nested_blocksize = state["nested_blocksize"]
-        weights.nested_offset = float(state["nested_offset"])
-        groups = -(-blocks // weights.nested_blocksize)
-        weights.nested_absmax = _take(entries, "weight.nested_absmax", torch.float32, groups)
-        weights.nested_map = _take(entries, "weight.nested_quant_map", torch.float32, 256)
-    return weights
+    packed = _take(entries, "weight", torch.uint8, (count + 1) // 2)
+    if "nested_offset" in state:
+        nested = _read_nested(entries, state, blocks)
+        absmax = nested.expand().to(packed.device)
+    else:
+        nested, absmax = None, _take(entries, "weight.absmax", torch.float32, blocks)
+    dtype = _DTYPES.get(state["dtype"], torch.float32)
+    return Quantized(packed, absmax, (rows, columns), format, blocksize, dtype), nested
 
 
 def stored_format(entries: Mapping[str, Tensor]) -> str | None:
     return next((format for format in FORMAT_CODES if _STATE + format in entries), None)
 
 
-def read(entries: dict[str, Tensor], format: str) -> Quantized[Tensor]:
-    """Removes from `entries` those that it uses."""
+def read(entries: dict[str, Tensor], format: str) -> tuple[Quantized[Tensor], NestedScales | None]:
+    """The weights with plain scales, and any nested ones. Removes the entries that it uses."""
     try:
         return _read(entries, format)
     except InvalidArgumentError:

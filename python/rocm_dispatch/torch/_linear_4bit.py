@@ -12,45 +12,21 @@ from .._errors import InvalidArgumentError
 from .._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
 from . import _checkpoint
 from ._linear import gemm_operator, on_rows
+from ._nested_scales import NestedScales
 from ._operator import define, operands
 
-_WEIGHTS = (
-    "Tensor packed, Tensor absmax, Tensor? nested_absmax, Tensor? nested_map, SymInt[] shape, "
-    "str format, int blocksize, int nested_blocksize, float nested_offset"
-)
-
-
-def _hide_floats(scales: Tensor) -> Tensor:
-    """Scales are held as integers, which Module.half() and its kin leave alone."""
-    return scales.view(torch.int32) if scales.dtype == torch.float32 else scales
-
-
-def _show_floats(scales: Tensor) -> Tensor:
-    return scales.view(torch.float32) if scales.dtype == torch.int32 else scales
+_WEIGHTS = "Tensor packed, Tensor absmax, SymInt[] shape, str format, int blocksize"
 
 
 def _quantized(
-    packed: Tensor,
-    absmax: Tensor,
-    nested_absmax: Tensor | None,
-    nested_map: Tensor | None,
-    shape: list[int],
-    format: str,
-    blocksize: int,
-    nested_blocksize: int,
-    nested_offset: float,
+    packed: Tensor, absmax: Tensor, shape: list[int], format: str, blocksize: int
 ) -> Quantized[Tensor]:
-    weights = Quantized(packed, _show_floats(absmax), tuple(shape), format, blocksize)
-    if nested_absmax is not None and nested_map is not None:
-        weights.nested_absmax = _show_floats(nested_absmax)
-        weights.nested_map = _show_floats(nested_map)
-        weights.nested_blocksize, weights.nested_offset = nested_blocksize, nested_offset
-    return weights
+    return Quantized(packed, absmax.view(torch.float32), tuple(shape), format, blocksize)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[2:6])
-    ctx.format = inputs[6:]
+    ctx.save_for_backward(*inputs[2:4])
+    ctx.format = inputs[4:]
 
 
 def _backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
@@ -81,14 +57,18 @@ _dequantize_operator = define(
 class Linear4bit(nn.Module):
     """x @ W.T + bias, with W frozen in NF4 or FP4. The input and the bias get gradients.
 
-    Its state dict is that of bitsandbytes' Linear4bit. Loading one takes on its format, block size
-    and nesting; loading that of a torch.nn.Linear quantizes it. It computes in the input's type.
+    Its state dict is that of bitsandbytes' Linear4bit; loading that of a torch.nn.Linear quantizes
+    it. It computes in the input's type.
+
+    A call depends only on the parameters and the constructor's arguments, so a captured, traced or
+    compiled graph follows load_state_dict. For that, nested scales are expanded when loaded.
     """
 
+    format: str
+    blocksize: int
     weight: nn.Parameter
     absmax: nn.Parameter
-    nested_absmax: nn.Parameter | None
-    nested_map: nn.Parameter | None
+    """The bits of f32 scales, as integers, which Module.half() and its kin leave alone."""
     bias: nn.Parameter | None
 
     def __init__(
@@ -116,9 +96,8 @@ class Linear4bit(nn.Module):
             blocksize,
             dtype or torch.get_default_dtype(),
         )
-        for name in ("weight", "absmax", "nested_absmax", "nested_map", "bias"):
-            self.register_parameter(name, None)
         self._adopt(zeros)
+        self.register_parameter("bias", None)
         if bias:
             self.bias = nn.Parameter(torch.zeros(out_features, dtype=dtype, device=device))
 
@@ -146,52 +125,51 @@ class Linear4bit(nn.Module):
         return (
             f"in_features={self.in_features}, out_features={self.out_features}, "
             f"bias={self.bias is not None}, format={self.format}, blocksize={self.blocksize}, "
-            f"nested={self.nested_map is not None}"
+            f"nested={self._nested is not None}"
         )
 
     def _weights(self) -> tuple[Any, ...]:
-        tensors = self.weight, self.absmax, self.nested_absmax, self.nested_map
         shape = [self.out_features, self.in_features]
-        return *tensors, shape, self.format, self.blocksize, *self._nesting
+        return self.weight, self.absmax, shape, self.format, self.blocksize
 
-    def _adopt(self, weights: Quantized[Tensor], device: torch.device | None = None) -> None:
-        """Takes the tensors themselves; or, given a device, copies them there."""
-        self.format, self.blocksize = weights.format, weights.blocksize
-        self._nesting = weights.nested_blocksize, weights.nested_offset
+    def _adopt(
+        self, weights: Quantized[Tensor], nested: NestedScales | None = None, assign: bool = True
+    ) -> None:
+        """Takes the tensors themselves, or else copies them to where a graph may be reading."""
+        if not assign and (weights.format, weights.blocksize) != (self.format, self.blocksize):
+            raise InvalidArgumentError(
+                f"weight has format={weights.format!r}, blocksize={weights.blocksize}, but the "
+                f"layer format={self.format!r}, blocksize={self.blocksize}; "
+                "make the layer to match, or load with assign=True"
+            )
+        self.format, self.blocksize, self._nested = weights.format, weights.blocksize, nested
         self._source_dtype, self._storage_dtype = weights.dtype, torch.uint8
-        for name, tensor in (
-            ("weight", weights.packed),
-            ("absmax", weights.absmax),
-            ("nested_absmax", weights.nested_absmax),
-            ("nested_map", weights.nested_map),
-        ):
-            if tensor is None:
-                setattr(self, name, None)
-                continue
-            new, old = _hide_floats(tensor), getattr(self, name)
-            if device and old is not None and (old.shape, old.dtype) == (new.shape, new.dtype):
-                old.copy_(new)  # A captured graph goes on reading this memory.
+        scales = weights.absmax.view(torch.int32)
+        for name, tensor in (("weight", weights.packed), ("absmax", scales)):
+            if assign:
+                setattr(self, name, nn.Parameter(tensor, requires_grad=False))
             else:
-                new = new.to(device, copy=True) if device else new
-                setattr(self, name, nn.Parameter(new, requires_grad=False))
+                getattr(self, name).copy_(tensor)
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        entries = _checkpoint.write(self.quantized, self._storage_dtype)
+        entries = _checkpoint.write(self.quantized, self._nested, self._storage_dtype)
         if self.bias is not None:
             entries["bias"] = self.bias if keep_vars else self.bias.detach()
         destination.update({prefix + key: tensor for key, tensor in entries.items()})
 
-    def _read_weights(self, entries: dict[str, Tensor]) -> Quantized[Tensor]:
-        wanted = self.out_features, self.in_features
+    def _read_weights(
+        self, entries: dict[str, Tensor]
+    ) -> tuple[Quantized[Tensor], NestedScales | None]:
+        wanted, nested = (self.out_features, self.in_features), None
         if format := _checkpoint.stored_format(entries):
-            weights = _checkpoint.read(entries, format)
+            weights, nested = _checkpoint.read(entries, format)
         elif entries["weight"].is_floating_point() and "weight.absmax" not in entries:
             weights = quantize_4bit(entries.pop("weight").detach(), self.format, self.blocksize)
         else:
             raise InvalidArgumentError("weight is packed, but weight.quant_state is missing")
         if weights.shape != wanted:
             raise InvalidArgumentError(f"weight has shape {weights.shape}, but the layer {wanted}")
-        return weights
+        return weights, nested
 
     def _load_entries(self, entries: dict[str, Tensor], assign: bool) -> None:
         """Removes the entries that it uses, and changes nothing unless all are sound."""
@@ -202,7 +180,7 @@ class Linear4bit(nn.Module):
             )
         if "weight" in entries:
             storage = entries["weight"].dtype if _checkpoint.stored_format(entries) else torch.uint8
-            self._adopt(self._read_weights(entries), None if assign else self.weight.device)
+            self._adopt(*self._read_weights(entries), assign)
             self._storage_dtype = storage
         if bias is not None and self.bias is not None:
             if assign:
