@@ -7,11 +7,30 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 from .._errors import InvalidArgumentError, UnsupportedError
+from .._torch_call import in_forward_mode
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
+
+
+def _refuse_forward_mode() -> None:
+    # PyTorch would drop a custom operator's tangents without a word. Those of an outer transform
+    # cannot be seen on the operands.
+    if in_forward_mode():
+        raise UnsupportedError(
+            "forward-mode differentiation (forward_ad, torch.func.jvp, jacfwd, hessian) "
+            "is not supported"
+        )
+
+
+def _in_func_grad() -> bool:
+    transforms = torch._C._functorch.get_interpreter_stack() or ()
+    return any(each.key() == torch._C._functorch.TransformType.Grad for each in transforms)
+
+
+# As torch.compiler.assume_constant_result does, but that takes seconds to import the compiler.
+_in_func_grad._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def _needs_dispatcher(args: tuple[Any, ...]) -> bool:
@@ -28,6 +47,8 @@ def _needs_dispatcher(args: tuple[Any, ...]) -> bool:
     for arg in args:
         if type(arg) in _ORDINARY:
             if arg.is_meta or (differentiating and arg.requires_grad):
+                return True
+            if torch._C._functorch.is_legacy_batchedtensor(arg):  # From is_grads_batched=True.
                 return True
         elif isinstance(arg, Tensor):
             return True
@@ -48,6 +69,10 @@ def define(
     `allocate` makes its results without computing them.
     """
 
+    def kernel(*args: Any) -> Any:
+        _refuse_forward_mode()  # A traced or compiled graph does not pass through `call`.
+        return run(*args)
+
     def fake(*args: Any) -> Any:
         # One meta operand brings a call here, and the rest must not get unwritten memory back.
         first, *rest = (arg for arg in args if isinstance(arg, Tensor))
@@ -62,15 +87,22 @@ def define(
     # A compiler must not change the operands' layouts, which decide those of the results.
     strides = getattr(torch.Tag, "needs_exact_strides", torch.Tag.needs_fixed_stride_order)
     torch.library.define(qualified, schema, tags=(strides, torch.Tag.pt2_compliant_tag))
-    torch.library.impl(qualified, "default", run)
+    torch.library.impl(qualified, "default", kernel)
     torch.library.register_fake(qualified, fake)
     if backward is not None:
         torch.library.register_autograd(qualified, backward, setup_context=save)
     operator = getattr(torch.ops.rocm_dispatch, name).default
 
     def call(*args: Any) -> Any:
+        _refuse_forward_mode()
         # The trip through the dispatcher would double the cost of a small call.
-        return operator(*args) if _needs_dispatcher(args) else run(*args)
+        if not _needs_dispatcher(args):
+            return run(*args)
+        if _in_func_grad():
+            raise UnsupportedError(
+                "torch.func.grad, vjp and jacrev are not supported; use torch.autograd.grad"
+            )
+        return operator(*args)
 
     return call
 
@@ -83,9 +115,6 @@ def operands(*tensors: Tensor | None) -> tuple[Any, ...]:
             continue
         if tensor.is_nested:
             raise UnsupportedError("nested tensors are not supported; pack the sequences instead")
-        # PyTorch would drop a custom operator's tangents without a word.
-        if forward_ad.unpack_dual(tensor).tangent is not None:
-            raise UnsupportedError("forward-mode differentiation is not supported")
         device = device or ("cuda" if tensor.is_cuda else "cpu")
     if not torch.is_autocast_enabled(device):
         return tensors
