@@ -14,12 +14,15 @@ install_python_tools() {
 # Prints the path of a Python with PyTorch, bitsandbytes and Transformers, after installing them.
 # ROCD_TORCH_PYTHON names one to use instead, such as one with a ROCm PyTorch; empty means none.
 torch_python() {
-  local environment=build/python-torch pins=tools/requirements-torch.txt index
+  local environment=build/python-torch pins=tools/requirements-torch.txt index recent
   if [[ -v ROCD_TORCH_PYTHON ]]; then
     echo "$ROCD_TORCH_PYTHON"
     return
   fi
-  if ! python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+  command -v python3 >/dev/null || install_packages python3 >&2
+  # Only a Python that runs may be found too old. Any other failure must not drop the tests.
+  recent=$(python3 -c 'import sys; print(sys.version_info >= (3, 11))') || return
+  if [[ $recent != True ]]; then
     echo "Leaving out PyTorch: $pins needs Python 3.11. Set ROCD_TORCH_PYTHON to your own" >&2
     return
   fi

@@ -1,4 +1,5 @@
 # These need nothing but Python.
+rocd_python_test(torch_environment_test.py)
 rocd_python_test(python_library_test.py)
 set_property(TEST python_library_test APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER})
 
@@ -17,4 +18,5 @@ endif()
 
 # One process, since importing PyTorch takes longer than most of them.
 rocd_torch_test(python_package
-  arrays_test cases_test threads_test attention_test linear_test compile_test agreement_test)
+  arrays_test cases_test threads_test attention_test linear_test compile_test transforms_test
+  agreement_test)
