@@ -5,6 +5,7 @@ Each test prints its figures, which docs/python.md quotes.
 
 import collections
 import contextlib
+import functools
 import io
 import json
 import math
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import bitsandbytes
 import generate
@@ -30,6 +32,10 @@ LAYERS = 6
 
 def stock():
     return AutoModelForCausalLM.from_pretrained(generate.MODEL, use_kernels=False).eval()
+
+
+# For the tests that leave a model as it is.
+shared_stock, shared_ours = functools.cache(stock), functools.cache(generate.load)
 
 
 def loss(model, tokens):
@@ -66,13 +72,17 @@ class Products(TorchDispatchMode):
 
 class Distilgpt2(unittest.TestCase):
     def run_example(self, *arguments):
-        with Products() as products, contextlib.redirect_stdout(io.StringIO()) as printed:
+        with (
+            mock.patch.object(generate, "load", shared_ours),
+            Products() as products,
+            contextlib.redirect_stdout(io.StringIO()) as printed,
+        ):
             generate.main([PROMPT, *arguments])
         return printed.getvalue(), products.counts
 
     def test_the_example_prints_the_same_50_tokens_with_no_product_left_to_pytorch(self):
         prompt = TOKENIZER(PROMPT, return_tensors="pt")
-        wanted = greedy(stock(), prompt, no_repeat_ngram_size=2)[0]
+        wanted = greedy(shared_stock(), prompt, no_repeat_ngram_size=2)[0]
         self.assertEqual(len(wanted), prompt.input_ids.numel() + 50)
         printed, counts = self.run_example()
         self.assertEqual(printed.rpartition("\n\n[by ")[0], TOKENIZER.decode(wanted))
@@ -91,9 +101,10 @@ class Distilgpt2(unittest.TestCase):
         prompts = TOKENIZER(
             [PROMPT, "Rain"], return_tensors="pt", padding=True, padding_side="left"
         )
-        wanted = greedy(stock(), prompts)
+        wanted = greedy(shared_stock(), prompts)
         self.assertEqual(wanted.shape[1], prompts.input_ids.shape[1] + 50)
-        self.assertEqual(greedy(generate.load(), prompts).tolist(), wanted.tolist())
+        ours = shared_ours(generate.MODEL, False)
+        self.assertEqual(greedy(ours, prompts).tolist(), wanted.tolist())
 
     @torch.no_grad()
     def test_nf4_perplexity_is_within_1_percent_of_bitsandbytes(self):
@@ -101,7 +112,7 @@ class Distilgpt2(unittest.TestCase):
         in_f32 = math.exp(loss(model, PASSAGE))
         generate.replace_linears(model.base_model, bitsandbytes_nf4)
         theirs = math.exp(loss(model, PASSAGE))
-        ours = math.exp(loss(generate.load(nf4=True), PASSAGE))
+        ours = math.exp(loss(shared_ours(generate.MODEL, True), PASSAGE))
         print(
             f"\nPerplexity over {PASSAGE.numel()} tokens: {ours:.4f} in NF4, "
             f"{theirs:.4f} in bitsandbytes' NF4, {in_f32:.4f} in f32"
