@@ -1,7 +1,7 @@
 // The passes before and after attention backward, which are linear in the lengths.
 #pragma once
 
-#include "gpu/attention_rows.hpp"
+#include "gpu/backward_weights.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -20,6 +20,14 @@ struct BackwardSetup {
     const int64_t row = int64_t{block.x} * kSetupRows + thread_index() / kLanes;
     const Place place = {block.z, side == kQueries ? block.y : block.y - problem.heads_q, row};
 
+    // A row's gradients are linear in its dout, so scaling the copy of that corrects its weights.
+    float total = 0.0f;
+    if (problem.bias.data && side == kQueries && row < rows) {
+      total = RecoveredWeights(arguments, place.batch, place.head, static_cast<int>(row))
+                  .sum(thread_index() % kLanes, kLanes);
+    }
+    if (problem.bias.data) total = across_lanes(total);
+
     float delta = 0.0f;
     if (row < rows) {
       for (int i = 0; i < 2; ++i) {
@@ -33,11 +41,11 @@ struct BackwardSetup {
         }
       }
       if (side == kQueries) {
-        with_type(arguments.type, nullptr, [&]<class T>(T*) { delta = dot<T>(problem, place); });
+        with_type(arguments.type, nullptr,
+                  [&]<class T>(T*) { delta = dot<T>(arguments, place, total); });
       }
     }
-#pragma unroll
-    for (int mask = 1; mask < kLanes; mask *= 2) delta += exchange(delta, mask);
+    delta = across_lanes(delta);
     if (side != kQueries || row >= rows || thread_index() % kLanes != 0) return;
 
     const float lse = *place.in<float>(problem.lse);
@@ -57,6 +65,12 @@ struct BackwardSetup {
       return static_cast<T*>(view.data) + offset_in(view, batch, head, row);
     }
   };
+
+  static ROCD_INLINE float across_lanes(float sum) {
+#pragma unroll
+    for (int mask = 1; mask < kLanes; mask *= 2) sum += exchange(sum, mask);
+    return sum;
+  }
 
   /// Zeros follow the last column.
   template <class T>
@@ -85,14 +99,21 @@ struct BackwardSetup {
     });
   }
 
-  /// This lane's part of out . dout.
+  /// This lane's part of out . dout, after dividing the copy of dout by `total` unless that is 0.
   template <class T>
-  static ROCD_INLINE float dot(const rocd_attention_problem& problem, const Place& place) {
+  static ROCD_INLINE float dot(const Arguments& arguments, const Place& place, float total) {
+    const rocd_attention_problem& problem = arguments.problem;
     const int columns = static_cast<int>(problem.dim_v);
     float sum = 0.0f;
     for_own_packs<T>(columns, [&](int column) {
       const auto out = read<T>(problem.out, place, column, columns);
-      const auto dout = read<T>(problem.dout, place, column, columns);
+      auto dout = read<T>(problem.dout, place, column, columns);
+      if (total > 0.0f) {
+        const float factor = 1.0f / total;
+#pragma unroll
+        for (int i = 0; i < kPackSize<T>; ++i) dout[i] = narrow<T>(widen<T>(dout[i]) * factor);
+        store(place.in<char>(arguments.operands[kQueries][1].bytes) + column * sizeof(T), dout);
+      }
 #pragma unroll
       for (int i = 0; i < kPackSize<T>; ++i) sum = fma(widen<T>(out[i]), widen<T>(dout[i]), sum);
     });

@@ -45,7 +45,7 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, the table below or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 5;
+inline constexpr uint32_t kInterfaceVersion = 6;
 
 enum class Kernel {
   kAttention64,

@@ -64,6 +64,26 @@ TEST(attention_backward, LargeLogitsDoNotOverflow) {
   }
 }
 
+// Such a bias swallows the logarithm of the number of keys in lse. It would swallow scores too.
+TEST(attention_backward, RowsUnderAHugeBiasWeighWhatTheyDidInForward) {
+  for (const Type type : kTypes) {
+    verify_backward(
+        {.type = type, .seq_q = 20, .seq_k = 37, .bias = Bias::swamping, .q_factor = 0});
+  }
+  verify_backward({.type = Type::bf16,
+                   .batch = 3,
+                   .heads_q = 4,
+                   .heads_k = 2,
+                   .dim = 20,
+                   .causal = kBottomRight,
+                   .window_left = 5,
+                   .bias = Bias::swamping,
+                   .lengths_q = {9, 0, 5},
+                   .lengths_k = {12, 3, 21},
+                   .q_factor = 0,
+                   .dropout = 0.25F});
+}
+
 TEST(attention_backward, EmptyTensors) {
   verify_backward({.batch = 0});
   verify_backward({.seq_q = 0});

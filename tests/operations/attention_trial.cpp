@@ -174,6 +174,9 @@ class AttentionTrial : public Trial {
       if (random_.one_in(2)) type = Type::f32;
     }
     bias_ = input("bias", type, shape, wild() ? Layout::wild : Layout::dense, [&](int64_t i) {
+      if (s_.bias == Bias::swamping && i / shape.back() % 3 == 1) {
+        return type == Type::f16 ? -6e4 : -1e9;
+      }
       const bool hidden =
           s_.bias == Bias::hiding && (i / shape.back() % 5 == 2 || random_.one_in(4));
       return hidden ? -HUGE_VAL : random_.value();

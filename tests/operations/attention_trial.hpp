@@ -10,7 +10,8 @@ namespace rocd::suite {
 enum class Bias {
   none,
   values,
-  hiding  ///< Also -inf, here and there and over whole rows.
+  hiding,   ///< Also -inf, here and there and over whole rows.
+  swamping  ///< Some rows are wholly one huge negative value, as padding is in many models.
 };
 
 struct AttentionSpec {

@@ -150,12 +150,14 @@ class HeadGroup {
 
   [[nodiscard]] std::vector<double> recomputed_weights(int64_t head, int64_t i) const {
     std::vector<double> row = scores(head, i);
-    // The rounding of lse only shows in f32. A 16-bit score is too coarse to subtract it from.
-    if (!p_.lse || arithmetic_ != Type::f32) {
+    // The rounding of lse only shows in f32. A 16-bit score is too coarse to subtract it from, and
+    // a huge lse is no excuse.
+    constexpr double kHugeLse = 4096;
+    const double lse = p_.lse ? p_.lse.get(sequence_, head, queries_.first + i) : kHidden;
+    if (arithmetic_ != Type::f32 || std::abs(lse) > kHugeLse) {
       softmax(row, kHidden);
       return row;
     }
-    const double lse = p_.lse.get(sequence_, head, queries_.first + i);
     for (double& entry : row) entry = entry == kHidden ? 0 : kept(std::exp(kept(entry - lse)));
     return row;
   }

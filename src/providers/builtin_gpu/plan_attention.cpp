@@ -58,13 +58,15 @@ class BackwardWorkspace {
 
   rocd_view statistics() { return take_for_setup(gpu::kQueries, 1, sizeof(gpu::QueryStatistics)); }
 
-  /// The caller's own tensor if its rows are whole packs, or else room for a copy.
-  gpu::BackwardOperand operand(gpu::Side side, const rocd_view& view, int64_t columns) {
+  /// The caller's own tensor if its rows are whole packs and setup leaves them, or else room for a
+  /// copy.
+  gpu::BackwardOperand operand(gpu::Side side, const rocd_view& view, int64_t columns,
+                               bool is_changed = false) {
     constexpr int64_t kPackBytes = 16;
     const int64_t width = divide_up(columns * element_bytes_, kPackBytes) * kPackBytes;
     rocd_view bytes = view;
     for (int64_t& stride : bytes.stride) stride *= element_bytes_;
-    const bool in_packs = view.stride[3] == 1 && width == columns * element_bytes_ &&
+    const bool in_packs = !is_changed && view.stride[3] == 1 && width == columns * element_bytes_ &&
                           bytes.stride[2] < gpu::kRowBytesLimit;
     return {.bytes = in_packs ? bytes : take_for_setup(side, width, 1),
             .source = in_packs ? rocd_view{} : view,
@@ -177,7 +179,8 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
       .dropout = describe_dropout(problem),
       .statistics = memory.statistics(),
       .operands = {{memory.operand(gpu::kQueries, problem.q, problem.dim),
-                    memory.operand(gpu::kQueries, problem.dout, problem.dim_v)},
+                    memory.operand(gpu::kQueries, problem.dout, problem.dim_v,
+                                   problem.bias.data != nullptr)},
                    {memory.operand(gpu::kKeys, problem.k, problem.dim),
                     memory.operand(gpu::kKeys, problem.v, problem.dim_v)}},
       .problem = problem};
