@@ -9,13 +9,14 @@
 namespace rocd::impl::known {
 namespace {
 
-// The rows end inside a tile, where miscompiled masks have been seen to go wrong.
-constexpr int64_t kHeads = 2, kRows = 48, kLeft = 5, kRight = 2;
+constexpr int64_t kHeads = 2, kLeft = 5, kRight = 2;
 
 /// A provider's mask is its own. So rare a drop runs its dropout kernel, and changes no answer.
 constexpr float kRareDrop = 1e-7F;
 
 struct AttentionShape {
+  /// They end inside a tile, where miscompiled masks have been seen to go wrong.
+  int64_t rows = 48;
   int64_t dim = 64, heads_k = 2;
   bool causal = false, windowed = false, bias = false, lse = false, dropout = false;
 };
@@ -24,20 +25,21 @@ struct AttentionShape {
 class Worked {
  public:
   Worked(Builder& builder, const AttentionShape& shape, bool backward)
-      : q(builder.random(kHeads * kRows * shape.dim)),
-        k(builder.random(shape.heads_k * kRows * shape.dim)),
+      : q(builder.random(kHeads * shape.rows * shape.dim)),
+        k(builder.random(shape.heads_k * shape.rows * shape.dim)),
         v(builder.random(std::ssize(k))),
-        bias(builder.random(shape.bias ? kHeads * kRows * kRows : 0)),
+        bias(builder.random(shape.bias ? kHeads * shape.rows * shape.rows : 0)),
         dout(builder.random(backward ? std::ssize(q) : 0)),
+        lse(kHeads * shape.rows),
         shape_(shape) {
-    for (int64_t row = 0; row < kHeads * kRows; ++row) {
+    for (int64_t row = 0; row < kHeads * shape.rows; ++row) {
       const Values weights = attend(row);
       if (backward) differentiate(row, weights);
     }
   }
 
   Values q, k, v, bias, dout;
-  Values out = Values(q.size()), lse = Values(kHeads * kRows);
+  Values out = Values(q.size()), lse;
   Values dq = Values(q.size()), dk = Values(k.size()), dv = Values(v.size());
 
  private:
@@ -47,7 +49,7 @@ class Worked {
   }
 
   [[nodiscard]] int64_t key_row(int64_t row, int64_t j) const {
-    return row / kRows / (kHeads / shape_.heads_k) * kRows + j;
+    return row / shape_.rows / (kHeads / shape_.heads_k) * shape_.rows + j;
   }
 
   [[nodiscard]] double dot(const Values& a, int64_t row_a, const Values& b, int64_t row_b) const {
@@ -63,21 +65,22 @@ class Worked {
 
   /// Returns the row's weights.
   Values attend(int64_t row) {
-    Values weights(kRows);
-    for (int64_t j = 0; j < kRows; ++j) {
-      if (!sees(row % kRows, j)) continue;
+    Values weights(shape_.rows);
+    for (int64_t j = 0; j < shape_.rows; ++j) {
+      if (!sees(row % shape_.rows, j)) continue;
       const double score = dot(q, row, k, key_row(row, j)) / std::sqrt(shape_.dim);
-      weights[j] = std::exp(score + (shape_.bias ? bias[row * kRows + j] : 0));
+      weights[j] = std::exp(score + (shape_.bias ? bias[row * shape_.rows + j] : 0));
     }
     const double total = std::reduce(weights.begin(), weights.end());
     lse[row] = std::log(total);
-    for (int64_t j = 0; j < kRows; ++j) add(out, row, weights[j] /= total, v, key_row(row, j));
+    for (int64_t j = 0; j < shape_.rows; ++j)
+      add(out, row, weights[j] /= total, v, key_row(row, j));
     return weights;
   }
 
   void differentiate(int64_t row, const Values& weights) {
     const double mean = dot(dout, row, out, row);
-    for (int64_t j = 0; j < kRows; ++j) {
+    for (int64_t j = 0; j < shape_.rows; ++j) {
       const int64_t key = key_row(row, j);
       const double dscore = weights[j] * (dot(dout, row, v, key) - mean) / std::sqrt(shape_.dim);
       add(dq, row, dscore, k, key);
@@ -98,13 +101,13 @@ KnownCall attention_call(rocd_op op, rocd_type type, const AttentionShape shape)
     return backward ? builder.input(values, of, dims)
                     : builder.output(name, values, of, dims, builder.tolerance);
   };
-  const Placed q = builder.input(worked.q, dtype, {1, kHeads, kRows, shape.dim});
-  const Placed k = builder.input(worked.k, dtype, {1, shape.heads_k, kRows, shape.dim});
+  const Placed q = builder.input(worked.q, dtype, {1, kHeads, shape.rows, shape.dim});
+  const Placed k = builder.input(worked.k, dtype, {1, shape.heads_k, shape.rows, shape.dim});
   const Placed v = builder.input(worked.v, dtype, k.shape);
   const Placed out = result("out", worked.out, dtype, q.shape);
   Placed bias, lse;
-  if (shape.bias) bias = builder.input(worked.bias, dtype, {1, kHeads, kRows, kRows});
-  if (shape.lse || backward) lse = result("lse", worked.lse, f32, {1, kHeads, kRows});
+  if (shape.bias) bias = builder.input(worked.bias, dtype, {1, kHeads, shape.rows, shape.rows});
+  if (shape.lse || backward) lse = result("lse", worked.lse, f32, {1, kHeads, shape.rows});
   const auto dropout =
       std::make_shared<rocd_dropout>(rocd_dropout{sizeof(rocd_dropout), kRareDrop});
   const auto forward = [=](Block at) {
@@ -129,12 +132,16 @@ KnownCall attention_call(rocd_op op, rocd_type type, const AttentionShape shape)
 }  // namespace
 
 std::optional<KnownCall> attention(rocd_op op, rocd_type type, std::size_t index) {
-  constexpr AttentionShape kShapes[] = {{},
-                                        {.causal = true, .lse = true},
-                                        {.heads_k = 1, .windowed = true},
-                                        {.bias = true},
-                                        {.dim = 128},
-                                        {.dropout = true}};
+  constexpr AttentionShape kShapes[] = {
+      {},
+      {.causal = true, .lse = true},
+      {.heads_k = 1, .windowed = true},
+      {.bias = true},
+      {.dim = 128},
+      {.dropout = true},
+      // A library may run its largest kernel on heads that are larger still.
+      {.rows = 4, .dim = 256},
+      {.rows = 4, .dim = 512}};
   if (index >= std::size(kShapes)) return std::nullopt;
   return attention_call(op, type, kShapes[index]);
 }

@@ -77,7 +77,7 @@ rocd_gtest(aotriton_test SOURCES aotriton_test.cpp training_test.cpp trial.cpp
   USES rocd_trials standin_hip_headers ${CMAKE_DL_LIBS} Threads::Threads)
 target_compile_definitions(aotriton_test PRIVATE TEST_DIR="${ROCD_TEST_DIR}")
 add_dependencies(aotriton_test standin_aotriton standin_machine_aotriton
-  standin_machine_aotriton_hip7)
+  standin_machine_aotriton_hip7 host_kernels_gfx942)
 
 rocd_python_test(aotriton_cli_test.py)
 

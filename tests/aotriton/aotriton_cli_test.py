@@ -144,6 +144,15 @@ class BackwardTest(AotritonTestCase):
         result = self.cli(*arguments, env={"STANDIN_AOTRITON": "write_zeros"}, status=1)
         self.assertIn("known-answer", result.stderr)
 
+    def test_the_probe_rejects_a_build_with_a_single_head_size(self):
+        del self.env["ROCM_DISPATCH_PROBE"]
+        self.install("0.13.0")
+        for case, size in ((PLAIN, 128), (BACKWARD, 256)):
+            env = {"STANDIN_AOTRITON": f"only_head_{size}"}
+            result = self.cli("run", case, "--provider", "aotriton", env=env, status=1)
+            self.assertIn("known-answer", result.stderr)
+            self.assertIn(f"D {2 * size}", result.stderr)
+
     def test_miscompiled_head_sizes_on_gfx950(self):
         self.machine("gfx950", hip=6)
         case = Case.load(BACKWARD)

@@ -23,13 +23,14 @@ inline constexpr rocd_causal kTopLeft = ROCD_CAUSAL_TOP_LEFT;
 inline constexpr rocd_causal kBottomRight = ROCD_CAUSAL_BOTTOM_RIGHT;
 inline constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-inline Context make_context(const std::string& release, const std::string& machine) {
+inline Context make_context(const std::string& release, const std::string& machine,
+                            const char* provider = "aotriton") {
   const char* real = std::getenv("ROCD_TEST_AOTRITON_DIR");
   const std::string prefix = std::string(real ? real : TEST_DIR "/aotriton") + "/" + release;
   const std::string sysroot = real ? "" : TEST_DIR "/machines/" + machine;
   return Context({.flags = ROCD_CONTEXT_IGNORE_ENVIRONMENT,
                   .lib_path = prefix.c_str(),
-                  .provider = "aotriton",
+                  .provider = provider,
                   .sysroot = sysroot.c_str(),
                   .probe = ROCD_OFF,
                   .log_level = ROCD_LOG_OFF});

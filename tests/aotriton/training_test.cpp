@@ -138,6 +138,35 @@ TEST_F(Aotriton, TakesF32GradientsInAnyLayout) {
   EXPECT_TRUE(trial.is_right());
 }
 
+TEST_F(Aotriton, GivesAnyBackwardAUsableLseUnderALargeBias) {
+  const Context builtin = make_context("0.13.0-hip7", "aotriton_hip7", "builtin-gpu");
+  for (const Type type : {Type::bf16, Type::f16}) {
+    for (const double bias : {-24.0, -100.0, -1000.0, 1000.0, -1e9}) {
+      if (type == Type::f16 && bias == -1e9) continue;
+      SCOPED_TRACE(testing::Message() << (type == Type::f16 ? "f16 " : "bf16 ") << bias);
+      const Trial trial(context, {.type = type,
+                                  .batch = 1,
+                                  .seq_q = 4,
+                                  .seq_k = 16,
+                                  .masking_bias = bias,
+                                  .backward = true,
+                                  .padding_row = bias == -1e9});
+      context.run(trial.call);
+      trial.run();
+      EXPECT_TRUE(trial.is_right());
+      trial.spoil_outputs();
+      builtin.run(trial.gradients);
+      EXPECT_TRUE(trial.is_right()) << "with backward on builtin-gpu";
+    }
+  }
+}
+
+TEST_F(Aotriton, DeclinesBackwardWithoutQueryHeads) {
+  const Tensor q = planned({2, 0, 32, 64}), k = planned({2, 2, 32, 64});
+  const AttentionBackward call{{q, k, k, q, planned({2, 0, 32}, f32)}, q, q, k, k};
+  EXPECT_THAT(context.explain(call), HasSubstr("no query heads"));
+}
+
 TEST_F(Aotriton, DeclinesMoreDrawsThanItCanNumber) {
   rocd_dropout dropout{sizeof dropout, 0.1F};
   Attention call = planned_call({4, 32, 8192, 64});

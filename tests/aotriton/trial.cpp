@@ -191,6 +191,11 @@ void Trial::fill_inputs() {
       bias_.view.set({row / problem_.seq_q, 0, row % problem_.seq_q, key}, *shape_.masking_bias);
     }
   }
+  for (int64_t head = 0; shape_.padding_row && head < problem_.batch * problem_.heads_q; ++head) {
+    for (int64_t i = 0; i < problem_.dim_v; ++i) {
+      dout_.view.set({head / problem_.heads_q, head % problem_.heads_q, 3, i}, 0);
+    }
+  }
 }
 
 void Trial::pack() {

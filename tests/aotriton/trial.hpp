@@ -34,6 +34,7 @@ struct Shape {
   float dropout = 0;
   bool backward = false;  ///< From the reference's `out` and `lse`, as after any other provider.
   bool column_major_gradients = false;
+  bool padding_row = false;  ///< Row 3 has a `dout` of zero.
 };
 
 class Trial {

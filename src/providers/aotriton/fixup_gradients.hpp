@@ -5,10 +5,6 @@
 
 namespace rocd::impl::aotriton {
 
-/// Beyond it, f32's rounding of LSE shows in the weights, and in the end makes them overflow. A row
-/// gets there when its bias masks every key with a large finite value.
-inline constexpr float kLargestUsableLse = 4096;
-
 ROCD_FIXUP void copy_rows(const CopyRows& args, long thread, long head, long index) {
   const long threads_per_row = args.columns / kColumnsPerThread;
   long row = thread / threads_per_row;

@@ -16,6 +16,16 @@ namespace rocd::impl::aotriton {
 inline constexpr float kLowestRealLse = -2.35e38F;
 inline constexpr float kInfinity = __builtin_huge_valf();
 
+/// Beyond it, f32's rounding of LSE shows in the weights, and in the end makes them overflow. A row
+/// gets there when its bias masks every key with a large finite value.
+inline constexpr float kLargestUsableLse = 4096;
+
+/// Forward rounds the bias times log2(e) to 16 bits, which moves LSE by up to 1.5 roundings of the
+/// bias, and so scales all of backward's weights alike. Up to here that is about what plain
+/// arithmetic loses on ordinary logits. Both scale with the type's precision, so one limit serves.
+inline constexpr float kLargest16BitBias = 16;
+static_assert(kLargest16BitBias <= kLargestUsableLse);
+
 /// A sequence's rows and keys, of which rows [first, last) see a key.
 struct Sequence {
   int start_q, rows, start_k, keys;
@@ -110,8 +120,22 @@ struct RowPart {
   float lse = -kInfinity;
 };
 
-/// AOTriton multiplies the bias by log2(e) in the bias's own type. So a mask made of the lowest
-/// finite value overflows, and hides a row that it should not. Such rows are few, and are redone.
+/// AOTriton multiplies the bias by log2(e) in the bias's own type. A large bias then spoils LSE,
+/// and the lowest finite one overflows and hides a row that it should not.
+ROCD_FIXUP bool bias_spoils(const FinishRows& args, long sequence, long head, long row, float lse) {
+  const bool is_real = lse >= kLowestRealLse && lse < kInfinity;
+  if (!is_real) return true;
+  const float limit = args.type == ROCD_TYPE_F32 ? kLargestUsableLse : kLargest16BitBias;
+  if (__builtin_fabsf(lse) <= limit) return false;
+  // Large scores under an ordinary mask are common, and lose nothing.
+  const long first = offset_of(args.bias, sequence, head, row);
+  float highest = -kInfinity;
+  for (long key = 0; key < args.seq_k; ++key) {
+    highest = __builtin_fmaxf(highest, load_element(args.bias, args.type, first + key));
+  }
+  return __builtin_fabsf(highest) > limit;
+}
+
 ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, long row,
                              long column) {
   const long kv_head = head / args.heads_per_kv_head;
@@ -165,8 +189,7 @@ ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long
   bool writes_out = !sequence.sees_keys(row);
   if (!writes_out && args.raw_lse) {
     part.lse = args.raw_lse[raw_lse_offset(args, sequence, index, head, row)] * args.to_natural_log;
-    const bool is_real = part.lse >= kLowestRealLse && part.lse < kInfinity;
-    writes_out = !is_real && args.bias.data;
+    writes_out = args.bias.data && bias_spoils(args, index, head, row, part.lse);
     if (writes_out) part = recompute(args, index, head, row, column);
   }
 

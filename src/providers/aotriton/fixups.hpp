@@ -63,7 +63,7 @@ struct SelectRows {
 };
 
 /// For finish_rows, on a grid of (rows * threads_per_row, heads, sequences). It converts LSE, and
-/// writes the rows that AOTriton was not given, or in which the bias overflowed.
+/// writes the rows that AOTriton was not given, or that a large bias spoiled.
 struct FinishRows {
   SelectRows packing;  ///< All zero for a dense problem.
   float* raw_lse;      ///< In AOTriton's layout and base; may be null.

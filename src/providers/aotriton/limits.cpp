@@ -176,6 +176,9 @@ bool sizes_fit(const rocd_attention_problem& args, Why why) {
     return why.decline("empty_sequence", "{} queries and {} keys, but AOTriton needs one of each",
                        args.seq_q, std::min(args.seq_k, args.rows_k));
   }
+  if (args.heads_q == 0) {
+    return why.decline("empty_sequence", "there are no query heads, but AOTriton needs one");
+  }
   const int64_t slots_each = args.cu_seqlens_q.data ? 2 : 1;
   return within("sequences", args.batch, kMaxGridSide / slots_each, why) &&
          within("heads", args.heads_q, kMaxGridSide, why) &&

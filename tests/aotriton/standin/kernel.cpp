@@ -91,6 +91,13 @@ double dot(const double* a, const double* b, int64_t count) {
   return std::inner_product(a, a + count, b, 0.0);
 }
 
+/// A build with a single head size runs that kernel on larger heads too.
+int64_t columns_used(const Tensor& tensor) {
+  if (has_cue("only_head_128")) return std::min<int64_t>(tensor.size[3], 128);
+  if (has_cue("only_head_256")) return std::min<int64_t>(tensor.size[3], 256);
+  return tensor.size[3];
+}
+
 struct Sequence {
   int64_t index, batch;
   int64_t start_q, start_k;
@@ -115,8 +122,8 @@ class Launch {
         packed_(call.cu_seqlens_q.data != nullptr),
         persistent_(kernel == Kernel::kForward && call.masked && !packed_ && !release_.before(9)),
         sequences_(packed_ ? call.cu_seqlens_q.size[0] - 1 : call.q.size[0]),
-        dim_(call.q.size[3]),
-        dim_v_(release_.before(12) ? dim_ : call.v.size[3]) {}
+        dim_(columns_used(call.q)),
+        dim_v_(release_.before(12) ? dim_ : columns_used(call.v)) {}
 
   void run() {
     int32_t* counter = nullptr;
@@ -200,9 +207,9 @@ class Launch {
     const int64_t batch = release_.before(8, 2) ? 0 : sequence.batch;
     const Matrix stored = matrix(call_.bias, batch, head, 0);
     std::vector<double> bias = stored.read(sequence.rows, sequence.keys);
+    const double log2e = reference::rounded(stored.type, std::numbers::log2e);
     for (double& value : bias) {
-      const double in_log2 = reference::rounded(stored.type, value * std::numbers::log2e);
-      if (std::isinf(in_log2)) value = in_log2;
+      value = reference::rounded(stored.type, value * log2e) * std::numbers::ln2;
     }
     return bias;
   }
