@@ -81,7 +81,6 @@ rocd_status rocd_free(rocd_context* context, rocd_device device, void* pointer) 
     if (pointer == nullptr) return;
     if (is_cpu(device)) return std::free(pointer);
     const OnGpu gpu(context, device);
-    gpu.state.reachable.clear();
     gpu.hip.check(gpu.hip.hipFree(pointer), "free memory");
   });
 }

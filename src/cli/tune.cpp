@@ -125,7 +125,10 @@ class TuningRun {
     auto& members = std::get<Json::Object>(result.value);
     std::erase_if(members, [](const JsonMember& member) { return member.key == "schema"; });
     members.insert(members.begin(), {"source", {source}});
-    if (!result["tuning"]["reason"].is_null()) exit_ = std::max(exit_, Exit::failed);
+    const Json& not_stored = result["tuning"]["reason"];
+    if (!not_stored.is_null() && not_stored["code"].string() != "tuning_kept") {
+      exit_ = std::max(exit_, Exit::failed);
+    }
     if (!options_.json) {
       print_line(text("{}: {} on {}", source, result["problem"].string(), device_title(result)));
       print_tuning(result["tuning"], "  ");

@@ -7,7 +7,8 @@ rocd_layer(rocd_dispatch
     known_attention.cpp known_builder.cpp known_calls.cpp probe.cpp probe_worker.cpp
     verdict_cache.cpp
     report.cpp snapshot.cpp tuning/recorder.cpp tuning/result.cpp tuning/store.cpp
-    tuning/trial_outputs.cpp tuning/tuned_order.cpp tuning/tuner.cpp tuning/workbench.cpp
+    tuning/trial_outputs.cpp tuning/tuned_order.cpp tuning/tuned_table.cpp tuning/tuner.cpp
+    tuning/workbench.cpp
   USES rocd_providers
   PRIVATE nlohmann_json::nlohmann_json)
 set_target_properties(rocd_dispatch PROPERTIES UNITY_BUILD_BATCH_SIZE 11)

@@ -11,7 +11,8 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
   const SetupLock lock;
   if (const Route* cached = routes_[op][type].load(std::memory_order_acquire)) return *cached;
   const SteadyFiles steady;
-  Route route;
+  auto built = std::make_unique<Route>();
+  Route& route = *built;
   for (const Provider* provider : providers()) {
     if ((provider->operations & ROCD_BIT(op)) == 0) continue;
     for (Entry* entry : entries_of(*provider)) route.all.push_back(entry);
@@ -23,31 +24,23 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
     if (has_kernel(entry->candidate(), op, type)) route.viable.push_back(entry);
   }
   for (Tuning& tuning : survey_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
-  return publish(op, type, std::move(route));
+  route_storage_[op][type] = std::move(built);
+  routes_[op][type].store(&route, std::memory_order_release);
+  return route;
 }
 
 void Catalog::follow(rocd_op op, rocd_type type, const Tuning& tuning) {
   const SetupLock lock;
-  Route updated = route(op, type);
-  add_tuning(updated, tuning);
-  publish(op, type, std::move(updated));
+  build_route(op, type);
+  add_tuning(*route_storage_[op][type], tuning);
 }
 
 void Catalog::add_tuning(Route& route, Tuning tuning) const {
-  auto order =
-      std::make_shared<const TunedOrder>(std::move(tuning), route.viable, survey_.is_live());
-  if (const std::optional<Reason>& lapse = order->tuning.lapse) {
-    log_(ROCD_LOG_INFO, "the tuning result in {} is void: {}", order->tuning.file,
-         sentence(*lapse));
+  TunedOrder order(std::move(tuning), route.viable, survey_.is_live());
+  if (const std::optional<Reason>& lapse = order.tuning.lapse) {
+    log_(ROCD_LOG_INFO, "the tuning result in {} is void: {}", order.tuning.file, sentence(*lapse));
   }
-  const uint64_t key = order->tuning.key;
-  route.tuned[key] = std::move(order);
-}
-
-const Route& Catalog::publish(rocd_op op, rocd_type type, Route route) {
-  const Route& stored = route_storage_.emplace_back(std::move(route));
-  routes_[op][type].store(&stored, std::memory_order_release);
-  return stored;
+  route.tuned.add(std::move(order));
 }
 
 std::vector<Entry*> Catalog::entries_of(const Provider& provider) {

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <map>
-#include <unordered_map>
+#include <memory>
 #include <vector>
 
 #include "dispatch/entry.hpp"
 #include "dispatch/survey.hpp"
-#include "dispatch/tuning/tuned_order.hpp"
+#include "dispatch/tuning/tuned_table.hpp"
 #include "ops/problem_class.hpp"
 #include "support/log.hpp"
 
@@ -18,12 +17,10 @@ namespace rocd::impl {
 struct Route {
   std::vector<Entry*> all;
   std::vector<Entry*> viable;  ///< Those that inspection left standing.
-  /// By class of problem. Void results are here too, to be explained.
-  std::unordered_map<uint64_t, std::shared_ptr<const TunedOrder>> tuned;
+  TunedTable tuned;            ///< Void results are here too, to be explained.
 
   [[nodiscard]] const TunedOrder* tuned_for(const Problem& problem, int threads) const {
-    const auto found = tuned.find(class_key(problem, threads));
-    return found != tuned.end() ? found->second.get() : nullptr;
+    return tuned.find(class_key(problem, threads));
   }
 };
 
@@ -56,7 +53,6 @@ class Catalog {
 
   const Route& build_route(rocd_op op, rocd_type type);
   void add_tuning(Route& route, Tuning tuning) const;
-  const Route& publish(rocd_op op, rocd_type type, Route route);
   const Entries& discover(const Provider& provider);
   void log_rejections(const Entries& entries) const;
 
@@ -65,7 +61,7 @@ class Catalog {
   const ProviderRules& rules_;
   const Log& log_;
   std::map<const Provider*, Entries> entries_;
-  std::deque<Route> route_storage_;  // A running call may still be reading a superseded one.
+  std::unique_ptr<Route> route_storage_[kOpLimit][std::size(kTypes)];
   std::atomic<const Route*> routes_[kOpLimit][std::size(kTypes)] = {};
 };
 

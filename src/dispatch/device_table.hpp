@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "dispatch/catalog.hpp"
-#include "dispatch/reachable_pages.hpp"
 #include "dispatch/scratch.hpp"
 
 namespace rocd::impl {
@@ -20,7 +19,6 @@ struct DeviceState {
   const Device device;
   Catalog catalog;
   StreamTable streams;
-  ReachablePages reachable;
 };
 
 /// The devices, first as sysfs predicts them and then, once it is up, as HIP numbers them.

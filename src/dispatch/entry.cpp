@@ -21,6 +21,13 @@ Entry::Entry(std::unique_ptr<Candidate> candidate, const ProviderRules& rules)
   for (const rocd_op op : kOps) uses_[op].permitted = rules.permits(name_, op, {});
 }
 
+bool Entry::decline_for_backward(const ProviderRules& rules, Why why) const {
+  Reason reason;
+  static_cast<void>(rules.permits(name_, ROCD_OP_ATTENTION_BACKWARD, Why(reason)));
+  reason.message = "backward must repeat its dropout mask, and there " + reason.message;
+  return why.decline(reason);
+}
+
 Kernels& Entry::load(Loader& loader) {
   if (!kernels_) {
     kernels_ = candidate_->load(loader);

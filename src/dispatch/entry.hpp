@@ -34,6 +34,10 @@ class Entry {
     const Reason* reason = use.disabled.load(std::memory_order_acquire);
     if (commits_to_backward(*candidate_, request.problem) && reason == nullptr) {
       reason = disabled(ROCD_OP_ATTENTION_BACKWARD);
+      if (request.pinned == nullptr && use.permitted &&
+          !uses_[ROCD_OP_ATTENTION_BACKWARD].permitted) {
+        return why.asked() && decline_for_backward(request.rules, why);
+      }
     }
     if (reason != nullptr) return why.decline(*reason);
     // A copy, so that the caller's request can stay in registers.
@@ -72,6 +76,8 @@ class Entry {
   }
 
  private:
+  [[nodiscard]] bool decline_for_backward(const ProviderRules& rules, Why why) const;
+
   struct Use {
     std::atomic<Kernels*> ready = nullptr;
     std::atomic<const Reason*> disabled = nullptr;

@@ -51,7 +51,7 @@ Json describe_tunings(DeviceState& state) {
   for (const rocd_op op : kOps) {
     for (const rocd_type type : kTypes) {
       if (!is_defined(op, type)) continue;
-      for (const auto& [key, tuned] : state.catalog.route(op, type).tuned) {
+      for (const TunedOrder* tuned : state.catalog.route(op, type).tuned.all()) {
         by_class.emplace(tuned->tuning.problem_class, &tuned->tuning);
       }
     }

@@ -5,7 +5,6 @@ namespace rocd::impl {
 GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
     : launch(CpuSession::plain_launch(context, state)),
       hip_(context.loader.hip()),  // Refuses if the host has loaded a second runtime since.
-      reachable_(state.reachable),
       current_device_(hip_, state.device.id.id) {
   launch.stream = stream;
   if (hip_.is_capturing(stream)) launch.flags |= ROCD_LAUNCH_CAPTURING;
@@ -25,14 +24,13 @@ GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
   scratch_->user = stream;
 }
 
+// No answer may be kept: the host can free or unregister memory unseen.
 void GpuSession::check_pointers(const Call& call) const {
   for (const Operand& operand : call.operands()) {
-    if (operand.count == 0 || reachable_.has(operand.data)) continue;
-    if (hip_.is_unreachable_host_memory(operand.data, launch.device.id)) {
+    if (operand.count > 0 && hip_.is_unreachable_host_memory(operand.data, launch.device.id)) {
       fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,
            device_name(launch.device), static_cast<const void*>(operand.data));
     }
-    reachable_.add(operand.data);
   }
 }
 

@@ -53,7 +53,6 @@ class GpuSession {
 
  private:
   const Hip& hip_;
-  ReachablePages& reachable_;
   CurrentDevice current_device_;
   StreamScratch* scratch_ = nullptr;
   std::unique_lock<std::mutex> stream_lock_;

@@ -198,7 +198,7 @@ void add_tunings(DeviceState& state, std::vector<SavedTuning>& tunings) {
   for (const rocd_op op : kOps) {
     for (const rocd_type type : kTypes) {
       if (!is_defined(op, type)) continue;
-      for (const auto& [key, tuned] : state.catalog.route(op, type).tuned) {
+      for (const TunedOrder* tuned : state.catalog.route(op, type).tuned.all()) {
         tunings.push_back({device_name(state.device.id), op, type, tuned->tuning});
       }
     }

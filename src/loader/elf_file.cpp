@@ -141,9 +141,11 @@ Result unless_unreadable(const Result& fallback, const Read& read) {
 }
 
 ElfLayout read_layout(const std::string& path) {
+  ElfLayout layout{.real_path = real_path(path)};
+  if (!is_directory(path)) layout.fingerprint = fingerprint({layout.real_path});
   const OpenFile file(path);
-  ElfLayout layout{
-      .real_path = real_path(path), .status = file.status(), .header = read_header(file)};
+  layout.status = file.status();
+  layout.header = read_header(file);
   layout.segments = Headers(file).segments();
   for (const Elf64_Phdr& segment : layout.segments) {
     // dlopen would map the missing pages, and die of SIGBUS on touching them.
@@ -189,7 +191,7 @@ GpuCode code_object_target(const Elf64_Ehdr& header) {
   return {.targets = {target}};
 }
 
-GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const std::string& path,
+GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const ElfLayout& layout,
                      const std::string& home) {
   require_present(file, section.sh_offset, section.sh_size, ".hip_fatbin");
   const auto read = [&] {
@@ -199,25 +201,25 @@ GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const std:
   };
   if (section.sh_size < kFatBinaryWorthCaching) return read();
   const CacheFolder cache(home, kInspections, kMaxInspections);
-  const uint64_t key = fingerprint({path});
+  const uint64_t key = layout.fingerprint;
   if (auto known = parse_gpu_code(key, cache.read(key))) return *known;
   GpuCode code = read();
   // An incomplete list may be down to a read error that passes. If it cannot be saved, the next
   // process only takes longer.
-  if (code.complete && file_status(path) == file.status()) {
+  if (code.complete && fingerprint({layout.real_path}) == key) {
     static_cast<void>(cache.write(key, format_gpu_code(key, code)));
   }
   return code;
 }
 
-GpuCode read_fat_binaries(const OpenFile& file, const std::string& path, const std::string& home) {
+GpuCode read_fat_binaries(const OpenFile& file, const ElfLayout& layout, const std::string& home) {
   const Headers headers(file);
   const auto section = headers.section(".hip_fatbin");
   GpuCode code;
   if (section && section->sh_type == SHT_NOBITS) {
     code.complete = false;
   } else if (section) {
-    code = read_bundles(file, *section, path, home);
+    code = read_bundles(file, *section, layout, home);
   }
   // kpack keeps the code in archives outside the library.
   if (headers.section(".rocm_kpack_ref")) code.complete = false;
@@ -297,7 +299,7 @@ const GpuCode& ElfFile::gpu_code() const {
   return state_->gpu_code.get([&] {
     if (layout().header.e_machine == EM_AMDGPU) return code_object_target(layout().header);
     const auto read = [&](const OpenFile& file) {
-      return read_fat_binaries(file, layout().real_path, state_->home);
+      return read_fat_binaries(file, layout(), state_->home);
     };
     return unless_unreadable(GpuCode{.complete = false}, [&] { return reopen(layout(), read); });
   });

@@ -8,6 +8,7 @@ namespace rocd::impl {
 /// What opening an ElfFile reads; everything else waits until it is asked for.
 struct ElfLayout {
   std::string real_path;
+  uint64_t fingerprint = 0;  ///< From before it was opened, so never newer than what was read.
   FileStatus status;
   Elf64_Ehdr header{};
   std::vector<Elf64_Phdr> segments;

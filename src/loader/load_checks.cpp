@@ -155,8 +155,10 @@ bool check_imports(const Member& member, const std::vector<const SymbolTable*>& 
 uint64_t linking_key(std::span<const Member* const> members) {
   std::string facts = "rocm-dispatch symbols resolve 1";
   for (const Member* member : members) {
-    facts +=
-        text("\n{} {} ", member->file.path, member->file.elf ? member->file.elf->identity() : "");
+    facts += text("\n{} ", member->file.path);
+    if (const auto& elf = member->file.elf) {
+      facts += text("{} {} ", elf->identity(), elf->layout().fingerprint);
+    }
     if (const LoadedObject* loaded = member->loaded) {
       // Its file may have been replaced since.
       facts.append(reinterpret_cast<const char*>(loaded->segments.data()),

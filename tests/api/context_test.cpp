@@ -138,6 +138,21 @@ TEST(Calls, BackwardRunsOnlyWhereForwardsDropoutMaskIsDrawn) {
               fails_with(ROCD_UNSUPPORTED, "but forward drew"));
 }
 
+TEST(Calls, ForwardDrawsNoMaskWhereBackwardIsNotPermitted) {
+  setenv("ROCM_DISPATCH_PROVIDER", "attention_backward=-first", 1);
+  const Context context = with_plugins();
+  unsetenv("ROCM_DISPATCH_PROVIDER");
+  float memory[4] = {};
+  const auto scalar = [&](int index) { return Tensor(&memory[index], f32, {1, 1, 1, 1}); };
+  Attention forward{scalar(0), scalar(1), scalar(2), scalar(3)};
+  EXPECT_STREQ(context.run(forward), "first");
+  rocd_dropout dropout{.struct_size = sizeof(dropout), .probability = 0.5};
+  forward.dropout = &dropout;
+  EXPECT_STREQ(context.run(forward), "second");
+  EXPECT_THAT(context.explain(forward), HasSubstr("backward must repeat its dropout mask"));
+  EXPECT_STREQ(context.run(forward, {.provider = "first"}), "first");
+}
+
 TEST(Calls, ForwardDrawsNoMaskWhereBackwardFailsItsProbe) {
   const std::string explained = Workload(Context(), "gemm", cpu).explain();
   const std::size_t path = explained.find('/', explained.find("chosen"));

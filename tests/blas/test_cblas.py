@@ -27,6 +27,18 @@ class Cblas(VendorTest):
         self.assert_served("builtin-cpu", CASE, device="cpu")
         self.assert_served("cblas", CASE, "--provider", "cblas", device="cpu")
 
+    def test_it_is_timed_only_on_as_many_threads_as_the_others(self):
+        def reason(**env):
+            (result,) = self.ask("tune", CASE, "cpu", ["--seconds=1e-9"], env=env).json["results"]
+            return result["tuning"]["contenders"][-1]["reason"]
+
+        self.install("blis32")
+        self.assertIsNone(reason(ROCM_DISPATCH_NUM_THREADS="1"))
+        self.assertIsNone(reason(ROCM_DISPATCH_NUM_THREADS="2", BLIS_NUM_THREADS="2"))
+        out = reason(ROCM_DISPATCH_NUM_THREADS="1", BLIS_NUM_THREADS="2")
+        self.assertEqual(out["code"], "tuning_threads")
+        self.assertIn("BLIS_NUM_THREADS=1", out["fix"])
+
     def test_families_are_ordered_and_their_widths_shown(self):
         self.install("blis64")
         self.install("openblas_wheel")

@@ -1,5 +1,6 @@
 """What one process finds out about a library, the next need not find out again."""
 
+import os
 import struct
 import unittest
 
@@ -60,7 +61,9 @@ class KeptInspections(Scenario):
         self.assertIsNone(self.magma_verdict())
         self.assertEqual({path: path.stat().st_ino for path in self.kept()}, written)
         hipblas = self.rocblas.with_name("libhipblas.so.2")
+        before = hipblas.stat()
         hipblas.write_bytes(hipblas.read_bytes().replace(b"hipblasDestroy", b"hipblasDestrox"))
+        os.utime(hipblas, ns=(before.st_atime_ns, before.st_mtime_ns))
         self.assertEqual([self.magma_verdict() for _ in range(2)], ["missing_symbol"] * 2)
 
 

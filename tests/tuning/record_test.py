@@ -41,6 +41,16 @@ class Recording(TimedMachine):
         self.cli("run", self.case)
         self.assertEqual(self.record.read_text(), whole)
 
+    def test_a_whole_last_line_without_its_newline_is_kept(self):
+        self.cli("run", self.gemm(1))
+        first = self.record.read_text()
+        self.record.write_text(first.rstrip())
+        self.cli("run", self.case)
+        self.assertTrue(self.record.read_text().startswith(first))
+        self.record.write_text(self.record.read_text().rstrip())
+        self.cli("run", self.case)
+        self.assertEqual(len(self.records()), 2)
+
     def test_a_file_that_cannot_take_more_is_left_alone_and_the_call_succeeds(self):
         self.cli("run", self.gemm(1))
         for words, content in [

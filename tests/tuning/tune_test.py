@@ -126,8 +126,19 @@ class Following(TimedMachine):
                 self.assertEqual(explained["tuning"]["reason"]["code"], "tuning_ignored")
 
     def test_it_does_not_pass_a_provider_that_it_was_not_timed_against(self):
+        self.cli("tune", "--clear")
         self.tune(self.case, "--provider", "rival")
         self.assertEqual(self.serves(), "usual")
+
+    def test_a_contest_without_some_provider_replaces_it_only_once_it_is_void(self):
+        full = self.stored()
+        for provider in ("usual", "rival", "-builtin-gpu,-rival"):
+            (result,) = self.tune(self.case, f"--provider={provider}")
+            self.assertEqual(result["tuning"]["reason"]["code"], "tuning_kept")
+        self.assertEqual(self.stored(), full)
+        os.utime(self.files["rival"], (0, 0))
+        (result,) = self.tune(self.case, "--provider=usual")
+        self.assertEqual(self.stored(), [result["tuning"]])
 
     def test_a_context_follows_its_own_tuning_at_once_unless_a_call_is_deterministic(self):
         steps = ["gemm", "tune", "gemm", "deterministic"]
@@ -171,6 +182,18 @@ class Storing(TimedMachine):
                 library.write(b"\0")
             self.assert_void("tuning_outdated", str(path))
 
+    def test_it_outlives_a_link_or_a_copy_but_not_another_build_of_that_size_and_date(self):
+        self.tune(self.case)
+        path = self.files["rival"]
+        seconds = int(path.stat().st_mtime)
+        os.link(self.files["usual"], self.tmp / "link")
+        os.replace(shutil.copy(path, self.tmp / "copy"), path)
+        os.utime(path, (seconds, seconds))
+        self.assertEqual(self.serves(), "rival")
+        path.write_bytes(path.read_bytes().replace(b"GNU\0", b"GNV\0", 1))
+        os.utime(path, (seconds, seconds))
+        self.assert_void("tuning_outdated", str(path))
+
     def test_it_is_void_where_its_winner_is_not_found(self):
         moved = shutil.move(self.files["rival"], self.tmp)
         self.cli("tune", self.case, *ONE_CALL_A_SAMPLE, env={"MAGMA_HOME": moved})
@@ -198,11 +221,11 @@ class Storing(TimedMachine):
     def test_the_oldest_results_make_room(self):
         self.tune(self.case)
         folder = Path(self.stored()[0]["file"]).parent
-        for age in range(512):
+        for age in range(4096):
             (folder / f"{age:016x}").touch()
             os.utime(folder / f"{age:016x}", (age, age))
         self.tune(self.gemm(1))
-        self.assertEqual(len(self.stored()), 256)
+        self.assertEqual(len(self.stored()), 2048, "as many as a record holds")
         self.assertEqual(self.serves(), "rival")
 
     def test_a_result_that_cannot_be_stored_is_a_failure(self):
@@ -237,7 +260,7 @@ class OnTheCpu(Scenario):
 
 
 class WarmGpuCalls(TimedMachine):
-    def test_hip_is_asked_about_an_address_once_until_memory_is_freed(self):
+    def test_hip_is_asked_about_each_address_on_every_call(self):
         def queries(*steps):
             trace = self.tmp / "-".join(steps)
             self.served(*steps, env={"STANDIN_HIP_TRACE": trace})
@@ -245,7 +268,7 @@ class WarmGpuCalls(TimedMachine):
 
         once = queries("gemm@gpu:0")
         self.assertGreater(once, 0)
-        self.assertEqual(queries("thrice@gpu:0", "thrice@gpu:0"), 2 * once)
+        self.assertEqual(queries("thrice@gpu:0"), 3 * once)
 
 
 if __name__ == "__main__":

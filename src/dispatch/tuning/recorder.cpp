@@ -108,6 +108,15 @@ std::optional<std::string> Recorder::append(const std::string& line) const {
   // A mistyped name must not damage some other file.
   if (!content.empty() && !content.starts_with(kRecordStart)) return "it holds something else";
 
+  // A writer that was killed may have left part of a line, and an editor a whole one, unended.
+  auto whole_lines = static_cast<off_t>(content.rfind('\n') + 1);
+  std::string addition = line;
+  if (Json::accept(content.substr(whole_lines))) {
+    whole_lines = status.st_size;
+    content += '\n';
+    addition.insert(0, "\n");
+  }
+
   // The start of a line, up to the operation, tells its arch and class.
   const std::size_t twin = content.find(line.substr(0, line.find(R"("op":)")));
   if (twin != std::string::npos && content.find('\n', twin) != std::string::npos) return {};
@@ -115,11 +124,9 @@ std::optional<std::string> Recorder::append(const std::string& line) const {
       status.st_size >= kMaxRecordFileBytes) {
     return text("it is full, and the limit is {} problems", kMaxRecords);
   }
-  // A writer that was killed may have left part of a line.
-  const auto whole_lines = static_cast<off_t>(content.rfind('\n') + 1);
   errno = ENOSPC;  // What a short write means.
   if ((whole_lines == status.st_size || ftruncate(file.descriptor(), whole_lines) == 0) &&
-      write(file.descriptor(), line.data(), line.size()) == std::ssize(line)) {
+      write(file.descriptor(), addition.data(), addition.size()) == std::ssize(addition)) {
     return {};
   }
   const int error = errno;

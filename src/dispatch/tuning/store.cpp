@@ -1,15 +1,31 @@
 #include "dispatch/tuning/store.hpp"
 
-#include <map>
-
 #include "dispatch/tuning/fields.hpp"
+#include "dispatch/tuning/recorder.hpp"
 #include "loader/files.hpp"
 #include "loader/process.hpp"
+#include "support/hash.hpp"
 
 namespace rocd::impl {
 namespace {
 
 constexpr const char* kTuneAgain = "Run rocm-dispatch tune again";
+
+/// For one kind of device, operation and type. The half that pruning leaves holds a full record.
+constexpr std::size_t kMaxTunings = 2 * kMaxRecords;
+
+/// Linkers put the headers and the build ID in the first page. Archives keep whole seconds only.
+std::string build_stamp(const std::string& path) {
+  constexpr uint64_t kFirstPage = 4096;
+  try {
+    const OpenFile file(path);
+    const FileStatus& status = file.status();
+    return text("{} {} ", status.size, status.modified_seconds) +
+           file.read(0, std::min(status.size, kFirstPage));
+  } catch (const Declined&) {
+    return "unreadable";
+  }
+}
 
 std::string tuning_heading() { return text("rocm-dispatch tuning {}\n", kTuningFormat); }
 
@@ -44,7 +60,7 @@ Tuning parse_tuning(uint64_t key, std::string_view content) {
 }
 
 uint64_t contender_fingerprint(const std::string& path) {
-  return fingerprint({real_path(own_path()), real_path(path)});
+  return stable_hash(build_stamp(own_path()) + build_stamp(path));
 }
 
 std::string hardware_name(const Device& device) {
@@ -62,25 +78,33 @@ TuningStore::TuningStore(const std::string& home, const Device& device, rocd_op 
               kMaxTunings) {}
 
 std::vector<Tuning> TuningStore::read_all() const {
-  std::map<std::string, uint64_t> fingerprints;
+  Fingerprints fingerprints;
+  std::vector<Tuning> all;
+  for (const uint64_t key : folder_.keys()) all.push_back(read(key, fingerprints));
+  return all;
+}
+
+Tuning TuningStore::read(uint64_t key) const {
+  Fingerprints fingerprints;
+  return read(key, fingerprints);
+}
+
+Tuning TuningStore::read(uint64_t key, Fingerprints& fingerprints) const {
   const auto has_changed = [&](const Contender& contender) {
     const auto [known, is_new] = fingerprints.try_emplace(contender.path);
     if (is_new) known->second = contender_fingerprint(contender.path);
     return known->second != contender.fingerprint;
   };
-  std::vector<Tuning> all;
-  for (const uint64_t key : folder_.keys()) {
-    Tuning& tuning = all.emplace_back(parse_tuning(key, folder_.read(key)));
-    tuning.file = folder_.path_of(key);
-    const auto changed = std::ranges::find_if(tuning.contenders, has_changed);
-    if (changed == tuning.contenders.end()) continue;
-    tuning.lapse = Reason{"tuning_outdated",
-                          file_status(changed->path)
-                              ? text("{} or librocm_dispatch has changed since", changed->path)
-                              : text("{} has been removed since", changed->path),
-                          kTuneAgain};
-  }
-  return all;
+  Tuning tuning = parse_tuning(key, folder_.read(key));
+  tuning.file = folder_.path_of(key);
+  const auto changed = std::ranges::find_if(tuning.contenders, has_changed);
+  if (changed == tuning.contenders.end()) return tuning;
+  tuning.lapse = Reason{"tuning_outdated",
+                        file_status(changed->path)
+                            ? text("{} or librocm_dispatch has changed since", changed->path)
+                            : text("{} has been removed since", changed->path),
+                        kTuneAgain};
+  return tuning;
 }
 
 std::optional<std::string> TuningStore::write(Tuning& tuning) const {

@@ -7,6 +7,7 @@
 #include "dispatch/tuning/store.hpp"
 #include "dispatch/tuning/trial_outputs.hpp"
 #include "ops/problem_class.hpp"
+#include "providers/self_threaded.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -76,6 +77,9 @@ class Contest {
       Reason reason;
       if (!entry.accepts(request_, Why(reason)) || entrant.kernels == nullptr) {
         throw Declined(reason);
+      }
+      if (const auto* library = dynamic_cast<const SelfThreadedKernels*>(entrant.kernels)) {
+        if (auto mismatch = library->thread_mismatch(launch_.threads)) throw Declined(*mismatch);
       }
     });
     entrants_.push_back(entrant);
@@ -205,6 +209,24 @@ void require_tunable(const Call& call, const rocd_tune_options& options) {
        device_name(call.device), verdicts.empty() ? "See rocd_explain" : join(verdicts, "; "));
 }
 
+/// A contest from which a provider was barred must not replace one in which it took part.
+std::optional<Reason> reason_to_keep(Tuning stored, const Route& route, const Request& request) {
+  const TunedOrder earlier(std::move(stored), route.viable, /*is_live=*/true);
+  if (earlier.tuning.lapse) return std::nullopt;
+  for (const Entry* entry : route.viable) {
+    const auto timed_it = [&](const Contender& contender) {
+      return contender.samples > 0 && contender.provider == entry->name();
+    };
+    if (!is_permitted(entry->candidate(), request) &&
+        std::ranges::any_of(earlier.tuning.contenders, timed_it)) {
+      return Reason{
+          "tuning_kept", text("the stored result is kept, because it also timed {}", entry->name()),
+          text("To replace it, permit {} or remove {}", entry->name(), earlier.tuning.file)};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 TuneOutcome tune_call(Context& context, const Call& call, void* stream,
@@ -227,6 +249,10 @@ TuneOutcome tune_call(Context& context, const Call& call, void* stream,
   if ((options.flags & ROCD_TUNE_DRY_RUN) != 0) return {std::move(tuning)};
 
   const TuningStore store(context.settings.home, state.device, problem.op, problem.type);
+  const Route& route = state.catalog.route(problem.op, problem.type);
+  if (auto kept = reason_to_keep(store.read(tuning.key), route, request_for(context, call))) {
+    return {std::move(tuning), std::move(kept)};
+  }
   const std::optional<std::string> obstacle = store.write(tuning);
   state.catalog.follow(problem.op, problem.type, tuning);
   if (!obstacle) return {std::move(tuning)};

@@ -8,7 +8,7 @@ namespace rocd::impl {
 
 struct TuneOutcome {
   Tuning tuning;
-  std::optional<Reason> not_stored;  ///< Set if it should have been stored, and could not be.
+  std::optional<Reason> not_stored;  ///< Why not, unless it was a dry run.
 };
 
 /// Unless it is a dry run, stores the result and has the context follow it.

@@ -10,6 +10,7 @@
 #include "providers/blas_common/column_major.hpp"
 #include "providers/blas_common/library_file.hpp"
 #include "providers/cblas/mkl_parts.hpp"
+#include "providers/self_threaded.hpp"
 
 namespace rocd::impl::cblas {
 namespace {
@@ -41,12 +42,19 @@ struct Family {
   /// An export that its CBLAS layer calls, and that a library in the global scope would take over.
   const char* inner_symbol;
   int preference;
+  const char* thread_count;  ///< An export that tells how many threads it uses.
+  const char* thread_variable;
 };
 
-constexpr Family kMkl{"libmkl_rt", "MKL_Get_Version", nullptr, 3};
-constexpr Family kOpenblas{"libopenblas", "openblas_get_config", "sgemm_nn", 2};
-constexpr Family kOpenblasInWheels{"libscipy_openblas", "openblas_get_config", "sgemm_nn", 2};
-constexpr Family kBlis{"libblis", "bli_info_get_version_str", "sgemm_", 1};
+constexpr Family kMkl{"libmkl_rt", "MKL_Get_Version",     nullptr,
+                      3,           "MKL_Get_Max_Threads", "MKL_NUM_THREADS"};
+constexpr Family kOpenblas{
+    "libopenblas",         "openblas_get_config", "sgemm_nn", 2, "openblas_get_num_threads",
+    "OPENBLAS_NUM_THREADS"};
+constexpr Family kOpenblasInWheels{"libscipy_openblas",    "openblas_get_config",    "sgemm_nn", 2,
+                                   kOpenblas.thread_count, kOpenblas.thread_variable};
+constexpr Family kBlis{"libblis", "bli_info_get_version_str",   "sgemm_",
+                       1,         "bli_thread_get_num_threads", "BLIS_NUM_THREADS"};
 constexpr const Family* kFamilies[] = {&kMkl, &kOpenblas, &kOpenblasInWheels, &kBlis};
 
 const Family* family_of(const ElfFile& elf) {
@@ -79,11 +87,28 @@ void copy_c_to_out(const rocd_gemm_problem& p) {
   }
 }
 
-class CblasKernels final : public Kernels {
+class CblasKernels final : public SelfThreadedKernels {
  public:
-  CblasKernels(void* library, const Naming& naming, int64_t limit) : limit_(limit) {
+  CblasKernels(void* library, const Family& family, const Naming& naming, int64_t limit)
+      : family_(family), limit_(limit) {
     bind_symbol(library, naming.of("cblas_sgemm"), sgemm_);
     bind_symbol(library, naming.of("cblas_dgemm"), dgemm_);
+    for (const Naming& other : kNamings) {
+      if (void* found = dlsym(library, other.of(family.thread_count).c_str())) {
+        thread_count_ = reinterpret_cast<int (*)()>(found);
+      }
+    }
+  }
+
+  [[nodiscard]] std::optional<Reason> thread_mismatch(int threads) const override {
+    if (thread_count_ == nullptr) {
+      return Reason{"tuning_threads", "it does not tell how many threads it uses", {}};
+    }
+    const int own = std::max(thread_count_(), 1);  // BLIS says -1 until it is given a number.
+    if (own == threads) return std::nullopt;
+    return Reason{
+        "tuning_threads", text("its thread count is {}, and this call's is {}", own, threads),
+        text("Set {}={}, for tuning and for the application", family_.thread_variable, threads)};
   }
 
   void launch(const Problem& problem, const Launch&) override {
@@ -104,7 +129,9 @@ class CblasKernels final : public Kernels {
     }
   }
 
+  const Family& family_;
   int64_t limit_;
+  int (*thread_count_)() = nullptr;
   Gemm<float>* sgemm_ = nullptr;
   Gemm<double>* dgemm_ = nullptr;
 };
@@ -118,7 +145,7 @@ class CblasCandidate final : public Candidate {
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
     // The host may have loaded more since this was judged.
     if (auto reason = taken_over()) throw Declined(*reason);
-    return std::make_unique<CblasKernels>(loader.load(file), naming, limit());
+    return std::make_unique<CblasKernels>(loader.load(file), *family, naming, limit());
   }
 
   [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_BUILTIN - 10; }

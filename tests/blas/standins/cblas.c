@@ -14,6 +14,11 @@ typedef STANDIN_INT Int;
 EXPORT void STANDIN_MARKER(void) {}
 EXPORT void sgemm_(void) {}
 
+EXPORT Int bli_thread_get_num_threads(void) {
+  const char* count = getenv("BLIS_NUM_THREADS");
+  return count != NULL ? (Int)strtol(count, NULL, 10) : -1;
+}
+
 static void require(int condition) {
   if (condition) return;
   fputs("Parameter to routine cblas_gemm was incorrect\n", stderr);
