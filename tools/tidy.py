@@ -18,13 +18,23 @@ def sources_in(file: Path) -> tuple[Path, ...]:
     return tuple(Path(name).resolve() for name in re.findall(r'#include "(.*)"', file.read_text()))
 
 
+def differs_by_instruction_set(file: Path) -> bool:
+    return ROOT / "kernels/cpu" in file.parents and "\n#if" in file.read_text()
+
+
 def write_database(build: Path) -> tuple[Path, list[Path]]:
-    """Keeps each file's last command: for the CPU kernels, that of the widest instruction set."""
+    """Keeps each file's last command, or all of them where a CPU kernel's code depends on it."""
     commands = json.loads((build / "compile_commands.json").read_text())
     by_file = {Path(command["file"]).resolve(): command for command in commands}
     folder = build / "one-each"
     folder.mkdir(exist_ok=True)
-    (folder / "compile_commands.json").write_text(json.dumps(list(by_file.values())))
+    kept = [
+        command
+        for command in commands
+        if by_file[file := Path(command["file"]).resolve()] is command
+        or differs_by_instruction_set(file)
+    ]
+    (folder / "compile_commands.json").write_text(json.dumps(kept))
     by_sources = {sources_in(file): file for file in by_file}
     largest_first = sorted(by_sources, key=len, reverse=True)
     return folder, [
