@@ -158,5 +158,9 @@ int main(int argc, char** argv) {
   std::setlocale(LC_CTYPE, "C.UTF-8");
   // Past a limit on file sizes, a write should fail as it does on a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  return rocd::impl::provision::report_failures(argc, argv);
+  try {
+    return rocd::impl::provision::report_failures(argc, argv);
+  } catch (...) {  // Even the report failed.
+    return rocd::impl::provision::kFailed;
+  }
 }
