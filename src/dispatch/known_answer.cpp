@@ -1,7 +1,6 @@
 #include "dispatch/known_answer.hpp"
 
 #include <cstdlib>
-#include <cstring>
 
 #include "dispatch/known_calls.hpp"
 #include "dispatch/ranking.hpp"
@@ -55,14 +54,14 @@ class Bench {
     if (launch.workspace_bytes > 0) launch.workspace = allocate(launch.workspace_bytes);
 
     std::vector<unsigned char> result(call.memory.size());
-    copy(memory, call.memory.data(), result.size(), hip::kCopyHostToDevice);
+    copy_and_wait(hip_, stream_, memory, call.memory.data(), result.size(), hip::kCopyHostToDevice);
     subject_.kernels.launch(problem, launch);
     if (const HipError error = hip_ != nullptr ? hip_->hipStreamSynchronize(stream_) : 0) {
       if (error == hip::kOutOfMemory) hip_->check(error, "wait for a test");
       hip_->hipGetLastError();
       return text("its work ended in HIP error {}", error);
     }
-    copy(result.data(), memory, result.size(), hip::kCopyDeviceToHost);
+    copy_and_wait(hip_, stream_, result.data(), memory, result.size(), hip::kCopyDeviceToHost);
     return call.fault_in(result);
   }
 
@@ -73,18 +72,6 @@ class Bench {
     void* memory = hip_ == nullptr ? allocate_host(bytes) : nullptr;
     if (hip_ != nullptr) hip_->check(hip_->hipMalloc(&memory, bytes), "allocate for a test");
     return static_cast<char*>(allocations_.emplace_back(memory));
-  }
-
-  void copy(void* to, const void* from, std::size_t bytes, int kind) const {
-    if (hip_ == nullptr) {
-      std::memcpy(to, from, bytes);
-      return;
-    }
-    hip_->check(hip_->hipMemcpyAsync(to, from, bytes, kind, stream_), "copy for a test");
-    if (const HipError error = hip_->hipStreamSynchronize(stream_)) {
-      hip_->hipDeviceSynchronize();  // The copy must not land in memory that is about to be freed.
-      hip_->check(error, "wait for a test");
-    }
   }
 
   const Subject& subject_;

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdlib>
-#include <cstring>
 #include <ctime>
 #include <thread>
 
@@ -34,25 +33,13 @@ Workbench::Handle Workbench::allocate(uint64_t bytes) const {
   return owned(memory, hip_->hipFree);
 }
 
-void Workbench::copy(void* to, const void* from, uint64_t bytes, int kind) const {
-  if (hip_ == nullptr) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
-  hip_->check(hip_->hipMemcpyAsync(to, from, bytes, kind, stream_), "copy for tuning");
-  if (const HipError error = hip_->hipStreamSynchronize(stream_)) {
-    hip_->hipDeviceSynchronize();  // The copy must not land in memory that is about to be freed.
-    hip_->check(error, "wait for a copy");
-  }
-}
-
 void Workbench::upload(void* to, const Bytes& from) const {
-  copy(to, from.data(), from.size(), hip::kCopyHostToDevice);
+  copy_and_wait(hip_, stream_, to, from.data(), from.size(), hip::kCopyHostToDevice);
 }
 
 Bytes Workbench::download(const void* from, uint64_t bytes) const {
   Bytes copied(bytes);
-  copy(copied.data(), from, bytes, hip::kCopyDeviceToHost);
+  copy_and_wait(hip_, stream_, copied.data(), from, bytes, hip::kCopyDeviceToHost);
   return copied;
 }
 

@@ -31,7 +31,6 @@ class Workbench {
  private:
   [[nodiscard]] Handle owned(void* handle, HipError (*release)(void*)) const;
   [[nodiscard]] Handle make_event() const;
-  void copy(void* to, const void* from, uint64_t bytes, int kind) const;
 
   const Hip* hip_;
   void* stream_;
