@@ -219,8 +219,8 @@ int sweep(const Setup& setup, int64_t every) {
   require(survey != MAP_FAILED, "cannot map the survey");
   // The first backtrace loads the unwinder, which must not happen while allocations fail.
   allocation_is_the_librarys();
-  // Twice, as the first run may leave a verdict in the cache for all later ones.
-  for (int run = 0; run < 2; ++run) {
+  // The first run may leave a verdict in the cache, and the second its inspections beside that.
+  for (int run = 0; run < 3; ++run) {
     survey->steps = 0;
     if (!passes_in_child(setup, 0)) return 1;
   }

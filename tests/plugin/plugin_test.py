@@ -54,7 +54,7 @@ class Manifests(Scenario):
         for code, words, old, new in [
             ("bad_manifest", "its name is", name, b"Fir t" + name[5:]),
             ("bad_manifest", "device_type is 7", archs + b"\1", archs + b"\7"),
-            ("bad_manifest", "struct_size is 8", struct.pack("<2I", 392, 0) + name,
+            ("bad_manifest", "struct_size is 8", struct.pack("<2I", 456, 0) + name,
              struct.pack("<2I", 8, 0) + name),
             ("cpu_level", "needs riscv", archs, name + b"riscv".ljust(256, b"\0")),
         ]:  # fmt: skip
