@@ -177,7 +177,7 @@ class Snapshots(Scenario):
             for case in sorted(CASES.iterdir())
             for device in ("gpu:0", "gpu:1")
         ]
-        questions.append(("explain", ATTENTION, "--device", "gpu:1", "--provider", "aotriton"))
+        questions.append(("explain", ATTENTION, "--device", "gpu:1", "--provider", "magma"))
         answers = [self.cli_json(*question, status=None) for question in questions]
         self.assertGreaterEqual(len({(a["chosen"] or {}).get("path") for a in answers}), 5)
 
