@@ -70,7 +70,7 @@ class Products {
 }  // namespace
 }  // namespace rocd::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   rocd::test::require(argc == 3 || argc == 4, "Usage: shapes CALLS PROVIDER [prepare]");
   const int64_t tenth = std::stoll(argv[1]) / 10;
   const rocd::test::Products products(argv[2]);
@@ -79,4 +79,6 @@ int main(int argc, char** argv) {
     if (++done % tenth == 0)
       std::printf("%zu\n", rocd::test::heap_bytes() + rocd::test::device_bytes());
   }
+} catch (const std::exception& error) {
+  rocd::test::require(false, error.what());
 }

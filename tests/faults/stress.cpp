@@ -160,7 +160,13 @@ Tally stress(int64_t calls) {
   const int64_t batches = (calls - 1) / (kThreads * kBatch) + 1;
   const int64_t rounds = std::max<int64_t>(2, (batches - 1) / kMostBatchesInRound + 1);
   std::optional<Round> round;
-  std::barrier start(kThreads, [&]() noexcept { round.emplace(); });
+  std::barrier start(kThreads, [&]() noexcept {
+    try {
+      round.emplace();
+    } catch (const std::exception& error) {
+      require(false, error.what());
+    }
+  });
   std::vector<Tally> tallies(kThreads);
   std::vector<std::jthread> threads;
   threads.reserve(kThreads);
@@ -192,9 +198,11 @@ extern "C" [[gnu::visibility("default")]] const char* __tsan_default_suppression
   return "race:visit_objects";
 }
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   rocd::test::require(argc == 2, "Usage: stress CALLS");
   for (const auto& [server, count] : rocd::test::stress(std::stoll(argv[1]))) {
     std::printf("%s %ld\n", server.c_str(), count);
   }
+} catch (const std::exception& error) {
+  rocd::test::require(false, error.what());
 }

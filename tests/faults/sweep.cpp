@@ -242,9 +242,11 @@ int sweep(const Setup& setup, int64_t every) {
 }  // namespace
 }  // namespace rocd::test
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   using namespace rocd;
   test::require(argc == 6, "Usage: sweep FAULT EVERY KIND cpu|gpu PROVIDER");
   const rocd_device device = std::string_view(argv[4]) == "cpu" ? cpu : gpu(1);
   return test::sweep({argv[1], {argv[3], 0}, device, argv[5]}, std::stoll(argv[2]));
+} catch (const std::exception& error) {
+  rocd::test::require(false, error.what());
 }
