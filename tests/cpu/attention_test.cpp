@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "common/dropout.hpp"
 #include "cpu/cpu_kernels.hpp"
 #include "operations/attention_draws.hpp"
+#include "operations/builtin_mask.hpp"
 
 namespace rocd::suite {
 namespace {
@@ -126,23 +126,6 @@ TEST_F(cpu_kernels, BackwardWeighsARowUnderAHugeBiasAsForwardDid) {
       ASSERT_NEAR(dk[key], v[key] * kRows / kKeys, 1e-5) << huge << ", key " << key;
     }
   }
-}
-
-// What the header keeps of the packed sequences of `spec`, laid out as DropoutMask::kept.
-Bytes builtin_mask(const AttentionSpec& spec, const rocd_dropout& draws) {
-  Bytes kept;
-  for (int64_t head = 0; head < spec.batch * spec.heads_q; ++head) {
-    const int64_t sequence = head / spec.heads_q;
-    const auto mask = dropout::head_mask(dropout::call_key(draws.seed, draws.offset), head);
-    for (dropout::Word query = 0; query < longest_queries(spec); ++query) {
-      for (dropout::Word key = 0; key < longest_keys(spec); ++key) {
-        kept.push_back(query < spec.lengths_q[sequence] && key < spec.lengths_k[sequence] &&
-                       dropout::draw(mask.of_row(query), mask.of_key(key)) >=
-                           dropout::threshold(draws.probability));
-      }
-    }
-  }
-  return kept;
 }
 
 TEST_F(cpu_kernels, DropoutDrawsTheSharedMask) {

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "common/dropout.hpp"
 #include "gpu/fixture.hpp"
+#include "operations/builtin_mask.hpp"
 #include "operations/dropout_mask.hpp"
 
 namespace rocd::suite {
@@ -106,18 +106,7 @@ TEST_F(AttentionKernels, TheDropoutMaskIsThatOfTheHeader) {
                                 .lengths_k = {9, 70}};
     rocd_dropout draws = {sizeof(draws), 0.3F, 0xfedcba9876543210, uint64_t{5} << 40};
     const DropoutMask seen = observe_mask(spec, draws, context_, kGpu, options());
-    Bytes expected(seen.kept.size());
-    for (int64_t i = 0; i < std::ssize(expected); ++i) {
-      const auto key = static_cast<dropout::Word>(i % seen.keys);
-      const auto query = static_cast<dropout::Word>(i / seen.keys % seen.queries);
-      const int64_t head = i / seen.keys / seen.queries;
-      const int64_t sequence = head / seen.heads;
-      const auto mask = dropout::head_mask(dropout::call_key(draws.seed, draws.offset), head);
-      expected[i] = query < spec.lengths_q[sequence] && key < spec.lengths_k[sequence] &&
-                    dropout::draw(mask.of_row(query), mask.of_key(key)) >=
-                        dropout::threshold(draws.probability);
-    }
-    EXPECT_EQ(seen.kept, expected);
+    EXPECT_EQ(seen.kept, builtin_mask(spec, draws));
     EXPECT_NE(draws.mask_id, 0);
   }
 }
