@@ -36,6 +36,14 @@ function(rocd_python_test file)
     "${ROCD_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endfunction()
 
+# A test of the machine's own GPU, which skips itself if there is none. The time is for an emulator.
+function(rocd_real_gpu_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/launch.sh ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 7200
+    ENVIRONMENT "${ROCD_TEST_ENVIRONMENT};${arg_ENVIRONMENT}")
+endfunction()
+
 set(ROCM_DISPATCH_TORCH_PYTHON "" CACHE STRING
   "A Python with tools/requirements-torch.txt, without which the PyTorch tests are left out")
 set(ROCD_PACKAGE_ENVIRONMENT ${ROCD_TEST_ENVIRONMENT} ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}

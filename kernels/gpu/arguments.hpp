@@ -132,6 +132,18 @@ struct GemmArguments {
   Weights4Bit weights;  ///< Stands for `b` in 4-bit matmul, which still reads `b.layout`.
 };
 
+/// Views are indexed (batch 0, batch 1, row, column), and the rows of `to` are contiguous. The
+/// workgroups along x share the packs of a matrix, and those along y the batches.
+struct CopyArguments {
+  GridOrigin origin;
+  uint32_t grid_x, grid_y;
+  uint32_t packs;  ///< In a row, with the last one, which may be short.
+  uint32_t element_bytes;
+  int64_t batch[2];
+  int64_t rows, columns;
+  rocd_view from, to;
+};
+
 struct ConvertArguments {
   GridOrigin origin;
   Weights4Bit weights;

@@ -20,6 +20,7 @@ enum class Kernel {
   kGemm,
   kGemmSkinny,
   kGemmReduce,
+  kCopyMatrix,
   kQuantize,
   kDequantize,
   kMatvec4Bit,
@@ -54,6 +55,7 @@ inline constexpr rocd_type kAnyType = -1;
   X(rocd_gemm_f64, kGemm, ROCD_TYPE_F64)                        \
   ROCD_GPU_UP_TO_F32(X, rocd_gemm_skinny, kGemmSkinny)          \
   X(rocd_gemm_reduce, kGemmReduce, kAnyType)                    \
+  X(rocd_copy_matrix, kCopyMatrix, kAnyType)                    \
   X(rocd_quantize, kQuantize, kAnyType)                         \
   X(rocd_dequantize, kDequantize, kAnyType)                     \
   ROCD_GPU_UP_TO_F32(X, rocd_matvec_4bit, kMatvec4Bit)          \

@@ -4,6 +4,7 @@
 #include "gpu/backward.hpp"
 #include "gpu/backward_passes.hpp"
 #include "gpu/convert_4bit.hpp"
+#include "gpu/copy_matrix.hpp"
 #include "gpu/matmul_4bit.hpp"
 
 namespace rocd::impl::gpu {
@@ -29,6 +30,8 @@ constexpr auto implementation() {
     return Is<Gemm<T, gemm_shape(kKernel), DenseReader>>{};
   } else if constexpr (kKernel == Kernel::kGemmReduce) {
     return Is<GemmReduce>{};
+  } else if constexpr (kKernel == Kernel::kCopyMatrix) {
+    return Is<CopyMatrix>{};
   } else if constexpr (kKernel == Kernel::kQuantize) {
     return Is<Quantize>{};
   } else if constexpr (kKernel == Kernel::kDequantize) {

@@ -1,6 +1,7 @@
 #include "dispatch/admission.hpp"
 
 #include "dispatch/known_answers/runner.hpp"
+#include "dispatch/self_test.hpp"
 #include "dispatch/setup_lock.hpp"
 
 namespace rocd::impl {
@@ -13,12 +14,21 @@ Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
   const Candidate& candidate = entry.candidate();
   try {
     const bool probed = context.prober.applies_to(candidate);
-    if (probed) context.prober.require_pass(candidate, state.device, op);
+    if (probed) {
+      const ProbeVerdict verdict = context.prober.verdict_on(candidate, state.device, op);
+      if (verdict.failure) throw Declined(*verdict.failure);
+    }
     // A forked child must not find the CPU kernels half loaded. Other libraries cannot load under
     // this lock: their constructors may register fork handlers, which waits for a pending fork.
     std::optional<SetupLock> holding_off_fork;
     if (!state.device.gpu && candidate.builtin) holding_off_fork.emplace();
+    const RelaxedCapture relaxed(context.devices.hip_for(state));
     Kernels& kernels = entry.load(context.loader);
+    if (auto* tested = dynamic_cast<SelfTestedKernels*>(&kernels); tested && !tested->gate) {
+      tested->gate = [&context, &state, &entry](const TestedKernel& kernel) {
+        return failure_of(context, state, entry, kernel);
+      };
+    }
     if (candidate.unproven && !probed) {
       require_known_answers({candidate, kernels, state.device, context.devices.hip_for(state)}, op);
     }

@@ -4,6 +4,7 @@
 
 #include "dispatch/admission.hpp"
 #include "dispatch/provider_names.hpp"
+#include "dispatch/selection/lineup.hpp"
 #include "dispatch/session.hpp"
 
 namespace rocd::impl {
@@ -15,6 +16,7 @@ struct Setbacks {
 
   std::vector<Retreat> retreats;
   std::exception_ptr unprepared;
+  bool touched_outputs = false;  ///< No status may then promise otherwise.
 };
 
 // What only first uses and failures need is kept out of line, so that `walk` stays small.
@@ -58,8 +60,12 @@ struct Setbacks {
                                                const Call& call, const Error& error,
                                                std::unique_ptr<Setbacks>& setbacks) {
   const auto* declined = dynamic_cast<const Declined*>(&error);
-  if (declined == nullptr && error.status() != ROCD_NOT_PREPARED) throw;
+  if (declined == nullptr && error.status() != ROCD_NOT_PREPARED) {
+    if (setbacks && setbacks->touched_outputs) fail(ROCD_LAUNCH_FAILED, "{}", error.what());
+    throw;
+  }
   if (!setbacks) setbacks = std::make_unique<Setbacks>();
+  setbacks->touched_outputs |= dynamic_cast<const DeclinedLate*>(&error) != nullptr;
   if (declined == nullptr) {
     // rocd_prepare may have passed over this one, and readied a later one.
     if (!setbacks->unprepared) setbacks->unprepared = std::current_exception();
@@ -75,7 +81,10 @@ struct Setbacks {
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_call(Context& context, DeviceState& state,
                                                         const Call& call,
                                                         const Setbacks* setbacks) {
-  if (setbacks != nullptr && setbacks->unprepared) std::rethrow_exception(setbacks->unprepared);
+  const bool touched = setbacks != nullptr && setbacks->touched_outputs;
+  if (setbacks != nullptr && setbacks->unprepared && !touched) {
+    std::rethrow_exception(setbacks->unprepared);
+  }
   require_known_forced_providers(context, call);
   const std::vector<std::string> forced = forced_providers(context, call);
   const Request request = request_for(context, call);
@@ -89,7 +98,7 @@ struct Setbacks {
     }
     verdicts.push_back(text("{}: {}", title(entry->candidate()), sentence(reason)));
   }
-  fail(ROCD_UNSUPPORTED, "{} serve {} on {} ({}). {}",
+  fail(touched ? ROCD_LAUNCH_FAILED : ROCD_UNSUPPORTED, "{} serve {} on {} ({}). {}",
        forced.empty() ? "no provider can" : "the forced provider " + join(forced) + " cannot",
        summary(call.problem), device_name(call.device), state.device.arch,
        verdicts.empty() ? "It has no such operation for this device" : join(verdicts, "; "));
@@ -155,7 +164,8 @@ template <Purpose kPurpose, class Session>
     tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
   }
   std::unique_ptr<Setbacks> setbacks;
-  for (Entry* entry : tuned != nullptr ? tuned->viable : route.viable) {
+  Lineup lineup(route, route.viable, call.problem, tuned);
+  while (Entry* entry = lineup.next()) {
     try {
       if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session)) {
         if (tuned != nullptr) session.launch.variant = tuned->winner == entry ? tuned->variant : 0;

@@ -65,6 +65,7 @@ void* StreamScratch::reserve(const Hip& hip, void* stream, uint64_t bytes, bool 
            "rocd_prepare on this stream first, or bring a workspace",
            bytes, bytes_);
     }
+    const RelaxedCapture relaxed(&hip);
     retire_if_captured();
     if (memory_ != nullptr) hip.check(hip.hipStreamSynchronize(stream), "wait for the stream");
     release(hip);
@@ -89,6 +90,7 @@ void StreamScratch::retire_if_captured() {
 
 void StreamScratch::release(const Hip& hip) {
   if (memory_ == nullptr || captured_) return;
+  const RelaxedCapture relaxed(&hip);
   hip.check(hip.hipFree(memory_), "free scratch");
   memory_ = nullptr;
   bytes_ = 0;

@@ -15,7 +15,6 @@ void append(std::vector<std::string>& list, const std::vector<std::string>& more
 }
 
 std::vector<std::string> beside(const std::string& path) {
-  if (path.empty()) return {};
   return {parent_of(path), parent_of(real_path(path))};
 }
 
@@ -97,17 +96,20 @@ std::vector<std::string> DependencySearch::places_for(const Member& member,
     append(places, search.system_directories);
     return places;
   }
+  RunPath run_path;
   if (member.dynamic().runpath.empty()) {
     for (const Member* user = &member; user != nullptr; user = user->needed_by) {
-      append(places, confined_run_path(*user, user->dynamic().rpath, name));
+      extend(run_path, *user, user->dynamic().rpath, name);
     }
   } else {
-    append(places, confined_run_path(member, member.dynamic().runpath, name));
+    extend(run_path, member, member.dynamic().runpath, name);
   }
+  append(places, run_path.own);
   for (const Member* user = &member; user != nullptr; user = user->needed_by) {
     append(places, beside(user->file.path));
   }
-  append(places, beside(hip_path_));
+  append(places, directories_of_install(hip_path_));
+  append(places, run_path.system_wide);
   for (const SearchLocation& location : search.locations) {
     if (!location.path.empty()) append(places, {location.path});
   }
@@ -118,20 +120,20 @@ std::vector<std::string> DependencySearch::places_for(const Member& member,
   return places;
 }
 
-std::vector<std::string> DependencySearch::confined_run_path(const Member& member,
-                                                             const std::string& list,
-                                                             const std::string& name) const {
+void DependencySearch::extend(RunPath& run_path, const Member& member, const std::string& list,
+                              const std::string& name) const {
   const SearchPath& search = surroundings_.search;
-  std::vector<std::string> directories;
   for (const std::string& entry : split(list, ':')) {
     const auto directory = expand_origin(entry, member.file.path);
     if (!directory) continue;
     const bool confined = entry.starts_with('/') && is_vendor_library(name);
     if (confined && search.hermetic) continue;
-    directories.push_back(confined && is_system_location(entry) ? search.sysroot + *directory
-                                                                : *directory);
+    if (confined && is_system_location(entry)) {
+      run_path.system_wide.push_back(search.sysroot + *directory);
+    } else {
+      run_path.own.push_back(*directory);
+    }
   }
-  return directories;
 }
 
 std::vector<std::string> DependencySearch::paths_in(const std::string& place,

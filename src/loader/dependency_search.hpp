@@ -33,10 +33,15 @@ class DependencySearch {
   [[nodiscard]] std::vector<std::string> places_for(const Member& member,
                                                     const std::string& name) const;
 
-  /// An RPATH or RUNPATH, kept from leading `name` out of a sysroot or a hermetic search.
-  [[nodiscard]] std::vector<std::string> confined_run_path(const Member& member,
-                                                           const std::string& list,
-                                                           const std::string& name) const;
+  /// A wheel's run path may name /opt/rocm, whose libraries are of another release than a HIP
+  /// runtime from elsewhere. So those entries wait for the runtime's own.
+  struct RunPath {
+    std::vector<std::string> own, system_wide;
+  };
+
+  /// Adds an RPATH or RUNPATH, kept from leading `name` out of a sysroot or a hermetic search.
+  void extend(RunPath& run_path, const Member& member, const std::string& list,
+              const std::string& name) const;
 
   /// The files in `place` that might answer to `name`.
   [[nodiscard]] std::vector<std::string> paths_in(const std::string& place,

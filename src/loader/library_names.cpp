@@ -19,6 +19,8 @@ std::string_view library_stem(std::string_view name) { return name.substr(0, nam
 
 std::string_view library_family(std::string_view name) {
   name = library_stem(name);
+  // Before ROCm 7.12 it exports a whole copy of ROCm SMI, whose statics both would then destroy.
+  if (name == "libamd_smi") return "librocm_smi64";
   return name.substr(0, std::min(name.find('-'), name.find("_rocm")));
 }
 

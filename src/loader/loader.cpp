@@ -23,6 +23,25 @@ std::atomic<uint64_t> generation_with_one_hip = 0;
 // False while the runtime, if there is one, is the host's doing.
 std::atomic<bool> hip_is_ours = false;
 
+/// Guarded by lock_caches().
+std::set<Inode>& loaded_by_us() {
+  static auto& inodes = *new std::set<Inode>;
+  return inodes;
+}
+
+/// Without those whose files have since been replaced.
+std::vector<std::string> loaded_by_host(const Process& process, const Wanted& wanted) {
+  std::vector<std::string> paths;
+  for (const LoadedObject& object : process.objects) {
+    if (!object.inode || !wanted.has_name || !wanted.has_name(file_name_of(object.path))) continue;
+    const auto status = file_status(object.path);
+    if (!status || status->inode != *object.inode) continue;
+    const auto lock = lock_caches();
+    if (!loaded_by_us().contains(*object.inode)) paths.push_back(object.path);
+  }
+  return paths;
+}
+
 /// Merely looking at a machine, as a dry run does, must not create it.
 std::string existing_home(const Settings& settings) {
   return is_directory(settings.home) ? settings.home : "";
@@ -142,6 +161,8 @@ struct Loader::State {
         return load(file);
       } else {
         paths.push_back(member.path);
+        const auto lock = lock_caches();
+        loaded_by_us().insert(layout.status.inode);
       }
     }
     log(ROCD_LOG_DEBUG, "loading {}", join(paths));
@@ -197,12 +218,19 @@ Loader::~Loader() = default;
 const Log& Loader::log() const { return state_->log; }
 
 std::vector<FoundFile> Loader::find(const Wanted& wanted) {
-  // A runtime that we loaded is on the search path already. Promoting its directory would make the
+  // What we loaded is on the search path already. Promoting it would make the
   // order depend on whether a call had come before.
   const auto process = state_->process();
   const auto runtimes = process->hip_runtimes();
-  const std::string beside = runtimes.empty() || hip_is_ours ? "" : parent_of(runtimes[0]->path);
-  return find_files(state_->search().with_hip(beside), wanted, state_->files, state_->log);
+  const std::string hip = runtimes.empty() || hip_is_ours ? "" : runtimes[0]->path;
+  const std::vector<std::string> loaded = loaded_by_host(*process, wanted);
+  std::vector<FoundFile> files =
+      find_files(state_->search().with_hosts(loaded, hip), wanted, state_->files, state_->log);
+  for (FoundFile& file : files) {
+    file.is_hosts =
+        std::ranges::any_of(loaded, [&](auto& path) { return same_file(path, file.path); });
+  }
+  return files;
 }
 
 FoundFile Loader::inspect(const std::string& path) { return state_->files.inspect(path); }

@@ -23,6 +23,7 @@ struct FoundFile {
   std::string origin;        ///< What led here: "ROCM_DISPATCH_LIB_PATH", "/opt/rocm*", ...
   int location = 0;          ///< Its directory's place in the search order.
   bool is_override = false;  ///< Named, or in a directory named, by ROCM_DISPATCH_LIB_PATH.
+  bool is_hosts = false;     ///< The host program has loaded it.
   std::shared_ptr<const ElfFile> elf;  ///< Null if, and only if, `unreadable` is set.
   std::optional<Reason> unreadable;
 };

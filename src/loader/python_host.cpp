@@ -2,14 +2,87 @@
 
 #include <sys/auxv.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "loader/files.hpp"
 #include "loader/linker_path.hpp"
 #include "loader/own_location.hpp"
+#include "platform/sysfs.hpp"
 #include "support/text.hpp"
 
 namespace rocd::impl {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+constexpr const char* kSiteFolders[] = {
+    "lib/python3*/site-packages", "lib64/python3*/site-packages",
+    "local/lib/python3*/dist-packages", "local/lib*/python3*/site-packages",
+    "lib/python3*/dist-packages"};
+
+std::string variable(const char* name) { return environment_variable(name).value_or(""); }
+
+/// Of a pyvenv.cfg; empty if it has none.
+std::string setting(const std::string& config, std::string_view key) {
+  for (const std::string_view line : split(config, '\n')) {
+    const std::size_t equals = line.find('=');
+    if (equals != line.npos && lower_case(trim(line.substr(0, equals))) == key) {
+      return std::string(trim(line.substr(equals + 1)));
+    }
+  }
+  return "";
+}
+
+Paths site_folders(const std::string& prefix) {
+  Paths sites;
+  for (const char* pattern : kSiteFolders) {
+    for (std::string& site : matching_paths(prefix, pattern)) sites.push_back(std::move(site));
+  }
+  return sites;
+}
+
+/// Such as "python3.12": the running Python's, if it is of this prefix, and else those of `sites`.
+Paths versions_of(const std::string& prefix, const Paths& sites) {
+  const std::string program = file_name_of(program_path());
+  if (program.starts_with("python3.") && python_prefix() == prefix) return {program};
+  Paths versions;
+  for (const std::string& site : sites) versions.push_back(file_name_of(parent_of(site)));
+  return versions;
+}
+
+/// Where `pip install --user` puts packages.
+Paths user_sites(const Paths& versions) {
+  if (!variable("PYTHONNOUSERSITE").empty()) return {};
+  std::string base = variable("PYTHONUSERBASE");
+  if (base.empty()) base = variable("HOME") + "/.local";
+  Paths sites;
+  for (const std::string& version : versions) {
+    const auto site = absolute_entry(text("{}/lib/{}/site-packages", base, version));
+    if (site) sites.push_back(*site);
+  }
+  return sites;
+}
+
+void add_sites(Paths& sites, const Paths& more) {
+  for (const std::string& site : more) {
+    sites.push_back(site);
+    for (const std::string& name : list_directory(site)) {
+      if (!name.ends_with(".pth") || name.starts_with('.')) continue;
+      for (const std::string& line :
+           split(read_small_file(text("{}/{}", site, name)).content, '\n')) {
+        // A comment, or code, names no folder that exists.
+        const std::string_view entry = trim(line);
+        if (entry.empty()) continue;
+        const std::string path =
+            entry.starts_with('/') ? std::string(entry) : text("{}/{}", site, entry);
+        if (is_directory(path)) sites.push_back(path);
+      }
+    }
+  }
+}
+
+}  // namespace
 
 std::optional<std::string> python_prefix() {
   const std::string program = program_path();
@@ -24,13 +97,37 @@ std::optional<std::string> python_prefix() {
   return parent_of(parent_of(program));
 }
 
-std::optional<std::string> python_user_site(const std::string& prefix) {
-  const auto variable = [](const char* name) { return environment_variable(name).value_or(""); };
-  if (file_status(prefix + "/pyvenv.cfg") || !variable("PYTHONNOUSERSITE").empty()) return {};
-  const std::string base = variable("PYTHONUSERBASE");
-  return absolute_entry(text("{}/lib/{}/site-packages",
-                             base.empty() ? variable("HOME") + "/.local" : base,
-                             file_name_of(program_path())));
+std::vector<std::string> python_path() {
+  Paths entries;
+  for (const std::string& entry : split(variable("PYTHONPATH"), ':')) {
+    if (const auto absolute = absolute_entry(entry)) entries.push_back(*absolute);
+  }
+  return entries;
+}
+
+std::vector<std::string> python_sites(const std::string& prefix) {
+  const SmallFile config = read_small_file(prefix + "/pyvenv.cfg");
+  const bool is_virtual = !config.content.empty();
+  const Paths own = site_folders(prefix);
+  Paths sites;
+  if (is_virtual) {
+    add_sites(sites, own);
+    if (lower_case(setting(config.content, "include-system-site-packages")) != "true") return sites;
+  }
+  const Paths versions = versions_of(prefix, own);
+  add_sites(sites, user_sites(versions));
+  if (!is_virtual) {
+    add_sites(sites, own);
+  } else if (const auto home = absolute_entry(setting(config.content, "home"))) {
+    // One prefix, such as /usr, may have several Pythons.
+    Paths base = site_folders(parent_of(*home));
+    std::erase_if(base, [&](const std::string& site) {
+      const std::string version = file_name_of(parent_of(site));
+      return version != "python3" && std::ranges::count(versions, version) == 0;
+    });
+    add_sites(sites, base);
+  }
+  return sites;
 }
 
 }  // namespace rocd::impl

@@ -1,16 +1,20 @@
-// Where the host's packages are, if it is a Python interpreter.
+// Where a Python finds its packages, worked out without running it.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace rocd::impl {
 
-/// Nothing if the host is not Python.
+/// Of the running Python. Nothing if the host is none.
 std::optional<std::string> python_prefix();
 
-/// Where `pip install --user` puts packages. Python looks there first, unless in a virtual
-/// environment.
-std::optional<std::string> python_user_site(const std::string& prefix);
+/// The absolute entries of PYTHONPATH, which come before any environment's.
+std::vector<std::string> python_path();
+
+/// The rest of sys.path, in its order, for the environment at `prefix`: its own packages, the
+/// user's and those of its base, where it sees them, each with what its .pth files add.
+std::vector<std::string> python_sites(const std::string& prefix);
 
 }  // namespace rocd::impl

@@ -31,11 +31,16 @@ constexpr const char* kBlasFolders[] = {
     "openblas-pthread",  "openblas-openmp",   "openblas-serial", "openblas64-pthread",
     "openblas64-openmp", "openblas64-serial", "blis-pthread",    "blis-openmp",
     "blis-serial",       "blis64-pthread",    "blis64-openmp",   "blis64-serial"};
-constexpr const char* kSiteFolders[] = {
-    "lib/python3*/site-packages", "lib64/python3*/site-packages",
-    "local/lib/python3*/dist-packages", "lib/python3*/dist-packages"};
 constexpr const char* kWheelFolders[] = {"torch/lib", "bitsandbytes", "_rocm_sdk_*/lib",
                                          "_rocm_sdk_*/lib/rocm_sysdeps/lib"};
+
+std::vector<std::string> wheel_directories(const std::string& site) {
+  std::vector<std::string> directories;
+  for (const char* pattern : kWheelFolders) {
+    for (std::string& path : matching_paths(site, pattern)) directories.push_back(std::move(path));
+  }
+  return directories;
+}
 
 /// Appends to a search path, leaving out what does not exist and what is there already.
 class Builder {
@@ -143,28 +148,30 @@ class Builder {
   }
 
   void add_wheels(const std::string& site, const std::string& origin) {
-    for (const char* pattern : kWheelFolders) {
-      for (const auto& directory : matching_paths(site, pattern)) add(directory, origin);
-    }
+    for (const auto& directory : wheel_directories(site)) add(directory, origin);
   }
 
   /// Wheels come before the prefix's own libraries, since `import torch` would load the wheels'.
   void add_python(const std::string& prefix, const std::string& origin) {
-    for (const char* site_pattern : kSiteFolders) {
-      for (const auto& site : matching_paths(prefix, site_pattern)) add_wheels(site, origin);
-    }
+    for (const std::string& site : python_sites(prefix)) add_wheels(site, origin);
     if (prefix != "/usr" && prefix != "/usr/local") add_prefix(prefix, origin);
   }
 
   void add_python_environments() {
+    for (const std::string& site : python_path()) add_wheels(site, "PYTHONPATH");
     if (const auto prefix = settings_.sysroot.empty() ? python_prefix() : std::nullopt) {
-      if (const auto site = python_user_site(*prefix)) add_wheels(*site, "the running Python");
       add_python(*prefix, "the running Python");
     }
     for (const char* name : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
       if (const auto prefix = absolute_entry(environment_variable(name).value_or(""))) {
         add_python(*prefix, name);
       }
+    }
+    // However Python came upon our own wheel, it finds those beside it.
+    for (const std::string& directory : own_directories()) {
+      const std::string package = parent_of(directory);
+      if (file_name_of(package) != "rocm_dispatch") continue;
+      add_wheels(parent_of(package), "beside librocm_dispatch");
     }
   }
 
@@ -194,12 +201,34 @@ SearchPath::SearchPath(const Settings& settings)
   Builder(*this, settings).build();
 }
 
-std::vector<SearchLocation> SearchPath::with_hip(const std::string& hip_directory) const {
-  std::vector<SearchLocation> result = locations;
-  for (SearchLocation& location : result) {
-    if (location.origin == kBesideHip) location.path = hip_directory;
+std::vector<SearchLocation> SearchPath::with_hosts(const std::vector<std::string>& libraries,
+                                                   const std::string& hip) const {
+  std::vector<SearchLocation> result;
+  for (const SearchLocation& location : locations) {
+    if (location.origin != kBesideHip) {
+      result.push_back(location);
+      continue;
+    }
+    for (const std::string& path : libraries) {
+      result.push_back({.path = path, .origin = "already loaded", .is_file = true});
+    }
+    for (const std::string& path : directories_of_install(hip))
+      result.push_back({path, kBesideHip});
   }
   return result;
+}
+
+std::vector<std::string> directories_of_install(const std::string& library) {
+  if (library.empty()) return {};
+  const std::string directory = parent_of(library);
+  std::vector<std::string> directories = {directory, parent_of(real_path(library))};
+  const std::string package = file_name_of(parent_of(directory));
+  if (package == "torch" || package.starts_with("_rocm_sdk_")) {
+    for (std::string& path : wheel_directories(parent_of(parent_of(directory)))) {
+      directories.push_back(std::move(path));
+    }
+  }
+  return directories;
 }
 
 }  // namespace rocd::impl

@@ -20,8 +20,10 @@ struct SearchPath {
   /// Reads the environment and the directory tree as they are now.
   explicit SearchPath(const Settings& settings);
 
-  /// With `hip_directory`, if not empty, in the place kept for the host's HIP runtime.
-  [[nodiscard]] std::vector<SearchLocation> with_hip(const std::string& hip_directory) const;
+  /// With what the host has loaded in the place kept for that: these files, and then the install
+  /// of its HIP runtime, unless `hip` is empty.
+  [[nodiscard]] std::vector<SearchLocation> with_hosts(const std::vector<std::string>& libraries,
+                                                       const std::string& hip) const;
 
   std::vector<SearchLocation> locations;
   std::vector<Reason> warnings;
@@ -34,5 +36,9 @@ struct SearchPath {
   std::string sysroot;
   bool hermetic = false;
 };
+
+/// Where the libraries are that came with this one: beside it and, in a wheel, in the wheels
+/// around.
+std::vector<std::string> directories_of_install(const std::string& library);
 
 }  // namespace rocd::impl

@@ -1,6 +1,7 @@
 // The HIP runtime, majors 5 to 7, reached through dlsym.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -62,6 +63,7 @@ inline constexpr int kCopyDeviceToHost = 2;
 inline constexpr int kCopyDeviceToDevice = 3;
 inline constexpr unsigned kStreamNonBlocking = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr int kCaptureRelaxed = 2;
 inline constexpr uintptr_t kPerThreadStream = 2;
 // Markers in hipModuleLaunchKernel's `extra` array.
 inline constexpr uintptr_t kLaunchBuffer = 1;
@@ -90,6 +92,16 @@ class Hip {
     if (error != hip::kSuccess) raise(error, action);
   }
 
+  /// Enqueues a kernel whose one argument is the `bytes` at `arguments`.
+  HipError launch(void* kernel, const std::array<unsigned, 3>& grid, unsigned threads,
+                  void* arguments, std::size_t bytes, void* stream) const {
+    void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), arguments,
+                     reinterpret_cast<void*>(hip::kLaunchBufferSize), &bytes,
+                     reinterpret_cast<void*>(hip::kLaunchEnd)};
+    return hipModuleLaunchKernel(kernel, grid[0], grid[1], grid[2], threads, 1, 1, 0, stream,
+                                 nullptr, extra);
+  }
+
   [[nodiscard]] bool is_capturing(void* stream) const;  ///< Refuses a capture under HIP 5.2.
 
   /// True only if HIP can tell that `device` cannot reach `pointer`. Leaves no HIP error behind.
@@ -112,6 +124,26 @@ class CurrentDevice {
  private:
   const Hip& hip_;
   int previous_ = 0;
+};
+
+/// Lets this thread allocate, free, load and wait while a stream is capturing. By default HIP would
+/// refuse, and invalidate that capture, even another thread's.
+class RelaxedCapture {
+ public:
+  /// With null, for the CPU, it does nothing.
+  explicit RelaxedCapture(const Hip* hip) : hip_(hip) { exchange(); }
+  ~RelaxedCapture() { exchange(); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  void exchange() {
+    if (hip_ == nullptr || hip_->hipThreadExchangeStreamCaptureMode == nullptr) return;
+    hip_->hipThreadExchangeStreamCaptureMode(&other_mode_);
+  }
+
+  const Hip* hip_;
+  int other_mode_ = hip::kCaptureRelaxed;
 };
 
 }  // namespace rocd::impl

@@ -11,6 +11,9 @@
 namespace rocd::impl {
 namespace {
 
+/// This APU shares its processor with cards, so only its PCI id tells.
+constexpr uint64_t kMi300a = 0x74a0;
+
 constexpr uint64_t kSramEccActive = 1U << 26;
 constexpr uint64_t kPublicVram = 1;
 constexpr uint64_t kPrivateVram = 2;
@@ -216,8 +219,9 @@ class Enumeration {
                     .wave_size =
                         wave == 32 || wave == 64 ? static_cast<int>(wave) : wave_size_of(processor),
                     .compute_units = static_cast<int>(std::min(units, kMostComputeUnits)),
-                    .integrated =
-                        properties["cpu_cores_count"] > 0 || (arch != nullptr && arch->integrated)},
+                    .integrated = properties["cpu_cores_count"] > 0 ||
+                                  properties["device_id"] == kMi300a ||
+                                  (arch != nullptr && arch->integrated)},
             .node = next_node_,
             .hardware = hardware,
             .sramecc = (properties["capability"] & kSramEccActive) != 0};

@@ -8,7 +8,7 @@ std::unique_ptr<Candidate> absent_candidate(std::string_view provider,
                                             std::string_view how_to_get) {
   struct Absent final : Candidate {
     std::unique_ptr<Kernels> load(Loader&) const override { throw Declined(*rejection); }
-    int rank(rocd_op, rocd_type) const override { return INT_MIN; }
+    Rank rank(const Problem&) const override { return {INT_MIN}; }
   };
   auto absent = std::make_unique<Absent>();
   absent->provider = provider;

@@ -28,6 +28,16 @@ struct Device {
 
 using Launch = rocd_launch;
 
+struct TestedKernel;
+
+/// A candidate's place among providers, for one problem.
+struct Rank {
+  int value;  ///< Higher goes first.
+  /// For explanations: what puts it ahead or, if `is_lowered`, behind its usual place.
+  const char* reason = "";
+  bool is_lowered = false;
+};
+
 /// A loaded library, set up for one device. Calls on one stream come one at a time, with the device
 /// current; calls on different streams, and CPU calls, may overlap.
 ///
@@ -68,7 +78,7 @@ struct CandidateFacts {
   std::optional<Reason> rejection;  ///< Set if it can serve nothing on this device.
   std::vector<Reason> notes;        ///< Worth telling, though no bar to using it.
 
-  /// Shipped with this library, so never probed.
+  /// Shipped with this library, so not probed as a whole.
   bool builtin = false;
   /// An unknown release or experimental arch: needs a known-answer test even if probing is off.
   bool unproven = false;
@@ -90,8 +100,17 @@ class Candidate : public CandidateFacts {
   /// Called until it succeeds, with the device current. Throws Declined.
   [[nodiscard]] virtual std::unique_ptr<Kernels> load(Loader& loader) const = 0;
 
-  /// Its place among providers; higher goes first.
-  [[nodiscard]] virtual int rank(rocd_op, rocd_type) const = 0;
+  /// Of the problem, it may read only the operation and type, unless `ranks_by_shape`.
+  [[nodiscard]] virtual Rank rank(const Problem&) const = 0;
+  [[nodiscard]] virtual bool ranks_by_shape() const { return false; }
+
+  /// Empty unless `load` gives SelfTestedKernels.
+  [[nodiscard]] virtual std::span<const TestedKernel> tested_kernels() const { return {}; }
+
+  /// Those of them that can compute the problem alone, the best first.
+  [[nodiscard]] virtual std::vector<const TestedKernel*> kernels_for(const Problem&) const {
+    return {};
+  }
 
   /// Whatever `supports` and `rank` depend on, besides the device and the facts above, as one
   /// number. A snapshot saves it, and gives it to `restore` once the facts are back in place.

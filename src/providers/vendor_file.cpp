@@ -43,6 +43,10 @@ Version newest_possible(const Version& version) {
   return {version.major, INT_MAX};
 }
 
+bool is_in_rocm_wheel(const std::string& path) {
+  return file_name_of(parent_of(parent_of(real_path(path)))).starts_with("_rocm_sdk_");
+}
+
 bool is_readable(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
 void require_exports(Candidate& candidate, std::initializer_list<std::string_view> symbols) {

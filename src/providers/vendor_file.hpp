@@ -20,6 +20,9 @@ Version library_version(const FoundFile& file);
 /// The last release that a `library_version` can stand for. A wheel's file tells only the major.
 Version newest_possible(const Version& version);
 
+/// Whether the library at `path` was installed by one of the wheels of `pip install rocm`.
+bool is_in_rocm_wheel(const std::string& path);
+
 /// Rejects the candidate, unless it already is, if its file lacks one of `symbols`.
 void require_exports(Candidate& candidate, std::initializer_list<std::string_view> symbols);
 

@@ -33,14 +33,15 @@ Version read_hip(const std::string& typed, const std::string& place) {
 }
 
 Release read_release(const Fields& fields) {
-  fields.allow(
-      {"name", "version", "cpu", "os", "provides_hip", "source", "note", "base", "archives"});
+  fields.allow({"name", "version", "cpu", "os", "provides_hip", "lacks_archs", "source", "note",
+                "base", "archives"});
   Release release{.name = parse_name(fields.string("name"), fields.place("name")),
                   .version = parse_version(fields.string("version"), fields.place("version")),
                   .cpu = fields.string("cpu"),
                   .os = fields.optional_string("os"),
                   .source = fields.string("source"),
-                  .note = fields.optional_string("note")};
+                  .note = fields.optional_string("note"),
+                  .lacks_archs = fields.optional_strings("lacks_archs")};
   if (fields.has("provides_hip")) {
     release.provides_hip = read_hip(fields.string("provides_hip"), fields.place("provides_hip"));
   }
@@ -113,17 +114,19 @@ Build choose_build(const Releases& releases, const std::optional<Version>& hip,
 
 void check_archs(Selection& selection, const Names& archs) {
   const Names served = selection.release->archs();
-  if (served.empty()) return;
   const std::string label = text("{} {}", selection.package.name, selection.package.version);
-  if (archs.empty()) {
+  if (archs.empty() && !served.empty()) {
     fail(ROCD_UNSUPPORTED, "{} is fetched per GPU, and none was found; --arch can be {}", label,
          join(served));
   }
   Names lacking = archs;
-  std::erase_if(lacking, [&](const std::string& arch) { return has(served, arch); });
+  std::erase_if(lacking, [&](const std::string& arch) {
+    return served.empty() ? !has(selection.release->lacks_archs, arch) : has(served, arch);
+  });
   if (lacking.empty()) return;
   const std::string message =
-      text("{} has no kernels for {}; it has them for {}", label, join(lacking), join(served));
+      text("{} has no kernels for {}; {}", label, join(lacking),
+           served.empty() ? "a later release has" : "it has them for " + join(served));
   if (lacking.size() == archs.size()) fail(ROCD_UNSUPPORTED, "{}", message);
   selection.warnings.push_back(message);
 }

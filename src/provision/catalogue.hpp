@@ -34,6 +34,7 @@ struct Release {
   std::string source;
   std::string note;
   std::optional<Version> provides_hip;
+  std::vector<std::string> lacks_archs;  ///< GPUs that came after it.
   std::vector<Part> parts;
 
   [[nodiscard]] std::vector<std::string> hip_versions() const;

@@ -35,6 +35,12 @@ class Declined : public Error {
   Reason reason_;
 };
 
+/// The same, but outputs hold intermediate values. Inputs are intact, so the next one can serve.
+class DeclinedLate : public Declined {
+ public:
+  using Declined::Declined;
+};
+
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(rocd_status status,
                                                  fmt::format_string<const Args&...> message,

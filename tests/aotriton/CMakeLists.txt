@@ -50,7 +50,7 @@ endfunction()
 
 # One of each release line, and one on each side of a fix within a line, oldest first. Every test
 # that goes over the releases takes them from here.
-set(releases 0.7.0 0.8.0 0.8.2 0.9.2 0.10.0 0.11.1 0.11.2 0.12.0 0.13.0 0.14.2)
+set(releases 0.7.0 0.8.0 0.8.2 0.9.2 0.10.0 0.11.1 0.11.2 0.12.0 0.13.0 0.14.2 0.15.0)
 foreach(release IN LISTS releases)
   standin_aotriton(${release})
 endforeach()

@@ -1,5 +1,6 @@
 """Which AOTriton is chosen, what it is given, and what happens to the rest."""
 
+import json
 import math
 import random
 import shutil
@@ -7,6 +8,7 @@ import unittest
 
 import harness
 from cli.case_files import Case, Tensor, path_of
+from scenarios.support import HOST, install_aotriton
 
 PLAIN = path_of("attention_forward_f16")
 WINDOW = path_of("attention_forward_bf16_window")
@@ -86,6 +88,45 @@ class AotritonTestCase(harness.TestCase):
         result = self.cli("run", case, "--device", device, "--json", env={"STANDIN_AOTRITON": cue})
         self.assertEqual((result.json["provider"], result.json["passed"]), (provider, True))
         return result
+
+
+class Order(AotritonTestCase):
+    """The made-up GPU has 8 compute units."""
+
+    def setUp(self):
+        super().setUp()
+        self.root = self.machine("gfx942", hip=6)
+        self.lib = install_aotriton(self.root, "0.14.2", "opt/rocm")
+
+    def test_decode_on_few_heads_goes_to_the_kernels_that_split_keys(self):
+        self.assert_served_by("aotriton", self.case(batch=2, heads=(4, 1), seq=(1, 300)))
+        self.assert_served_by("aotriton", self.case(seq=(17, 300)))
+        few = self.case(heads=(4, 1), seq=(1, 300))
+        self.assert_served_by("builtin-gpu", few)
+        (verdict,) = self.verdicts(few)
+        self.assertTrue(verdict["accepted"])
+        self.assertIn("AOTriton does not split keys", verdict["reason"]["message"])
+
+    def test_what_the_user_asks_for_outranks_the_shape(self):
+        few = self.case(seq=(1, 300))
+        for name, value in (("PROVIDER", "aotriton"), ("LIB_PATH", self.lib)):
+            report = self.cli_json("run", few, env={f"ROCM_DISPATCH_{name}": value})
+            self.assertEqual(report["provider"], "aotriton")
+
+    def test_it_stands_in_for_decode_kernels_that_fail_their_tests(self):
+        self.env["STANDIN_HIP_KERNELS"] = "rocd_decode=nothing,rocd_attention=nothing"
+        self.assert_served_by("aotriton", self.case(seq=(1, 300)))
+
+    def test_of_two_copies_the_one_that_the_program_has_loaded_serves(self):
+        loaded = self.lib / "libaotriton_v2.so.0.14.2"
+        (self.lib / "libaotriton_v2.so").unlink()
+        shutil.copy(loaded, self.lib / "libaotriton_v2.so")
+        hip = self.root / "opt/rocm/lib/libamdhip64.so.6"
+        for env in ({}, {"ROCM_DISPATCH_LIB_PATH": self.lib}):
+            steps = (f"dlopen@{hip}", f"dlopen@{loaded}", "attention@gpu:0", "loaded")
+            served, files = self.run_program([HOST, *steps], env=env).stdout.splitlines()
+            self.assertEqual(json.loads(served), {"status": "ROCD_OK", "provider": "aotriton"})
+            self.assertEqual([f for f in json.loads(files) if "libaotriton" in f], [str(loaded)])
 
 
 class CaseFileTest(AotritonTestCase):
@@ -355,6 +396,11 @@ class KnownFaultTest(AotritonTestCase):
         for release in ("0.11.2", "0.13.0", "0.14.2"):
             self.assert_fault(release, None, case, "leaves rows unwritten")
         self.assert_fault("0.13.0", None, self.case(seq=(64, 8), window_left="4"), "without keys")
+
+    def test_gfx950_is_held_to_tritons_kernels(self):
+        self.machine("gfx950", hip=6)
+        self.install("0.14.2")
+        self.assert_served_by("aotriton")
 
     def test_gfx110x_in_0_11_0(self):
         self.machine("gfx1100", "gfx1101", "gfx1151", hip=6)

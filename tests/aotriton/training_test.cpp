@@ -35,7 +35,7 @@ TEST_P(Training, DifferentiatesDenseCalls) {
   EXPECT_TRUE(differentiates({.seq_q = 1, .seq_k = 70, .causal = kBottomRight}));
   EXPECT_TRUE(differentiates({.seq_k = 70, .one_key_row = true}));
   EXPECT_TRUE(differentiates({.scale = 0.0F, .causal = kTopLeft}));
-  EXPECT_FALSE(differentiates({.scale = -0.2F, .causal = kTopLeft}));
+  EXPECT_EQ(differentiates({.scale = -0.2F, .causal = kTopLeft}), since(15));
 }
 
 TEST_P(Training, DifferentiatesPaddedAndUnequalHeads) {
@@ -71,7 +71,7 @@ TEST_P(Training, DifferentiatesRowsThatABiasHidesOrSwamps) {
   EXPECT_EQ(
       differentiates({.heads_q = 4, .seq_k = 48, .masking_bias = kHidden, .bias_by_head = true}),
       since(12));
-  EXPECT_FALSE(differentiates({.seq_k = 48, .scale = 0.0F, .masking_bias = kHidden}));
+  EXPECT_EQ(differentiates({.seq_k = 48, .scale = 0.0F, .masking_bias = kHidden}), since(15));
 }
 
 TEST_P(Training, DifferentiatesRowsThatABiasBeyondF16Covers) {
@@ -107,7 +107,7 @@ TEST_P(Dropout, IsTakenInBothDirectionsOrNeither) {
   EXPECT_TRUE(trains_with_dropout({.causal = kBottomRight, .cu_q = kCuQ}));
   EXPECT_EQ(trains_with_dropout({.window_left = 9, .window_right = 3}), since(11, 2));
   EXPECT_EQ(trains_with_dropout({.one_key_row = true}), GetParam().minor != 10);
-  EXPECT_FALSE(trains_with_dropout({.scale = -0.2F}));
+  EXPECT_EQ(trains_with_dropout({.scale = -0.2F}), since(15));
   EXPECT_FALSE(trains_with_dropout({.seq_k = 20, .causal = kBottomRight}));
   EXPECT_FALSE(trains_with_dropout({.seq_k = 48, .masking_bias = kHidden}));
   EXPECT_FALSE(trains_with_dropout({.causal = kBottomRight, .cu_q = kCuQ, .cu_k = kCuK}));

@@ -41,3 +41,11 @@ add_dependencies(rocd_vendor_machine standin_machine_vendors)
 rocd_gtest(blas_tests SOURCES column_major_test.cpp gpu_gemm_test.cpp USES rocd_vendor_machine)
 rocd_python_test(test_cblas.py)
 rocd_python_test(test_gemm_vendors.py)
+rocd_python_test(test_known_faults.py)
+
+# The guard of the tests on a real GPU.
+add_test(NAME operations_require_vendors COMMAND operation_tests --device=gpu:1 --provider=rocblas
+  --require-vendors --gtest_filter=gemm.CMayBeOut)
+set_tests_properties(operations_require_vendors PROPERTIES
+  PASS_REGULAR_EXPRESSION "rocblas on gpu:1 is installed, and served nothing"
+  ENVIRONMENT "ROCM_DISPATCH_HOME=${ROCD_TEST_DIR}/idle_vendor_home;STANDIN_ROCBLAS_FAULT=nothing;ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/vendors")

@@ -8,9 +8,10 @@ import struct
 from pathlib import Path
 
 import harness
+from blas.vendors import Vendors
 
 CASES = Path(__file__).resolve().parents[1] / "data/cases"
-ELEMENT_BYTES = {"U8": 1, "F16": 2, "BF16": 2, "F32": 4}
+ELEMENT_BYTES = {"U8": 1, "F16": 2, "BF16": 2, "F32": 4, "F64": 8}
 
 
 class VendorTest(harness.TestCase):
@@ -54,3 +55,22 @@ class VendorTest(harness.TestCase):
         result = self.ask("run", case, device, flags, env=env)
         self.assertEqual(result.json["provider"], provider, result.stderr)
         return result
+
+
+class GemmTest(VendorTest):
+    def vendors(self, *gpus, hip=6):
+        """`hip` is a major, or a version such as "7.14.0"."""
+        gpus = gpus or ("gfx942",)
+        return Vendors(self.machine(*gpus, hip=hip), gpus, int(str(hip).partition(".")[0]))
+
+    def assert_accepted(self, provider, case, env=None):
+        (verdict,) = self.verdicts(provider, case, env=env)
+        self.assertTrue(verdict["accepted"], verdict)
+
+    def product(self, dtype, m, n, k=2, c=None, batch=(), **scalars):
+        tensors = {"a": (dtype, [*batch, m, k]), "b": (dtype, [*batch, k, n])}
+        return self.zeros_case("gemm", tensors | ({"c": (dtype, c)} if c else {}), **scalars)
+
+    def order(self, case, *flags, env=None):
+        candidates = self.explain(case, "gpu:0", *flags, env=env)["candidates"]
+        return [entry["provider"] for entry in candidates if entry["accepted"]]

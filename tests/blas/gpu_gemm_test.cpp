@@ -1,4 +1,5 @@
 // What MAGMA, rocBLAS and hipBLASLt may and may not do to the host's streams and HIP state.
+#include <bit>
 #include <cstring>
 #include <optional>
 #include <thread>
@@ -30,11 +31,12 @@ class GpuGemm : public VendorMachine, public testing::WithParamInterface<const c
                 : upload(std::vector<float>(count, 1));
   }
 
-  void expect_product() const {
+  void expect_product(int plus = 0) const {
+    const auto sum = static_cast<float>(kK + plus);
     if (half) {
-      EXPECT_THAT(download<uint16_t>(out), Each(0x4280));
+      EXPECT_THAT(download<uint16_t>(out), Each(std::bit_cast<uint32_t>(sum) >> 16));
     } else {
-      EXPECT_THAT(download<float>(out), Each(kK));
+      EXPECT_THAT(download<float>(out), Each(sum));
     }
   }
 
@@ -122,19 +124,45 @@ TEST_P(GpuGemm, AStreamCanGoWhileAnotherIsCapturing) {
   EXPECT_NE(end_capture(), nullptr);
 }
 
-TEST_P(GpuGemm, NoHandleIsMadeWhileAnotherStreamIsCapturing) {
-  context.prepare(single, options);
+TEST_P(GpuGemm, AFirstCallLeavesAnotherThreadsCaptureValid) {
   const Stream other(context, device);
   options.stream = other.get();
-  constexpr int kRelaxed = 2;
-  ASSERT_EQ(HIP(hipStreamBeginCapture)(stream.get(), kRelaxed), 0);
-  EXPECT_THAT(failure(single, options), HasSubstr("would exit"));
-  void* graph = nullptr;
-  HIP(hipStreamEndCapture)(stream.get(), &graph);
-  HIP(hipGetLastError)();
-  EXPECT_EQ(failure(single, options), "");
+  begin_capture();
+  std::thread([&] { EXPECT_EQ(failure(single, options), ""); }).join();
+  EXPECT_NE(end_capture(), nullptr);
   context.synchronize(device, other.get());
   expect_product();
+}
+
+// As torch.cuda.graph does.
+TEST_P(GpuGemm, AWarmUpOnOneStreamAllowsCaptureOnAnother) {
+  {
+    const Stream side(context, device);
+    const Buffer spare = ones(2 * kM * kN);
+    Gemm warm_up = single;
+    warm_up.out = spare.view(type, {2 * kM, kN});
+    context.run(warm_up, {.stream = side.get(), .provider = GetParam()});
+    side.synchronize();
+  }
+  const Buffer workspace(context, device, 4096);
+  options.workspace = workspace.data();
+  options.workspace_bytes = workspace.bytes();
+  begin_capture();
+  EXPECT_EQ(failure(single, options), "");
+  ASSERT_EQ(HIP(hipGraphLaunch)(end_capture(), stream.get()), 0);
+  expect_product();
+}
+
+TEST_P(GpuGemm, ABiasIsAddedInAGraphToo) {
+  single.beta = 1;
+  single.c = in.view(type, {kN});
+  context.prepare(single, options);
+  begin_capture();
+  EXPECT_STREQ(context.run(single, options), GetParam());
+  ASSERT_EQ(HIP(hipGraphLaunch)(end_capture(), stream.get()), 0);
+  expect_product(1);
+  // Only hipBLASLt has an epilogue.
+  EXPECT_EQ(HIP(standin_hip_calls)("hipModuleLaunchKernel"), half ? 0 : 1);
 }
 
 TEST_P(GpuGemm, SurvivesRunningOutOfMemoryAtAnyPoint) {
@@ -174,17 +202,6 @@ TEST_P(WithoutHandOver, DeterministicCallsUseNoAtomics) {
   unsetenv("STANDIN_ROCBLAS_FAULT");
 }
 
-TEST_P(WithoutHandOver, AFirstCallLeavesAnotherThreadsCaptureValid) {
-  const Stream other(context, device);
-  options.stream = other.get();
-  constexpr int kThreadLocal = 1;
-  ASSERT_EQ(HIP(hipStreamBeginCapture)(stream.get(), kThreadLocal), 0);
-  std::thread([&] { EXPECT_EQ(failure(single, options), ""); }).join();
-  EXPECT_NE(end_capture(), nullptr);
-  context.synchronize(device, other.get());
-  expect_product();
-}
-
 TEST_P(WithoutHandOver, NeedsNoRoomForAHandleOfHipblaslt) {
   HIP(standin_hip_limit_memory)(HIP(standin_hip_live)("bytes") + (8 << 20));
   EXPECT_EQ(failure(single, options), "");
@@ -203,12 +220,14 @@ TEST_P(TensileGemm, DeclinesABatchStrideThatItsKernelsWouldCutShort) {
   EXPECT_THAT(failure(batched, options), HasSubstr("a batch stride is 4294967296"));
 }
 
-TEST_P(TensileGemm, DeclinesACWithOtherStridesThanOut) {
+TEST_P(TensileGemm, ACWithOtherStridesThanOutIsCopiedFirst) {
   single.beta = 1;
-  single.c = in.view(type, {2 * kM, kN});
-  EXPECT_EQ(failure(single, options), "");
-  single.c = in.view(type, {2 * kM, kN}).with_strides({kN + 1, 1});
-  EXPECT_THAT(failure(single, options), HasSubstr("leading dimensions 6 and 5"));
+  for (const int64_t padding : {0, 1}) {
+    single.c = in.view(type, {2 * kM, kN}).with_strides({kN + padding, 1});
+    EXPECT_EQ(failure(single, options), "");
+    expect_product(1);
+    EXPECT_EQ(HIP(standin_hip_calls)("hipModuleLaunchKernel"), padding);
+  }
 }
 
 using Magma = VendorMachine;

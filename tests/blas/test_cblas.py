@@ -77,7 +77,10 @@ class Cblas(VendorTest):
         # A sanitizer's runtime would otherwise insist on being loaded first.
         self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
         env = {"LD_PRELOAD": other}
-        self.assert_declined("cblas", CASE, "symbol_clash", other.name, device="cpu", env=env)
+        hosts, found = self.verdicts("cblas", CASE, "cpu", env)
+        self.assertEqual((hosts["origin"], hosts["accepted"]), ("already loaded", True))
+        self.assertEqual(found["reason"]["code"], "symbol_clash")
+        self.assertIn(other.name, found["reason"]["message"])
         env = {"LD_PRELOAD": library}
         self.assert_served("cblas", CASE, "--provider", "cblas", device="cpu", env=env)
 

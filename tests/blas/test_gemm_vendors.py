@@ -2,7 +2,7 @@
 
 import unittest
 
-from blas.cases import VendorTest
+from blas.cases import GemmTest
 from blas.vendors import Vendors, fill, give_release, template
 
 F32 = "gemm_f32"
@@ -12,19 +12,6 @@ WIDE_CASES = (F32, "gemm_f32_beta_zero_ignores_nan", F64)
 HALF_CASES = (F16, "gemm_f16_long_sum", "gemm_bf16_batch_shared_b")
 
 
-class GemmTest(VendorTest):
-    def vendors(self, *gpus, hip=6):
-        gpus = gpus or ("gfx942",)
-        return Vendors(self.machine(*gpus, hip=hip), gpus, hip)
-
-    def assert_accepted(self, provider, case, env=None):
-        (verdict,) = self.verdicts(provider, case, env=env)
-        self.assertTrue(verdict["accepted"], verdict)
-
-    def column(self, dtype, rows):
-        return self.zeros_case("gemm", {"a": (dtype, [rows, 1]), "b": (dtype, [1, 1])})
-
-
 class Choice(GemmTest):
     def test_default_order(self):
         vendors = self.vendors()
@@ -32,8 +19,47 @@ class Choice(GemmTest):
         vendors.magma()
         vendors.hipblaslt()
         for case, first in ((F32, "magma"), (F16, "hipblaslt")):
-            accepted = [c["provider"] for c in self.explain(case)["candidates"] if c["accepted"]]
-            self.assertEqual(accepted, [first, "rocblas", "builtin-gpu"])
+            self.assertEqual(self.order(case), [first, "rocblas", "builtin-gpu"])
+
+    def test_a_batch_goes_to_rocblas_before_magma(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        for dtype in ("F32", "F64"):
+            case = self.product(dtype, 3, 5, batch=[4])
+            self.assertEqual(self.order(case), ["rocblas", "magma", "builtin-gpu"])
+            self.assert_served("rocblas", case)
+            self.assert_served("magma", self.product(dtype, 3, 5, batch=[1]))
+        case = self.product("F32", 3, 5, batch=[4])
+        (verdict,) = self.verdicts("magma", case)
+        self.assertIn("MAGMA runs a batch on generic kernels", verdict["reason"]["message"])
+        self.assert_served("magma", case, "--provider", "magma")
+        named = {"ROCM_DISPATCH_LIB_PATH": vendors.root / "opt/rocm/lib/libmagma.so"}
+        self.assert_served("magma", case, env=named)
+
+    def test_a_linear_layer_with_a_bias_reaches_a_vendor(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.magma()
+        vendors.hipblaslt()
+        for dtype, first in (("F32", "magma"), ("F16", "hipblaslt"), ("BF16", "hipblaslt")):
+            self.assert_served(first, self.product(dtype, 3, 5, c=[5], beta=1))
+        env = {"STANDIN_HIPBLASLT_FAULT": "no_epilogue"}
+        self.assert_served("rocblas", self.product("F16", 3, 5, c=[5], beta=1), env=env)
+
+    def test_the_probe_tries_a_bias(self):
+        vendors = self.vendors()
+        vendors.rocblas()
+        vendors.hipblaslt()
+        env = {"STANDIN_HIPBLASLT_FAULT": "loses_bias", "ROCM_DISPATCH_PROBE": "auto"}
+        self.assertIn("known-answer test", self.assert_served("rocblas", F16, env=env).stderr)
+
+    def test_hipblaslt_leads_on_rdna_3_only_once_it_is_tuned_for_it(self):
+        for hip, first in (("7.2.0", "rocblas"), ("7.12.0", "hipblaslt")):
+            vendors = self.vendors("gfx1100", hip=hip)
+            vendors.rocblas()
+            vendors.hipblaslt()
+            self.assertEqual(self.order(F16)[0], first)
 
     def test_cases_pass_through_magma_of_either_width(self):
         for bits, hip in ((32, 5), (64, 7)):
@@ -173,6 +199,41 @@ class TensileData(GemmTest):
         for provider in ("magma", "rocblas"):
             self.assert_served(provider, F32, "--provider", provider)
 
+    def test_a_distributions_build_may_serve_a_sibling_if_the_probe_agrees(self):
+        root = self.machine("gfx1035", hip=6)
+        Vendors(root, ["gfx1030"], folder="usr/lib").rocblas()
+        self.assert_declined("rocblas", F32, "needs_probe", "may run those for gfx1030")
+        env = {"ROCM_DISPATCH_PROBE": "auto", "STANDIN_VENDOR_ARCH": "gfx1030"}
+        self.assert_served("rocblas", F32, env=env)
+
+        Vendors(self.machine("gfx1035", hip=6), ["gfx1030"], folder="usr/lib").rocblas()
+        env = {"ROCM_DISPATCH_PROBE": "auto"}
+        self.ask("run", F32, "gpu:0", ["--provider", "rocblas"], env=env, status=1)
+        self.assert_declined("rocblas", F32, "probe_crashed", "Cannot read", env=env)
+
+    def test_amds_build_serves_no_sibling_and_no_build_another_generation(self):
+        for arch, folder in (("gfx1035", "opt/rocm/lib"), ("gfx1103", "usr/lib")):
+            Vendors(self.machine(arch, hip=6), ["gfx1030", "gfx1100"], folder=folder).rocblas()
+            self.assert_declined("rocblas", F32, "no_tensile_data", arch)
+
+    def test_debians_first_build_serves_siblings_unprobed(self):
+        root = self.machine("gfx1012", hip=5)
+        vendors = Vendors(root, ["gfx1010"], 5, "usr/lib")
+        library = vendors.rocblas(tensile=[])
+        vendors.tensile("rocblas/2.47.0/library")
+        image = library.read_bytes().replace(b"librocblas.so.3", b"librocblas.so.0")
+        library.write_bytes(fill(image, b"/rocblas/library", b"/rocblas/2.47.0/library"))
+        self.assert_served("rocblas", F32, env={"STANDIN_VENDOR_ARCH": "gfx1010"})
+
+    def test_a_missing_device_wheel_is_named(self):
+        root = self.machine("gfx1101", hip=7)
+        vendors = Vendors(root, ["gfx1100"], 7, "site/_rocm_sdk_libraries/lib")
+        vendors.rocblas()
+        vendors.hipblaslt()
+        advice, env = 'pip install "rocm[device-gfx1101]"', {"PYTHONPATH": root / "site"}
+        for provider in ("rocblas", "hipblaslt"):
+            self.assert_declined(provider, F16, "no_tensile_data", advice, env=env)
+
     def test_an_index_for_all_archs_needs_a_code_object_for_this_one(self):
         vendors = self.vendors()
         vendors.rocblas(tensile=[])
@@ -253,13 +314,6 @@ class Faults(GemmTest):
         self.assert_accepted("rocblas", F32, env={name: 1})
         self.assert_accepted("rocblas", F16, env={name: 0})
 
-    def test_hipblaslt_is_given_no_very_long_dimension(self):
-        library = self.vendors(hip=7).hipblaslt()
-        self.assert_accepted("hipblaslt", self.column("F16", 262144))
-        self.assert_declined("hipblaslt", self.column("F16", 262145), "known_fault", "262145")
-        give_release(library, ".6")
-        self.assert_accepted("hipblaslt", self.column("F16", 262145))
-
     def test_too_many_tiles(self):
         vendors = self.vendors()
         vendors.rocblas()
@@ -281,61 +335,6 @@ class Faults(GemmTest):
     def test_hipblaslt_of_rocm_5(self):
         self.vendors(hip=5).hipblaslt()
         self.assert_declined("hipblaslt", F16, "unsupported_version", "HIP 5")
-
-
-class HandOver(GemmTest):
-    """A rocBLAS that gives its products to hipBLASLt has that library's faults."""
-
-    def install(self, arch, hip, release):
-        vendors = self.vendors(arch, hip=hip)
-        library = vendors.rocblas(calls_hipblaslt=True)
-        if release:
-            give_release(library, release)
-        vendors.magma()
-        return vendors.hipblaslt()
-
-    def test_the_release_the_arch_and_the_variable_decide(self):
-        for arch, hip, release, variable, hands_over in (
-            ("gfx942", 6, "", None, False),
-            ("gfx1201", 6, ".3.60303", None, True),
-            ("gfx950", 7, ".0.70002", None, True),
-            ("gfx950", 7, ".0.70002", "0", False),
-            ("gfx950", 7, ".0.70002", "", False),
-            ("gfx942", 7, ".2.70200", None, False),
-            ("gfx942", 7, ".2.70200", "1", True),
-            ("gfx942", 7, ".3", None, True),
-            ("gfx90a", 7, ".9", None, False),
-            ("gfx90a", 7, ".10", None, True),
-            ("gfx90a", 7, "", None, True),
-        ):
-            with self.subTest(arch=arch, hip=hip, release=release, variable=variable):
-                self.install(arch, hip, release)
-                env = {} if variable is None else {"ROCBLAS_USE_HIPBLASLT": variable}
-                verdicts = self.explain(self.column("F32", 262145), env=env)["candidates"]
-                accepted = {entry["provider"]: entry["accepted"] for entry in verdicts}
-                self.assertEqual([accepted["magma"], accepted["rocblas"]], [not hands_over] * 2)
-
-    def test_a_build_without_hipblaslt_keeps_its_products(self):
-        self.vendors("gfx1201").rocblas()
-        env = {"ROCBLAS_USE_HIPBLASLT": 1}
-        self.assert_accepted("rocblas", self.column("F32", 262145), env=env)
-
-    def test_a_mended_hipblaslt_is_given_long_dimensions(self):
-        hipblaslt = self.install("gfx950", 7, ".2")
-        self.assert_accepted("rocblas", self.column("F32", 262144))
-        case = self.column("F32", 262145)
-        self.assert_declined("rocblas", case, "known_fault", "ROCBLAS_USE_HIPBLASLT=0")
-        give_release(hipblaslt, ".6")
-        self.assert_accepted("rocblas", case)
-
-    def test_a_snapshot_keeps_the_faults(self):
-        self.install("gfx950", 7, ".2")
-        snapshot = self.tmp / "snapshot.json"
-        self.cli("doctor", "--snapshot", snapshot, status=None)
-        report = self.explain(self.column("F32", 262145), "gpu:0", "--replay", snapshot)
-        reasons = {entry["provider"]: entry.get("reason") for entry in report["candidates"]}
-        for provider in ("magma", "rocblas"):
-            self.assertEqual((reasons[provider] or {}).get("code"), "known_fault")
 
 
 if __name__ == "__main__":

@@ -54,6 +54,7 @@ struct Fault {
   int64_t allocations = 0;
   bool has_struck = false;
   bool reported = false;
+  std::string_view hip_call;
 } fault;
 
 bool survey_allocation() {
@@ -109,6 +110,7 @@ std::string_view run_program(const Setup& setup) {
 
   persist([&] { context.emplace(rocd_context_options{.log = [](void*, int, const char*) {}}); });
   persist([&] { stream.emplace(*context, device); });
+  unsetenv("STANDIN_HIP_FAIL");  // HIP has read it, and a probe's child is not to.
   persist([&] { inputs.emplace(*context, device, setup.sample.inputs().size()); });
   persist([&] { out.emplace(*context, device, sizeof result); });
   persist([&] { inputs->upload(setup.sample.inputs().data(), stream->get()); });
@@ -138,7 +140,8 @@ std::string_view run_program(const Setup& setup) {
       context->release_scratch();
       require(FROM_HIP(standin_hip_live)("allocations") == 2, "more is left than the two buffers");
     }
-    fault.has_struck = FROM_HIP(standin_hip_has_failed)();
+    fault.hip_call = FROM_HIP(standin_hip_failed_call)();
+    fault.has_struck = !fault.hip_call.empty();
     FROM_HIP(standin_hip_fail)(nullptr, 0, 0);
   }
   // Their destructors would swallow a status.
@@ -158,10 +161,14 @@ auto open_descriptors() {
   });
 }
 
-void require_nothing_left_on_gpu() {
+/// But for the one thing that HIP itself refused to release, in `failed_call`.
+void require_nothing_left_on_gpu(std::string_view failed_call) {
   const auto live = FROM_HIP(standin_hip_live);
-  for (const char* kind : {"allocations", "streams", "events"}) {
-    require(live(kind) == 0, std::string("HIP is left with ") + kind);
+  for (const auto& [kind, release] : {std::pair{"allocations", "hipFree"},
+                                      {"streams", "hipStreamDestroy"},
+                                      {"events", "hipEventDestroy"}}) {
+    require(live(kind) <= (failed_call == release ? 1 : 0),
+            std::string("HIP is left with ") + kind);
   }
   require(FROM_HIP(hipPeekAtLastError)() == 0, "a HIP error is left pending");
 }
@@ -189,9 +196,10 @@ void run_with_fault(const Setup& setup, int64_t step) {
   set_allocation_filter(nullptr);
 
   require(fault.has_struck == (step != 0), "the fault did not happen");
+  const std::string_view failed_call = fault.hip_call;
   if (setup.hits_hip()) require_no_spare_modules(setup, provider != setup.provider);
   require(open_descriptors() == descriptors, "a descriptor is left open");
-  if (setup.device.type == ROCD_DEVICE_ROCM) require_nothing_left_on_gpu();
+  if (setup.device.type == ROCD_DEVICE_ROCM) require_nothing_left_on_gpu(failed_call);
   // A search takes longer than all the rest, so the count decides whether one is needed.
   const int64_t heap_blocks = live_blocks();
   if (heap_blocks != survey->heap_blocks)

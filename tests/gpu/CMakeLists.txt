@@ -14,6 +14,7 @@ rocd_python_test(gpu_table_test.py)
 set_property(TEST gpu_table_test APPEND PROPERTY ENVIRONMENT GPU_COMPILER=${ROCM_DISPATCH_GPU_COMPILER})
 if("gfx942" IN_LIST targets)
   rocd_python_test(gpu_discovery_test.py)
+  rocd_python_test(self_test_test.py)
 endif()
 if(targets)
   list(TRANSFORM targets REPLACE .+ ${PROJECT_BINARY_DIR}/gpu-report/\\0.json OUTPUT_VARIABLE reports)
@@ -22,16 +23,12 @@ if(targets)
 endif()
 
 # One program for real, emulated and stand-in GPUs.
-add_executable(gpu_kernel_tests attention_test.cpp entry_points_test.cpp fixture.cpp launch_test.cpp)
+add_executable(gpu_kernel_tests attention_test.cpp dispatch_test.cpp entry_points_test.cpp
+  fixture.cpp launch_test.cpp)
 target_include_directories(gpu_kernel_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
-target_link_libraries(gpu_kernel_tests PRIVATE rocd_trials rocd_loader GTest::gmock GTest::gtest)
+target_link_libraries(gpu_kernel_tests PRIVATE rocd_trials rocd_providers GTest::gmock GTest::gtest
+  Threads::Threads)
 add_dependencies(gpu_kernel_tests rocd_kernels)
-
-function(rocd_gpu_kernel_tests name environment)
-  add_test(NAME ${name} COMMAND gpu_kernel_tests --gtest_brief=1 ${ARGN})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 1800
-    ENVIRONMENT "${ROCD_TEST_ENVIRONMENT};${environment}")
-endfunction()
 
 # The vector kernels, for GPUs that would otherwise use their matrix cores.
 set(ROCM_DISPATCH_VECTOR_TEST_TARGETS "gfx942;gfx1100;gfx1201" CACHE STRING
@@ -54,9 +51,20 @@ foreach(target IN LISTS ROCM_DISPATCH_VECTOR_TEST_TARGETS)
 endforeach()
 add_custom_target(gpu_vector_only ALL DEPENDS ${code_objects})
 
-rocd_gpu_kernel_tests(gpu_kernels "")
-rocd_gpu_kernel_tests(gpu_kernels_vector ROCM_DISPATCH_LIB_PATH=${vector_only} --vector)
-set_tests_properties(gpu_kernels gpu_kernels_vector PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+set(command $<TARGET_FILE:gpu_kernel_tests> --gtest_brief=1)
+rocd_real_gpu_test(gpu_kernels COMMAND ${command})
+rocd_real_gpu_test(gpu_kernels_vector COMMAND ${command} --vector --gtest_filter=Every/*
+  ENVIRONMENT ROCM_DISPATCH_LIB_PATH=${vector_only})
+
+function(rocd_standin_gpu_test name machine filter)
+  add_test(NAME ${name} COMMAND ${command} --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 1800 ENVIRONMENT
+    "${ROCD_TEST_ENVIRONMENT};ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/${machine}")
+endfunction()
+
+if("gfx942" IN_LIST targets AND "gfx1100" IN_LIST targets)
+  rocd_standin_gpu_test(gpu_dispatch_standin_vendors vendors Dispatch.*)
+endif()
 
 # One stand-in machine for each host build. Launching is the same on all, so one tests it.
 foreach(target IN LISTS host_builds)
@@ -66,10 +74,9 @@ foreach(target IN LISTS host_builds)
   rocd_standin_machine(builtin_${target} GPUS ${target} HIP 7)
   rocd_operation_suite(operations_standin_${target} PROVIDER builtin-gpu DEVICE gpu:0
     MACHINE builtin_${target} SMALL)
-  set(filter --gtest_filter=Every/*)
+  set(filter Every/*)
   if(target STREQUAL "gfx942")
-    set(filter "")
+    set(filter *)
   endif()
-  rocd_gpu_kernel_tests(gpu_kernels_standin_${target}
-    ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/builtin_${target} ${filter})
+  rocd_standin_gpu_test(gpu_kernels_standin_${target} builtin_${target} ${filter})
 endforeach()

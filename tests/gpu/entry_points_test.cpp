@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 
 #include "gpu/fixture.hpp"
+#include "ops/call.hpp"
+#include "providers/blas_common/matrix_copy.hpp"
 
 namespace rocd::impl::gpu {
 // GoogleTest looks this up by name.
@@ -231,6 +233,40 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
     expect_alone({1, 1, 1});
   }
 
+  /// Only the vendors' adapters launch it. With alpha 0 and beta 1, a product is such a copy.
+  void copy_matrix() {
+    const impl::Hip hip(hip_library());
+    const std::string path = chosen_code_object();
+    void* kernel = impl::blas::load_copy_kernel(
+        hip, {.path = path, .elf = std::make_shared<impl::ElfFile>(path)});
+    for (const Type type : {Type::f16, Type::f32, Type::f64}) {
+      for (const Layout layout : {Layout::padded, Layout::transposed}) {
+        for (const Shape& shape : {Shape{75}, Shape{61, 1}, Shape{3, 61, 75}}) {
+          const auto trial = make_trial(GemmSpec{.type = type,
+                                                 .m = 61,
+                                                 .n = 75,
+                                                 .k = 1,
+                                                 .alpha = 0,
+                                                 .beta = 1,
+                                                 .c = Addend::separate,
+                                                 .batch = {2, 3},
+                                                 .shape_c = shape,
+                                                 .layout_out = layout},
+                                        1);
+          const Placements placements = place(*trial);
+          const Gemm gemm = std::get<Gemm>(trial->operation());
+          const rocd_tensor a = gemm.a.c(), b = gemm.b.c(), c = gemm.c.c(), out = gemm.out.c();
+          const rocd_gemm_args args = {
+              .struct_size = sizeof args, .a = &a, .b = &b, .c = &c, .out = &out, .beta = 1};
+          impl::blas::copy_c_to_out(hip, kernel,
+                                    impl::Call(ROCD_OP_GEMM, &args, impl::Purpose::kRun).problem,
+                                    stream_.get());
+          expect_results(*trial, placements);
+        }
+      }
+    }
+  }
+
   const Kernel kernel_ = GetParam().kernel;
 
  private:
@@ -271,6 +307,8 @@ TEST_P(EntryPoints, MatchTheReferenceAcrossTilesAndTails) {
       return gemm();
     case Kernel::kGemmReduce:
       return reduce();
+    case Kernel::kCopyMatrix:
+      return copy_matrix();
     case Kernel::kQuantize:
       return convert<QuantizeSpec>();
     case Kernel::kDequantize:

@@ -27,22 +27,28 @@ void note_launch(void* launched, rocd_log_level, const char* message) {
 
 }  // namespace
 
-kernels::Target chosen_target() {
+std::string chosen_code_object() {
   const Tensor matrix(nullptr, ROCD_DTYPE_F32, {1, 1}, kGpu);
   const std::string explanation =
       Context().explain(Gemm{.a = matrix, .b = matrix, .out = matrix}, {.provider = "builtin-gpu"});
-  const impl::ElfFile file(cli::Json::parse(explanation, "it")["chosen"]["path"].string());
+  return cli::Json::parse(explanation, "it")["chosen"]["path"].string();
+}
+
+kernels::Target chosen_target() {
+  const impl::ElfFile file(chosen_code_object());
   kernels::Interface interface{};
   std::memcpy(&interface, file.exported_bytes(kernels::kInterfaceSymbol)->data(), sizeof interface);
   return interface.target;
 }
 
-void* hip_symbol(const char* name) {
+void* hip_library() {
   for (const char* soname : {"libamdhip64.so.5", "libamdhip64.so.6", "libamdhip64.so.7"}) {
-    if (void* hip = dlopen(soname, RTLD_NOW | RTLD_NOLOAD)) return dlsym(hip, name);
+    if (void* hip = dlopen(soname, RTLD_NOW | RTLD_NOLOAD)) return hip;
   }
   return nullptr;
 }
+
+void* hip_symbol(const char* name) { return dlsym(hip_library(), name); }
 
 OnGpu::OnGpu()
     : context_({.log_level = ROCD_LOG_TRACE, .log = note_launch, .log_user = &launched_}),

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -18,16 +19,47 @@ namespace kernels = impl::gpu;
 
 inline constexpr rocd_device kGpu = gpu(0);
 
-/// As built into the code object that serves kGpu.
+/// The one that serves kGpu.
+std::string chosen_code_object();
+
+/// As built into it.
 kernels::Target chosen_target();
 
-/// A function of the HIP runtime that the library has loaded; null if it has none of that name.
+/// The HIP runtime that the library has loaded.
+void* hip_library();
+
+/// Null if that has no function of this name.
 void* hip_symbol(const char* name);
 
 template <class... Args>
 int call_hip(const char* name, Args... args) {
   return reinterpret_cast<int (*)(Args...)>(hip_symbol(name))(args...);
 }
+
+/// What a stream was given while `work` ran.
+class Graph {
+ public:
+  Graph(void* stream, const std::function<void()>& work) : stream_(stream) {
+    EXPECT_EQ(call_hip("hipStreamBeginCapture", stream, 0), 0);
+    work();
+    EXPECT_EQ(call_hip("hipStreamEndCapture", stream, &graph_), 0);
+    EXPECT_EQ(
+        call_hip("hipGraphInstantiate", &executable_, graph_, nullptr, nullptr, std::size_t{0}), 0);
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    call_hip("hipGraphExecDestroy", executable_);
+    call_hip("hipGraphDestroy", graph_);
+  }
+
+  void launch() const { EXPECT_EQ(call_hip("hipGraphLaunch", executable_, stream_), 0); }
+
+ private:
+  void* stream_;
+  void* graph_ = nullptr;
+  void* executable_ = nullptr;
+};
 
 struct Launched {
   std::string kernel;

@@ -17,31 +17,6 @@ constexpr int kHipLaunchOutOfResources = 701;
 
 const GemmSpec kSplitGemm = {.type = Type::f16, .m = 4, .n = 20, .k = 1030};
 
-/// What a stream was given while `work` ran.
-class Graph {
- public:
-  Graph(void* stream, const std::function<void()>& work) : stream_(stream) {
-    EXPECT_EQ(call_hip("hipStreamBeginCapture", stream, 0), 0);
-    work();
-    EXPECT_EQ(call_hip("hipStreamEndCapture", stream, &graph_), 0);
-    EXPECT_EQ(
-        call_hip("hipGraphInstantiate", &executable_, graph_, nullptr, nullptr, std::size_t{0}), 0);
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() {
-    call_hip("hipGraphExecDestroy", executable_);
-    call_hip("hipGraphDestroy", graph_);
-  }
-
-  void launch() const { EXPECT_EQ(call_hip("hipGraphLaunch", executable_, stream_), 0); }
-
- private:
-  void* stream_;
-  void* graph_ = nullptr;
-  void* executable_ = nullptr;
-};
-
 class Launches : public OnGpu {
  protected:
   void expect_error(const Trial& trial, rocd_status status, const char* words) {

@@ -39,6 +39,13 @@ Problem gemm(int64_t m, int64_t n, int64_t k) {
   return problem;
 }
 
+/// With the planner's first choice of kernel.
+Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace, int variant = 0) {
+  const Choice choice{*order_kernels(problem, hardware.target, variant).begin(),
+                      splitting_of(problem, variant)};
+  return make_plan(problem, hardware, choice, workspace);
+}
+
 int64_t workgroups(const Problem& problem) {
   const Step step = make_plan(problem, kMi300, nullptr).main;
   return step.grid[0] * step.grid[1] * step.grid[2];

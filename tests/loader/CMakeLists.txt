@@ -72,6 +72,8 @@ tiny_library(hsa_hollow libhsa-runtime64.so.1 hsa_other 1 VERSION ROCR_2)
 tiny_library(hsa_unversioned libhsa-runtime64.so.1 hsa_init 1 LINK -nostdlib)
 tiny_library(hsa_user libuser.so user 10 CALLS hsa_init NEEDS hsa RUNPATH /opt/rocm/private)
 tiny_library(comgr libamd_comgr.so.2 comgr 1)
+tiny_library(system_hsa_user libuser.so user 10 CALLS hsa_init NEEDS hsa hip6 RUNPATH /opt/rocm/lib)
+tiny_library(amd_smi libamd_smi.so.26 rsmi_init 0)
 tiny_library(smi librocm_smi64.so.1 rsmi_init 0)
 
 tiny_library(hip5 libamdhip64.so.5 hip 5 HIP)

@@ -294,14 +294,33 @@ ISOLATED_TEST(Threads, AChildForkedWhileAnotherThreadHoldsTheCachesCanLoad) {
   in_child([&] { EXPECT_EQ(call(tree.load("app/libtop.so"), "top"), 111); });
 }
 
+ISOLATED_TEST(Loading, TheHipRuntimesOwnInstallComesBeforeARunPathIntoAnother) {
+  tree.install("system_hsa_user", "lib/libuser.so");
+  tree.install("hsa", "opt/rocm/lib/libhsa-runtime64.so.1");
+  host_loads(tree.install("hip6", "site/_rocm_sdk_core/lib/libamdhip64.so.6"));
+  EXPECT_THAT(tree.paths(tree.plan("lib/libuser.so").files),
+              testing::Contains("opt/rocm/lib/libhsa-runtime64.so.1"));
+  const std::string own = "site/_rocm_sdk_libraries/lib/libhsa-runtime64.so.1";
+  tree.install("hsa", own);
+  tree.new_loader();
+  EXPECT_THAT(tree.paths(tree.plan("lib/libuser.so").files), testing::Contains(own));
+}
+
+ISOLATED_TEST(Smi, IsNotLoadedBesideAnAmdSmiThatWouldReplaceItsSymbols) {
+  tree.install("smi", "usr/lib/librocm_smi64.so.1");
+  host_loads(tree.install("amd_smi", "host/libamd_smi.so.26"), RTLD_GLOBAL);
+  EXPECT_EQ(tree.new_loader().load_smi(), nullptr);
+}
+
 ISOLATED_TEST(Smi, IsLoadedIfPresent) {
+  host_loads(tree.install("amd_smi", "host/libamd_smi.so.26"));
   EXPECT_EQ(tree.new_loader().load_smi(), nullptr);
   tree.write("opt/rocm/lib/librocm_smi64.so", "");
   tree.install("smi", "usr/lib/librocm_smi64.so.1");
   void* smi = tree.new_loader().load_smi();
   tree.install("smi", "named/librocm_smi64.so.1");
   EXPECT_EQ(tree.new_loader({"named"}).load_smi(), smi);
-  EXPECT_THAT(tree.loaded(), ElementsAre("usr/lib/librocm_smi64.so.1"));
+  EXPECT_THAT(tree.loaded(), ElementsAre("host/libamd_smi.so.26", "usr/lib/librocm_smi64.so.1"));
 }
 
 }  // namespace

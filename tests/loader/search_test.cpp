@@ -28,6 +28,7 @@ Strings leaves_in(const Tree& tree, Strings directories) {
 Strings fill_every_location(const Tree& tree) {
   tree.set_variable("AOTRITON_INSTALLED_PREFIX", "aotriton");
   tree.set_variable("MAGMA_HOME", "magma/");
+  tree.set_variable("PYTHONPATH", "python_path");
   tree.set_variable("VIRTUAL_ENV", "venv");
   tree.set_variable("CONDA_PREFIX", "conda");
   tree.set_variable("ROCM_PATH", "rocm_path");
@@ -40,12 +41,13 @@ Strings fill_every_location(const Tree& tree) {
   tree.write("etc/ld.so.conf.d/a.conf", "# /usr/commented\n/usr/first/ # why\n");
   tree.write("etc/ld.so.conf.d/b.conf", "/usr/second\r\n");
   host_loads(tree.install("hip6", "host/libamdhip64.so"));
+  host_loads(tree.install("leaf", "loaded/libleaf.so"));
   leaves_in(tree, {"usr/commented", "named/lib/deeper", "home/store/.partial/lib", "conda"});
   const std::string site = "venv/lib/python3.12/site-packages/";
   // clang-format off
-  return leaves_in(tree, {
+  Strings leaves = leaves_in(tree, {
       "named", "named/lib", "named/lib64", "named/lib/" + kMultiarch,
-      "aotriton/lib", "magma/lib", "host",
+      "aotriton/lib", "magma/lib", "host", "python_path/torch/lib",
       site + "torch/lib", site + "bitsandbytes", site + "_rocm_sdk_core/lib", "venv/lib",
       "conda/lib", "rocm_path/lib", "rocm_home/lib",
       "home/store/a-0.11/lib", "home/store/a-0.9/opt/rocm-6.2.0/lib", "home/store/a-0.8/bitsandbytes",
@@ -55,6 +57,8 @@ Strings fill_every_location(const Tree& tree) {
       "usr/lib/" + kMultiarch, "usr/lib/" + kMultiarch + "/openblas-pthread", "usr/lib64", "usr/lib",
       "home/store/rocm-6.2.0/usr/lib"});
   // clang-format on
+  leaves.insert(std::ranges::find(leaves, "host/libleaf.so"), "loaded/libleaf.so");
+  return leaves;
 }
 
 Strings output_of(const Tree& tree, const std::string& command) {
@@ -100,10 +104,10 @@ ISOLATED_TEST(Search, NeverLooksInTheWorkingDirectory) {
 }
 
 ISOLATED_TEST(Search, ASysrootHidesTheRealMachine) {
-  const Wanted libc{[](std::string_view name) { return name == "libc.so.6"; }};
-  EXPECT_TRUE(tree.new_loader().find(libc).empty());
+  const Wanted unused{[](std::string_view name) { return name == "libanl.so.1"; }};
+  EXPECT_TRUE(tree.new_loader().find(unused).empty());
   tree.settings.sysroot = "";
-  EXPECT_FALSE(tree.new_loader().find(libc).empty());
+  EXPECT_FALSE(tree.new_loader().find(unused).empty());
 }
 
 ISOLATED_TEST(Search, ANamedFileIsJudgedByItsContents) {
@@ -200,6 +204,42 @@ ISOLATED_TEST(Search, APythonHostBringsItsEnvironmentUnactivated) {
   EXPECT_THAT(output_of(tree, "base/bin/python3.12"), ElementsAre("base/bin", files[1]));
   tree.install_lister("base/bin/program");
   EXPECT_THAT(output_of(tree, "base/bin/program"), ElementsAre("base/bin"));
+}
+
+ISOLATED_TEST(Search, AVirtualEnvironmentSeesWhatItsPythonWould) {
+  const std::string site = "/lib/python3.12/site-packages";
+  const Strings all =
+      leaves_in(tree, {"venv" + site + "/torch/lib", "linked/torch/lib",
+                       "venv" + site + "/near/torch/lib", "user" + site + "/torch/lib",
+                       "base" + site + "/torch/lib", "base/lib/python3/dist-packages/torch/lib"});
+  leaves_in(tree, {"base/lib/python3.9/site-packages/torch/lib",
+                   "user/lib/python3.9/site-packages/torch/lib"});
+  tree.write("venv" + site + "/more.pth",
+             text("# why\r\nimport os\r\n\r\n{} \r\nnear", tree / "linked"));
+  tree.set_variable("VIRTUAL_ENV", "venv");
+  tree.set_variable("PYTHONUSERBASE", "user");
+  const auto found_with = [&](const char* setting) {
+    tree.write("venv/pyvenv.cfg", text("home = {}\r\n{}\r\n", tree / "base/bin", setting));
+    return tree.paths(tree.new_loader().find(kLeaf));
+  };
+  EXPECT_EQ(found_with("include-system-site-packages = false"),
+            Strings(all.begin(), all.begin() + 3));
+  EXPECT_EQ(found_with("Include-System-Site-Packages=True"), all);
+}
+
+ISOLATED_TEST(Search, TheWheelsBesideOursOrBesideTheHostsHipAreFound) {
+  const std::string program = tree.install_lister("target/rocm_dispatch/bin/program");
+  const Strings files = leaves_in(tree, {"target/_rocm_sdk_libraries/lib"});
+  EXPECT_THAT(output_of(tree, "'" + program + "'"), ElementsAre(testing::_, files[0]));
+  EXPECT_TRUE(tree.new_loader().find(kLeaf).empty());
+  host_loads(tree.install("hip6", "target/_rocm_sdk_core/lib/libamdhip64.so.6"));
+  EXPECT_EQ(tree.paths(tree.new_loader().find(kLeaf)), files);
+}
+
+ISOLATED_TEST(Search, WhatWeLoadedOurselvesKeepsItsPlace) {
+  const Strings files = leaves_in(tree, {"opt/rocm/lib", "usr/lib"});
+  tree.load(files[1]);
+  EXPECT_EQ(tree.paths(tree.new_loader().find(kLeaf)), files);
 }
 
 }  // namespace

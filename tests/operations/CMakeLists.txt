@@ -35,9 +35,8 @@ target_link_libraries(operation_tests PRIVATE rocd_trials GTest::gtest)
 add_dependencies(operation_tests rocd_kernels)
 set_source_files_properties(operand.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
-rocd_operation_suite(operations_gpu DEVICE gpu)
-# The time is for an emulator.
-set_tests_properties(operations_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 7200)
+rocd_real_gpu_test(operations_gpu
+  COMMAND $<TARGET_FILE:operation_tests> --gtest_brief=1 --device=gpu --require-vendors)
 
 # A run for each CPU pack whose instructions this processor has.
 set(needs_x86-64-v3 avx2 bmi2 f16c fma)

@@ -212,6 +212,8 @@ class AttentionTrial : public Trial {
       const int64_t terms = s_.dim + dim_v() + (g == 0 ? longest_keys(s_) : rows);
       Expectation& expected = gradients_[g]->expected;
       expected = within_earned_bound(exact[g], plain[g], {s_.type, terms, typical});
+      // Here every product is 0. RDNA 3's inexact sums then err by far less than a 16-bit
+      // subnormal.
       for (std::size_t i = 0; i < exact[g].size(); ++i) {
         if (exact[g][i] == 0 && minuends[g][i] == 0) expected.bounds[i] = 0;
       }

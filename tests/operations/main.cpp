@@ -16,7 +16,8 @@ constexpr const char* kUsage = R"(operation_tests [GoogleTest flags] [flags]
   --provider=NAME         Default: every provider.
   --ops=OP,...            Test only these, and require that a fair share of each is served.
   --library=FILE          Require that every call goes to this file.
-  --small                 Sizes for an emulator.
+  --require-vendors       Require that each library which has kernels for a device serves a call.
+  --small                 Sizes for an emulator. ROCD_TEST_SMALL=1 does the same.
   --seeds=N               Random calls for each test. Default: 64, or 16 with --small.
   --first-seed=N          Default: 0.
 )";
@@ -25,7 +26,8 @@ constexpr int kSkipped = 77;
 struct Flags {
   std::string device, provider, library;
   std::vector<std::string> ops;
-  bool small = false;
+  bool small = std::getenv("ROCD_TEST_SMALL") != nullptr;
+  bool requires_vendors = false;
   std::optional<uint64_t> seeds;
   uint64_t first_seed = 0;
 } flags;
@@ -46,6 +48,8 @@ void read_flag(const std::string& argument) {
     flags.seeds = std::stoull(value);
   } else if (name == "--first-seed") {
     flags.first_seed = std::stoull(value);
+  } else if (argument == "--require-vendors") {
+    flags.requires_vendors = true;
   } else if (argument == "--small") {
     flags.small = true;
   } else {
@@ -88,6 +92,10 @@ class FairShare : public testing::Environment {
         std::puts(
             text("{} served {} of {} {} calls", target.name(), tally.served, tally.offered, op)
                 .c_str());
+      }
+      const auto has_served = [](const auto& entry) { return entry.second.served > 0; };
+      if (flags.requires_vendors && std::ranges::none_of(target.tallies, has_served)) {
+        EXPECT_EQ(target.obstacle, "") << target.name() << " is installed, and served nothing";
       }
       for (const std::string& op : flags.ops) {
         const Target::Tally tally = target.tallies[op];

@@ -85,13 +85,15 @@ Target::Outcome Target::after(const Error& error) const {
   return {false, text("{}: {}", rocd_status_name(error.status()), error.what())};
 }
 
-Target::Outcome Target::attempt(Trial& trial, Guard guard) const {
+Target::Outcome Target::attempt(Trial& trial, Guard guard) {
   std::vector<Placement> placements;
   placements.reserve(trial.operands.size());
   for (Operand& operand : trial.operands) {
     placements.emplace_back(operand, context_, device_, guard);
   }
   Outcome outcome = call(trial);
+  if (!outcome.served && outcome.fault.empty() && obstacle.empty())
+    note_obstacle(trial.operation());
   if (outcome.served) trial.require_results();
   for (std::size_t i = 0; i < placements.size() && outcome.fault.empty(); ++i) {
     outcome.fault = trial.operands[i].fault(placements[i].read_back(stream_.get()), outcome.served,
@@ -126,10 +128,27 @@ Target::Outcome Target::call(const Trial& trial) const {
   return {true};
 }
 
+std::string Target::explain(const Operation& operation) const {
+  return std::visit([&](const auto& args) { return context_.explain(args, options()); }, operation);
+}
+
 std::string Target::chosen_library(const Operation& operation) const {
-  const std::string json =
-      std::visit([&](const auto& args) { return context_.explain(args, options()); }, operation);
-  return cli::Json::parse(json, "the explanation")["chosen"]["path"].string();
+  return cli::Json::parse(explain(operation), "the explanation")["chosen"]["path"].string();
+}
+
+void Target::note_obstacle(const Operation& operation) {
+  constexpr std::string_view kExcuses[] = {
+      "not_found", "no_kernels_for_arch", "no_tensile_data", "operation", "type", "known_fault"};
+  const cli::Json explanation = cli::Json::parse(explain(operation), "the explanation");
+  for (const cli::Json& candidate : explanation["candidates"].items()) {
+    if (candidate["provider"].string() != provider_) continue;
+    const cli::Json& reason = candidate["reason"];
+    if (reason.is_null()) {
+      obstacle = "it accepts a call, and then backs out";
+    } else if (std::ranges::count(kExcuses, reason["code"].string()) == 0) {
+      obstacle = reason["message"].string();
+    }
+  }
 }
 
 std::optional<DropoutMask> Target::mask(const AttentionSpec& spec, rocd_dropout dropout) const {

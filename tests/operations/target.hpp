@@ -35,6 +35,9 @@ class Target {
   /// By operation. Calls with nothing to compute do not count.
   std::map<std::string, Tally> tallies;
 
+  /// Why it first declined a call that its files are built for.
+  std::string obstacle;
+
  private:
   struct Outcome {
     bool served = false;
@@ -44,9 +47,11 @@ class Target {
   [[nodiscard]] CallOptions options() const;
   [[nodiscard]] bool may_decline(const Error& error) const;
   [[nodiscard]] Outcome after(const Error& error) const;
-  [[nodiscard]] Outcome attempt(Trial& trial, Guard guard) const;
+  [[nodiscard]] Outcome attempt(Trial& trial, Guard guard);
   [[nodiscard]] Outcome call(const Trial& trial) const;
+  [[nodiscard]] std::string explain(const Operation& operation) const;
   [[nodiscard]] std::string chosen_library(const Operation& operation) const;
+  void note_obstacle(const Operation& operation);
 
   Context context_;
   rocd_device device_;

@@ -30,6 +30,9 @@ if(ROCD_HIP_INCLUDE_DIR AND ROCD_SMI_INCLUDE_DIR AND ROCD_HIP_LIBRARY AND ROCD_S
   target_compile_definitions(real_rocm_test PRIVATE __HIP_PLATFORM_AMD__ __HIP_DISABLE_CPP_FUNCTIONS__
     REAL_HIP="${ROCD_HIP_LIBRARY}" REAL_SMI="${ROCD_SMI_LIBRARY}")
   add_dependencies(real_rocm_test standin_hip_5 standin_hip_6 standin_hip_7)
+  add_test(NAME real_headers
+    COMMAND ${PROJECT_SOURCE_DIR}/tests/headers/check.sh ${ROCD_HIP_INCLUDE_DIR}/..)
+  set_tests_properties(real_headers PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
 else()
   message(WARNING "real_rocm_test is not built: it needs libamdhip64-dev and librocm-smi-dev")
 endif()

@@ -179,6 +179,17 @@ TEST_F(Detection, OrdersNodesByNumberAndMarksIntegratedGpus) {
   EXPECT_EQ(detect().gpus.at(9).wave_size, 32);
 }
 
+TEST_F(Detection, KnowsEveryApuAsOne) {
+  for (const char* arch : {"gfx90c", "gfx1013", "gfx1103", "gfx1151", "gfx1154", "gfx1170"}) {
+    install({arch});
+    EXPECT_TRUE(detect().gpus.at(0).integrated) << arch;
+  }
+  for (const auto& [id, is_mi300a] : {std::pair{0x74a0, true}, {0x74a1, false}}) {
+    install({"gfx942"}, text("device_id {}\n", id));
+    EXPECT_EQ(detect().gpus.at(0).integrated, is_mi300a);
+  }
+}
+
 TEST_F(Detection, TellsDeviceNodeFaultsApart) {
   install({"gfx1100"});
   const auto diagnosis = [&] { return targets().empty() ? only_finding().code : "usable"; };

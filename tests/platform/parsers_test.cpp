@@ -116,7 +116,7 @@ TEST(Arch, NewerProcessorsAreJudgedByTheirMajor) {
   EXPECT_EQ(wave_size_of("gfx1300"), 32);
   EXPECT_EQ(wave_size_of("gfx941"), 64);
   EXPECT_EQ(wave_size_of("cpu"), 0);
-  EXPECT_TRUE(same_generation({11, 7, 0}, {11, 0, 0}));
+  EXPECT_TRUE(same_generation({11, 8, 0}, {11, 0, 0}));
   EXPECT_FALSE(same_generation({13, 0, 0}, {12, 0, 1}));
   EXPECT_FALSE(same_generation({9, 0, 6}, {9, 0, 10}));
 }

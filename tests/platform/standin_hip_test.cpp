@@ -148,9 +148,9 @@ TEST_F(StandinHip, FailsOnCueAndCountsCalls) {
   const int64_t before = standin_hip_calls("hipSetDevice");
   standin_hip_fail(nullptr, 2, kUnknown);
   EXPECT_EQ(hipSetDevice(0), 0);
-  EXPECT_FALSE(standin_hip_has_failed());
+  EXPECT_STREQ(standin_hip_failed_call(), "");
   EXPECT_EQ(hipSetDevice(0), kUnknown);
-  EXPECT_TRUE(standin_hip_has_failed());
+  EXPECT_STRNE(standin_hip_failed_call(), "");
   EXPECT_EQ(hipSetDevice(0), 0);
   EXPECT_EQ(standin_hip_calls("hipSetDevice"), before + 3);
 

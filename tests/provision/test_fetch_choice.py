@@ -87,11 +87,23 @@ class Choice(FetchCase):
     def test_rocm_follows_the_system_and_decides_the_hip_of_the_others(self):
         root = self.machine("gfx942", hip=7)
         root.write("etc/os-release", 'ID_LIKE=debian\nVERSION_ID="20.04"\nID=ubuntu\n')
-        files, _ = self.plan("aotriton", "rocm")
+        files, _ = self.plan("aotriton", "rocm=6.2.0")
         self.assertIn("60200-66~20.04", files[0])
         self.assertIn("rocm6.2-shared", files[-2])
         for spelling in ("22.04", "Ubuntu 22.04", "ubuntu22.04"):
-            self.assertIn("60401-83~22.04", self.plan("rocm", "--os", spelling)[0][0])
+            self.assertIn("60401-83~22.04", self.plan("rocm=6.4.1", "--os", spelling)[0][0])
+
+    def test_todays_rocm_is_for_any_system_and_comes_whole_or_by_family(self):
+        self.assertEqual(self.plan("rocm"), (["therock-dist-linux-multiarch-10.2.0.tar.gz"], []))
+        files, _ = self.plan("rocm", "aotriton", "--hip-version", "7.14", "--arch", "gfx950")
+        self.assertEqual(files[0], "therock-dist-linux-gfx950-dcgpu-7.14.0.tar.gz")
+        self.assertIn("rocm7.14-shared", files[1])
+
+    def test_a_rocm_that_is_older_than_the_gpu(self):
+        old = ["rocm=6.4.1", "--os", "24.04", "--arch"]
+        self.assert_fails([*old, "gfx950", *DRY_RUN], "no kernels for gfx950; a later release has")
+        (warning,) = self.plan(*old, "gfx942,gfx950")[1]
+        self.assertIn("no kernels for gfx950", warning)
 
     def test_a_stated_hip_version_chooses_the_rocm(self):
         for hip, build in [("6.2", "60200"), ("6.4.43483", "60401")]:
@@ -122,9 +134,9 @@ class Choice(FetchCase):
             "aotriton --hip-version 7.0 --arch gfx1030": "no kernels for gfx1030",
             "bitsandbytes --hip-version 6.0": "known for HIP 6.0",
             "rocm --rocm-version 6.4.1 --os ubuntu_20.04": "--os can be ubuntu_24.04, ubuntu_22.04",
-            "rocm --rocm-version 6.3.0": "can be 6.4.1, 6.2.0",
+            "rocm --rocm-version 6.3.0": "can be 10.2.0, 7.14.0, 6.4.1, 6.2.0",
             "rocm=6.4.1 --os 22.04 --hip-version 7.0": "is 7.0, but rocm 6.4.1 provides HIP 6.4",
-            "rocm": "known for this system",
+            "rocm=6.4.1": "known for this system",
         }.items():
             with self.subTest(words):
                 self.assert_fails([*words.split(), *DRY_RUN], phrase)

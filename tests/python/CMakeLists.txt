@@ -3,17 +3,14 @@ rocd_python_test(torch_environment_test.py)
 rocd_python_test(python_library_test.py)
 set_property(TEST python_library_test APPEND PROPERTY ENVIRONMENT CC=${CMAKE_C_COMPILER})
 
-function(rocd_python_gpu_test name)
-  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.py)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 600 ENVIRONMENT "${ROCD_PACKAGE_ENVIRONMENT};${ARGN}")
-endfunction()
-
-rocd_python_gpu_test(python_gpu)
-set_tests_properties(python_gpu PROPERTIES LABELS gpu SKIP_RETURN_CODE 77)
+set(command ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/gpu_test.py)
+rocd_real_gpu_test(python_gpu COMMAND ${command} ENVIRONMENT ${ROCD_PACKAGE_ENVIRONMENT})
 get_property(targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
 if("gfx942" IN_LIST targets)
   rocd_standin_machine(python GPUS gfx942 gfx942 HIP 7)
-  rocd_python_gpu_test(python_gpu_standin ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/python)
+  add_test(NAME python_gpu_standin COMMAND ${command})
+  set_tests_properties(python_gpu_standin PROPERTIES TIMEOUT 600 ENVIRONMENT
+    "${ROCD_PACKAGE_ENVIRONMENT};ROCM_DISPATCH_SYSROOT=${ROCD_TEST_DIR}/machines/python")
 endif()
 
 # One process, since importing PyTorch takes longer than most of them.

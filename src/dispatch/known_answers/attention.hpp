@@ -1,10 +1,10 @@
 #pragma once
 
-#include "dispatch/known_answers/calls.hpp"
+#include "dispatch/known_answers/worked_attention.hpp"
 
 namespace rocd::impl::known {
 
-/// As known_call, for either direction of attention.
-std::optional<KnownCall> attention(rocd_op op, rocd_type type, std::size_t index);
+/// For either direction. Every query must see a key.
+KnownCall attention(rocd_op op, rocd_type type, const AttentionShape& shape);
 
 }  // namespace rocd::impl::known

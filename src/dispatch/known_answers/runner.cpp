@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dispatch/known_answers/calls.hpp"
+#include "dispatch/known_answers/kernel_calls.hpp"
 #include "dispatch/selection/ranking.hpp"
 #include "dispatch/trial/workbench.hpp"
 
@@ -88,19 +88,20 @@ class Refusals {
   std::ptrdiff_t retreats_ = 0;
 };
 
-TestResult test_type(const Subject& subject, rocd_op op, rocd_type type, Refusals& refusals) {
+TestResult test_calls(const Subject& subject, const std::vector<KnownCall>& calls,
+                      Refusals& refusals) {
   const ProviderRules no_rules("");
   TestStream stream(subject);
   int passed = 0;
-  for (std::size_t index = 0; const auto call = known_call(op, type, index); ++index) {
-    const Problem problem = call->sample(subject.device.id);
+  for (const KnownCall& call : calls) {
+    const Problem problem = call.sample(subject.device.id);
     if (Reason reason; !is_capable(subject.candidate, {problem, no_rules}, Why(reason))) {
       refusals.add(reason.message, /*backed_out=*/false);
       continue;
     }
     std::optional<std::string> fault;
     try {
-      fault = stream.run(*call);
+      fault = stream.run(call);
     } catch (const Declined& declined) {
       refusals.add(declined.reason().message, /*backed_out=*/true);
       continue;
@@ -113,6 +114,12 @@ TestResult test_type(const Subject& subject, rocd_op op, rocd_type type, Refusal
   }
   if (passed == 0) return {Outcome::kDeclined, refusals.str()};
   return {Outcome::kPassed, text("{} known answers", passed)};
+}
+
+TestResult test_type(const Subject& subject, rocd_op op, rocd_type type, Refusals& refusals) {
+  std::vector<KnownCall> calls;
+  while (auto call = known_call(op, type, calls.size())) calls.push_back(std::move(*call));
+  return test_calls(subject, calls, refusals);
 }
 
 }  // namespace
@@ -138,6 +145,15 @@ void require_known_answers(const Subject& subject, rocd_op op) {
     throw Declined({"unproven", "it served none of the known-answer calls: " + refusals.str(),
                     "Install a build that supports this device"});
   }
+}
+
+void require_known_answers(const Subject& subject, const TestedKernel& kernel) {
+  const auto alone = dynamic_cast<SelfTestedKernels&>(subject.kernels).only(kernel);
+  Refusals refusals;
+  const TestResult result = test_calls({subject.candidate, *alone, subject.device, subject.hip},
+                                       known_calls_for(kernel), refusals);
+  if (result.outcome == Outcome::kPassed) return;
+  throw Declined({"wrong_answer", "it failed a known-answer test: " + result.message, {}});
 }
 
 }  // namespace rocd::impl

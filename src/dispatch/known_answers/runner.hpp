@@ -28,4 +28,7 @@ TestResult run_known_answers(const Subject& subject, rocd_op op, rocd_type type)
 /// Tests every type. Throws Declined on a wrong answer, or if it gives none.
 void require_known_answers(const Subject& subject, rocd_op op);
 
+/// Tests one of the subject's `tested_kernels`. Throws Declined likewise.
+void require_known_answers(const Subject& subject, const TestedKernel& kernel);
+
 }  // namespace rocd::impl

@@ -56,6 +56,13 @@ bool came_from_outside(int signal) {
 
 }  // namespace
 
+Reason kernel_failure(const TestedKernel& kernel, const Reason& found) {
+  return {found.code, text("the kernel {} is not used, because {}", kernel.name(), found.message),
+          found.code == "probe_timeout"
+              ? found.fix
+              : "Report it, with a file from rocm-dispatch doctor --snapshot"};
+}
+
 std::vector<std::string> Prober::files_of(const FoundFile& file) {
   const LoadPlan plan = loader_.plan(file);
   if (plan.rejection) throw Declined(*plan.rejection);
@@ -71,14 +78,16 @@ std::vector<std::string> Prober::runtime_files() {
   return files_of(*choice.file);
 }
 
-Prober::Job Prober::describe(const Candidate& candidate, const Device& device, rocd_op op) {
+Prober::Job Prober::describe(const Candidate& candidate, const Device& device, Probed part) {
   ProbeRequest request{.sysroot = settings_.sysroot,
                        .provider = candidate.provider,
-                       .op = op,
+                       .op = part.op,
+                       .kernel = part.kernel != nullptr ? part.name() : "",
                        .pci_address = device.gpu ? device.gpu->pci_address : "",
                        .target = device.gpu ? device.gpu->target.str() : device.arch};
   if (device.gpu) request.runtime = runtime_files();
-  request.library = files_of(candidate.file);
+  request.library =
+      part.kernel != nullptr ? std::vector{candidate.file.path} : files_of(candidate.file);
 
   // This library counts too: a newer one may call the vendor differently. Resolving links makes the
   // key the same whichever name a file was loaded by.
@@ -91,7 +100,7 @@ Prober::Job Prober::describe(const Candidate& candidate, const Device& device, r
   files.erase(std::unique(files.begin(), files.end()), files.end());
   const std::string hardware = device.gpu ? device.gpu->physical_arch : device.cpu.name;
   return {
-      stable_hash(text("{} {} {} {} {} {} {}", candidate.provider, candidate.file.path, op_name(op),
+      stable_hash(text("{} {} {} {} {} {} {}", candidate.provider, candidate.file.path, part.name(),
                        request.target, hardware, conditions(), fingerprint(files))),
       std::move(request)};
 }
@@ -105,11 +114,13 @@ std::optional<ProbeVerdict> Prober::cached(uint64_t key) const {
 }
 
 std::optional<ProbeVerdict> Prober::recall(const Candidate& candidate, const Device& device,
-                                           rocd_op op) {
-  if (!applies_to(candidate) || !cache_.exists()) return std::nullopt;
+                                           Probed part) {
+  if (!is_on() || !cache_.exists()) return std::nullopt;
   try {
-    return cached(describe(candidate, device, op).key);
+    return cached(describe(candidate, device, part).key);
   } catch (const Declined& declined) {
+    // A kernel that no child can test is tested in the host.
+    if (part.kernel != nullptr) return std::nullopt;
     return ProbeVerdict{declined.reason()};
   }
 }
@@ -142,18 +153,21 @@ ProbeVerdict Prober::run(const Job& job) const {
                  "Install another build of it, or repair its kernel data"}};
 }
 
-void Prober::require_pass(const Candidate& candidate, const Device& device, rocd_op op) {
-  const Job job = describe(candidate, device, op);
+ProbeVerdict Prober::verdict_on(const Candidate& candidate, const Device& device, Probed part) {
+  const Job job = describe(candidate, device, part);
   std::optional<ProbeVerdict> verdict = cached(job.key);
   if (!verdict) {
     const auto turn = cache_.take_turn(job.key, settings_.probe_timeout + kExtraWaitSeconds);
     verdict = cached(job.key);
     if (!verdict) {
       const std::string subject =
-          text("{} for {} on {}", candidate.file.path, op_name(op), device.arch);
+          text("{} for {} on {}", candidate.file.path, part.name(), device.arch);
       loader_.log()(ROCD_LOG_INFO, "probing {}", subject);
       verdict = run(job);
       verdict->subject = subject;
+      if (verdict->failure && part.kernel != nullptr) {
+        verdict->failure = kernel_failure(*part.kernel, *verdict->failure);
+      }
       if (verdict->failure) verdict->failure->fix += kHowToRetry;
       if (const auto problem = cache_.write(job.key, *verdict)) {
         const Reason& reason = cache_problem_.get([&] {
@@ -165,7 +179,7 @@ void Prober::require_pass(const Candidate& candidate, const Device& device, rocd
       }
     }
   }
-  if (verdict->failure) throw Declined(*verdict->failure);
+  return *verdict;
 }
 
 std::optional<Reason> Prober::cache_problem() const {

@@ -10,6 +10,7 @@ std::vector<std::string> ProbeRequest::words() const {
                                   std::to_string(runtime.size()),
                                   provider,
                                   std::to_string(op),
+                                  kernel,
                                   pci_address,
                                   target};
   all.insert(all.end(), runtime.begin(), runtime.end());
@@ -20,7 +21,7 @@ std::vector<std::string> ProbeRequest::words() const {
 ProbeRequest ProbeRequest::parse(char** words) {
   std::vector<std::string> all;
   for (; *words != nullptr; ++words) all.emplace_back(*words);
-  constexpr std::size_t kFields = 7;
+  constexpr std::size_t kFields = 8;
   const std::size_t runtime_count = std::stoul(all.at(2));
   if (all.size() < kFields || all.size() - kFields < runtime_count) {
     fail(ROCD_INVALID_ARGUMENT, "the request is cut short");
@@ -30,8 +31,9 @@ ProbeRequest ProbeRequest::parse(char** words) {
           .sysroot = all[1],
           .provider = all[3],
           .op = std::stoi(all[4]),
-          .pci_address = all[5],
-          .target = all[6],
+          .kernel = all[5],
+          .pci_address = all[6],
+          .target = all[7],
           .runtime = {all.begin() + kFields, library_start},
           .library = {library_start, all.end()}};
 }

@@ -13,6 +13,7 @@ struct ProbeRequest {
   std::string sysroot;
   std::string provider;
   rocd_op op = 0;
+  std::string kernel;       ///< One to test by itself, in the code object that `library` then is.
   std::string pci_address;  ///< Empty for the CPU.
   std::string target;
   std::vector<std::string> runtime, library;  ///< The host's own load plans.

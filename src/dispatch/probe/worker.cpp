@@ -5,6 +5,7 @@
 #include "dispatch/known_answers/runner.hpp"
 #include "dispatch/probe/helper_process.hpp"
 #include "dispatch/probe/request.hpp"
+#include "providers/self_tested.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -46,14 +47,26 @@ std::unique_ptr<Candidate> find_candidate(Loader& loader, const Device& device,
   fail(ROCD_INTERNAL_ERROR, "it does not find the file");
 }
 
+const TestedKernel& find_kernel(const Candidate& candidate, const std::string& name) {
+  const auto kernels = candidate.tested_kernels();
+  const auto found = std::ranges::find(kernels, name, &TestedKernel::name);
+  if (found == kernels.end()) fail(ROCD_INTERNAL_ERROR, "it has no kernel {}", name);
+  return *found;
+}
+
 void test_library(Loader& loader, const Device& device, const Hip* hip,
                   const ProbeRequest& request) {
   reply({"loading"});
   try {
-    load_exactly(request.library);
+    if (request.kernel.empty()) load_exactly(request.library);
     // Neither is destroyed: the process ends next, and a library's clean-up is not under test.
     const Candidate& candidate = *find_candidate(loader, device, request).release();
-    require_known_answers({candidate, *candidate.load(loader).release(), device, hip}, request.op);
+    const Subject subject{candidate, *candidate.load(loader).release(), device, hip};
+    if (request.kernel.empty()) {
+      require_known_answers(subject, request.op);
+    } else {
+      require_known_answers(subject, find_kernel(candidate, request.kernel));
+    }
     reply({"passed"});
   } catch (const Declined& declined) {
     const Reason& reason = declined.reason();

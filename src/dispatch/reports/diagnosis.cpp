@@ -7,6 +7,7 @@
 #include "dispatch/admission.hpp"
 #include "dispatch/provider_names.hpp"
 #include "dispatch/reports/judgement.hpp"
+#include "dispatch/self_test.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -22,7 +23,7 @@ std::string subject_of(const DeviceState& state, const Candidate& candidate) {
 /// Follows the fallback chain, as a call would, until a library is left standing.
 std::optional<Reason> try_choice(Context& context, DeviceState& state, rocd_op op, rocd_type type) {
   while (Entry* entry = judge_typical(context, state, op, type).chosen) {
-    const TestResult result = test_entry(context, state, *entry, op, type);
+    const TestResult result = test_entry(context, state, *entry, op, type, Extent::kUsualCalls);
     if (result.outcome != Outcome::kFailed) break;
     if (entry->disabled(op) != nullptr) continue;
     return about(subject_of(state, entry->candidate()),
@@ -103,6 +104,11 @@ class Doctor {
     } else if (const auto tried = experience_of(context_, state, entry, op)) {
       if (tried->failure) add(false, about(subject, *tried->failure));
     }
+    for (const TestedKernel& kernel : candidate.tested_kernels()) {
+      if (kernel.op != op || kernel.type != type) continue;
+      const auto tried = known_verdict(context_, state, entry, kernel);
+      if (tried && tried->failure) add(false, about(subject, *tried->failure));
+    }
   }
 
   /// Whether someone installed this file and is getting nothing of its kind in its place. Wheels
@@ -127,12 +133,19 @@ class Doctor {
 }  // namespace
 
 TestResult test_entry(Context& context, DeviceState& state, Entry& entry, rocd_op op,
-                      rocd_type type) {
+                      rocd_type type, Extent extent) {
   try {
     const Hip* hip = context.devices.hip_for(state);
     std::optional<CurrentDevice> current;
     if (hip != nullptr) current.emplace(*hip, state.device.id.id);
     Kernels& kernels = admit(context, state, entry, op);
+    std::vector<std::string> failures;
+    for (const TestedKernel& kernel : entry.candidate().tested_kernels()) {
+      if (extent != Extent::kEveryKernel || kernel.op != op || kernel.type != type) continue;
+      const Reason* failure = failure_of(context, state, entry, kernel);
+      if (failure != nullptr) failures.push_back(failure->message);
+    }
+    if (!failures.empty()) return {Outcome::kFailed, join(failures, "; ")};
     return run_known_answers({entry.candidate(), kernels, state.device, hip}, op, type);
   } catch (const Error& error) {
     return {Outcome::kFailed, error.what()};

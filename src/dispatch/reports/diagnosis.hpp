@@ -13,9 +13,12 @@ struct Finding {
   Reason reason;
 };
 
+/// Of a candidate whose kernels are tested one by one, which must pass.
+enum class Extent { kUsualCalls, kEveryKernel };
+
 /// Loads the candidate as a call would, and runs the known answers of one type.
 TestResult test_entry(Context& context, DeviceState& state, Entry& entry, rocd_op op,
-                      rocd_type type);
+                      rocd_type type, Extent extent);
 
 /// Tries each device's choices, which probes and loads them. Returns what stops a device working.
 std::vector<Reason> try_choices(Context& context);

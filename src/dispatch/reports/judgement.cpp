@@ -3,12 +3,35 @@
 #include <algorithm>
 
 #include "dispatch/known_answers/calls.hpp"
+#include "dispatch/selection/lineup.hpp"
+#include "dispatch/self_test.hpp"
 
 namespace rocd::impl {
 namespace {
 
+/// The verdict on the kernel that would run, or else on the first. `passed_over` gets the failures
+/// of those before it.
+std::optional<ProbeVerdict> experience_of_kernels(Context& context, const DeviceState& state,
+                                                  const Entry& entry, const Problem& problem,
+                                                  std::vector<Reason>& passed_over) {
+  std::vector<Reason> failures;
+  for (const TestedKernel* kernel : entry.candidate().kernels_for(problem)) {
+    std::optional<ProbeVerdict> tried = known_verdict(context, state, entry, *kernel);
+    if (!tried || !tried->failure) {
+      passed_over = std::move(failures);
+      return tried;
+    }
+    failures.push_back(*tried->failure);
+  }
+  return ProbeVerdict{failures.at(0)};
+}
+
 std::optional<ProbeVerdict> experience_for(Context& context, const DeviceState& state,
-                                           const Entry& entry, const Problem& problem) {
+                                           const Entry& entry, const Problem& problem,
+                                           std::vector<Reason>& notes) {
+  if (!entry.candidate().tested_kernels().empty()) {
+    return experience_of_kernels(context, state, entry, problem, notes);
+  }
   std::optional<ProbeVerdict> tried = experience_of(context, state, entry, problem.op);
   if (!commits_to_backward(entry.candidate(), problem) || (tried && tried->failure)) return tried;
   const auto backward = experience_of(context, state, entry, ROCD_OP_ATTENTION_BACKWARD);
@@ -49,26 +72,27 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
   const std::optional<Reason> obstacle = context.devices.obstacle(state);
   const Route& route = state.catalog.route(problem.op, problem.type);
   Judgement judgement{.tuned = route.tuned_for(problem, context.threads_in_class(state.device))};
-  const bool reordered = judgement.tuned != nullptr && !is_deterministic(problem);
-  for (Entry* entry : reordered ? judgement.tuned->rearranged(route.all) : route.all) {
+  Lineup lineup(route, route.all, problem, is_deterministic(problem) ? nullptr : judgement.tuned);
+  while (Entry* entry = lineup.next()) {
     Reason reason;
     const Why why(reason);
     bool accepted = entry->accepts(request, why) && (!obstacle || why.decline(*obstacle));
-    const auto tried = accepted ? experience_for(context, state, *entry, problem) : std::nullopt;
+    std::vector<Reason> notes;
+    const auto tried =
+        accepted ? experience_for(context, state, *entry, problem, notes) : std::nullopt;
     if (tried && tried->failure) accepted = why.decline(*tried->failure);
     if (accepted && judgement.chosen == nullptr) {
       judgement.chosen = entry;
       judgement.provisional = !tried;
-      judgement.verdicts.push_back({entry, true, std::nullopt});
+      judgement.verdicts.push_back({entry, true, std::nullopt, notes});
       continue;
     }
-    if (accepted && !precedes(judgement.chosen->candidate(), entry->candidate(), problem.op,
-                              problem.type, why)) {
+    if (accepted && !precedes(judgement.chosen->candidate(), entry->candidate(), problem, why)) {
       why.decline("outranked", "{} goes first: tuning found it the fastest for calls like this",
                   title(judgement.chosen->candidate()));
       why.fix("rocm-dispatch tune --clear returns to the default order");
     }
-    judgement.verdicts.push_back({entry, accepted, reason});
+    judgement.verdicts.push_back({entry, accepted, reason, notes});
   }
   if (judgement.tuned != nullptr)
     judgement.tuning_unused = why_tuning_is_unused(judgement, problem);

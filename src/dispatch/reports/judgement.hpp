@@ -12,6 +12,7 @@ struct Verdict {
   Entry* entry;
   bool accepted;
   std::optional<Reason> reason;  ///< Why it was rejected, or why it is not first.
+  std::vector<Reason> notes;     ///< On kernels of its own that give way to another.
 };
 
 struct Judgement {

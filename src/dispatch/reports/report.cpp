@@ -71,8 +71,10 @@ std::string version_text(const Candidate& candidate) {
   return candidate.version == Version{} ? "" : candidate.version.str();
 }
 
-std::vector<Reason> notes_on(const Entry& entry, rocd_op op) {
+std::vector<Reason> notes_on(const Verdict& verdict, rocd_op op) {
+  const Entry& entry = *verdict.entry;
   std::vector<Reason> notes = entry.candidate().notes;
+  notes.insert(notes.end(), verdict.notes.begin(), verdict.notes.end());
   const Reason* retreat = entry.first_retreat(op);
   if (retreat != nullptr && entry.disabled(op) == nullptr) {
     notes.push_back(
@@ -169,7 +171,7 @@ void check_device(Context& context, DeviceState& state, const char* provider, Js
     const Problem problem{.op = op};
     for (Entry* entry : viable) {
       if (!is_permitted(entry->candidate(), {problem, context.rules, provider})) continue;
-      add(entry, test_entry(context, state, *entry, op, type));
+      add(entry, test_entry(context, state, *entry, op, type, Extent::kEveryKernel));
     }
   });
 }
@@ -201,7 +203,7 @@ std::string explain_call(Context& context, const Call& call) {
                                   {"origin", candidate.file.origin},
                                   {"accepted", verdict.accepted},
                                   {"reason", to_json(verdict.reason)},
-                                  {"notes", to_json(notes_on(*verdict.entry, op))}});
+                                  {"notes", to_json(notes_on(verdict, op))}});
   }
   return dump(json);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dispatch/reports/judgement.hpp"
+#include "dispatch/self_test.hpp"
 #include "dispatch/tuning/fields.hpp"
 #include "loader/files.hpp"
 
@@ -31,7 +32,9 @@ void fields(Archive& field, Machine& machine) {
 template <class Archive>
 void fields(Archive& field, FoundFile& file) {
   field("path", file.path)("origin", file.origin)("location", file.location);
-  field("is_override", file.is_override);
+  std::optional<bool> is_hosts = file.is_hosts;
+  field("is_override", file.is_override)("is_hosts", is_hosts);
+  file.is_hosts = is_hosts.value();
 }
 
 template <class Archive>
@@ -53,11 +56,12 @@ constexpr std::size_t kMaxDevices = 1024;
 struct Tried {
   rocd_op op = 0;
   std::optional<Reason> failure;
+  std::optional<std::string> kernel;  ///< If that alone was tried.
 };
 
 template <class Archive>
 void fields(Archive& field, Tried& tried) {
-  field("op", tried.op)("failure", tried.failure);
+  field("op", tried.op)("failure", tried.failure)("kernel", tried.kernel);
 }
 
 struct Library {
@@ -153,12 +157,14 @@ class Replay final : public Survey {
   }
 
   std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
-                                      rocd_op op) override {
+                                      Probed part) override {
+    const auto kernel = part.kernel != nullptr ? std::optional(part.name()) : std::nullopt;
     for (const Library& library : all_.libraries) {
       if (library.device != device_name(device.id)) continue;
       if (library.facts.file.path != candidate.file.path) continue;
-      const auto tried = std::ranges::find(library.tried, op, &Tried::op);
-      if (tried != library.tried.end()) return ProbeVerdict{tried->failure};
+      for (const Tried& tried : library.tried) {
+        if (tried.op == part.op && tried.kernel == kernel) return ProbeVerdict{tried.failure};
+      }
     }
     return std::nullopt;
   }
@@ -188,6 +194,10 @@ void add_libraries(Context& context, DeviceState& state, std::vector<Library>& l
         if (candidate.rejection || (candidate.operations & ROCD_BIT(op)) == 0) continue;
         const auto tried = experience_of(context, state, *entry, op);
         if (tried && !candidate.builtin) library.tried.push_back({op, tried->failure});
+      }
+      for (const TestedKernel& kernel : candidate.tested_kernels()) {
+        const auto tried = known_verdict(context, state, *entry, kernel);
+        if (tried) library.tried.push_back({kernel.op, tried->failure, kernel.name()});
       }
       libraries.push_back(std::move(library));
     }

@@ -17,11 +17,14 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
     if ((provider->operations & ROCD_BIT(op)) == 0) continue;
     for (Entry* entry : entries_of(*provider)) route.all.push_back(entry);
   }
+  const Problem any{.op = op, .type = type};
   std::ranges::sort(route.all, [&](const Entry* a, const Entry* b) {
-    return precedes(a->candidate(), b->candidate(), op, type);
+    return precedes(a->candidate(), b->candidate(), any);
   });
   for (Entry* entry : route.all) {
-    if (has_kernel(entry->candidate(), op, type)) route.viable.push_back(entry);
+    if (!has_kernel(entry->candidate(), op, type)) continue;
+    route.viable.push_back(entry);
+    route.ranks_by_shape |= entry->candidate().ranks_by_shape();
   }
   for (Tuning& tuning : survey_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
   route_storage_[op][type] = std::move(built);

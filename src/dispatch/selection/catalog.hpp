@@ -23,11 +23,12 @@ void for_each_op_and_type(const Visit& visit) {
   }
 }
 
-/// The candidates for one operation and type, in the order in which they are tried.
+/// The candidates for one operation and type, by rank. A Lineup gives their order for one call.
 struct Route {
   std::vector<Entry*> all;
-  std::vector<Entry*> viable;  ///< Those that inspection left standing.
-  TunedTable tuned;            ///< Void results are here too, to be explained.
+  std::vector<Entry*> viable;   ///< Those that inspection left standing.
+  bool ranks_by_shape = false;  ///< The problem can change the order of the viable ones.
+  TunedTable tuned;             ///< Void results are here too, to be explained.
 
   [[nodiscard]] const TunedOrder* tuned_for(const Problem& problem, int threads) const {
     return tuned.find(class_key(problem, threads));
@@ -36,9 +37,9 @@ struct Route {
 
 /// One device's candidates, and the decision cache.
 ///
-/// What is cached is the order, for each operation and type. Each call still asks the candidates in
-/// turn whether they accept it. That costs a few comparisons, and in return the cache has a fixed
-/// size and no key that could be too coarse for some provider's limit.
+/// What is cached is the candidates, for each operation and type. Each call still asks the
+/// candidates in turn whether they accept it. That costs a few comparisons, and in return the cache
+/// has a fixed size and no key that could be too coarse for some provider's limit.
 class Catalog {
  public:
   Catalog(const Device& device, Survey& survey, const ProviderRules& rules, const Log& log)

@@ -17,7 +17,10 @@ const char* intern(const std::string& name) {
 }  // namespace
 
 Entry::Entry(std::unique_ptr<Candidate> candidate, const ProviderRules& rules)
-    : candidate_(std::move(candidate)), name_(intern(candidate_->provider)) {
+    : candidate_(std::move(candidate)),
+      name_(intern(candidate_->provider)),
+      first_kernel_(candidate_->tested_kernels().data()),
+      kernel_states_(std::make_unique<KernelState[]>(candidate_->tested_kernels().size())) {
   for (const rocd_op op : kOps) uses_[op].permitted = rules.permits(name_, op, {});
 }
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "dispatch/selection/ranking.hpp"
-#include "providers/provider.hpp"
+#include "providers/self_tested.hpp"
 #include "support/slow_work_mutex.hpp"
 
 namespace rocd::impl {
@@ -50,6 +50,16 @@ class Entry {
     return uses_[op].ready.load(std::memory_order_acquire);
   }
 
+  /// One of the candidate's `tested_kernels`. Whoever settles it holds `setup_mutex`.
+  struct KernelState {
+    std::atomic<bool> is_settled = false;
+    std::optional<Reason> failure;
+  };
+
+  [[nodiscard]] KernelState& state_of(const TestedKernel& kernel) const {
+    return kernel_states_[&kernel - first_kernel_];
+  }
+
   // The rest is first-use work, for which the caller holds `setup_mutex`.
 
   SlowWorkMutex setup_mutex;
@@ -91,6 +101,8 @@ class Entry {
 
   std::unique_ptr<Candidate> candidate_;
   const char* name_;
+  const TestedKernel* first_kernel_;
+  std::unique_ptr<KernelState[]> kernel_states_;
   std::unique_ptr<Kernels> kernels_;
   std::atomic<Kernels*> loaded_ = nullptr;
   Use uses_[kOpLimit];

@@ -53,8 +53,8 @@ class LiveSurvey final : public Survey {
   }
 
   std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
-                                      rocd_op op) override {
-    return prober_.recall(candidate, device, op);
+                                      Probed part) override {
+    return prober_.recall(candidate, device, part);
   }
 
   std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) override {

@@ -2,7 +2,7 @@
 
 namespace rocd::impl {
 
-bool precedes(const Candidate& a, const Candidate& b, rocd_op op, rocd_type type, Why why) {
+bool precedes(const Candidate& a, const Candidate& b, const Problem& problem, Why why) {
   const auto decide = [&](bool first, const char* because) {
     if (!first) return false;
     why.decline("outranked", "{} ({}) goes first: {}", a.provider, a.file.path, because);
@@ -12,14 +12,17 @@ bool precedes(const Candidate& a, const Candidate& b, rocd_op op, rocd_type type
   if (a.file.is_override != b.file.is_override) {
     return decide(a.file.is_override, "ROCM_DISPATCH_LIB_PATH leads to it");
   }
-  if (a.rank(op, type) != b.rank(op, type)) {
-    return decide(a.rank(op, type) > b.rank(op, type), "it ranks higher for this work");
+  if (const Rank own = a.rank(problem), other = b.rank(problem); own.value != other.value) {
+    return decide(own.value > other.value, other.is_lowered ? other.reason : own.reason);
   }
   if (a.provider != b.provider) {
     return decide(a.provider < b.provider, "their ranks are equal, and its name sorts first");
   }
   if (a.file.location != b.file.location) {
     return decide(a.file.location < b.file.location, "it is earlier in the search order");
+  }
+  if (a.file.is_hosts != b.file.is_hosts) {
+    return decide(a.file.is_hosts, "the program has loaded it already");
   }
   if (a.version != b.version) return decide(a.version > b.version, "it is newer");
   if (a.preference != b.preference) {

@@ -19,7 +19,7 @@ inline bool is_deterministic(const Problem& problem) {
 }
 
 /// Whether `a` is tried before `b`. If so, `why` is told why `b` comes second.
-bool precedes(const Candidate& a, const Candidate& b, rocd_op op, rocd_type type, Why why = {});
+bool precedes(const Candidate& a, const Candidate& b, const Problem& problem, Why why = {});
 
 /// Whether the caller lets this provider serve.
 bool is_permitted(const Candidate& candidate, const Request& request, Why why = {});

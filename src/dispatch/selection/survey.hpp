@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "dispatch/probe/verdict_cache.hpp"
+#include "dispatch/probe/prober.hpp"
 #include "dispatch/tuning/result.hpp"
 #include "providers/provider.hpp"
 
@@ -29,7 +29,7 @@ class Survey {
 
   /// What a test of the candidate has found, if there has been one.
   virtual std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
-                                              rocd_op op) = 0;
+                                              Probed part) = 0;
 
   /// Void ones too.
   virtual std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) = 0;

@@ -8,7 +8,9 @@
 namespace rocd::impl {
 
 uint64_t encode(double value, rocd_dtype dtype) {
-  if (dtype.code == ROCD_CODE_UINT) return static_cast<uint64_t>(value);
+  if (dtype.code == ROCD_CODE_UINT || dtype.code == ROCD_CODE_INT) {
+    return static_cast<uint64_t>(value);
+  }
   if (dtype.bits == 64) return std::bit_cast<uint64_t>(value);
   const auto bits = std::bit_cast<uint32_t>(static_cast<float>(value));
   if (dtype.bits == 32) return bits;

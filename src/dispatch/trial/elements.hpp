@@ -9,7 +9,7 @@ namespace rocd::impl {
 /// slightly loose one.
 inline constexpr double kTolerances[] = {1e-12, 1e-4, 4e-3, 2e-2};
 
-/// Truncates, and flushes what would be subnormal in f16.
+/// Truncates, and flushes what would be subnormal in f16. An integer must not be negative.
 uint64_t encode(double value, rocd_dtype dtype);
 
 double decode(const unsigned char* element, rocd_dtype dtype);

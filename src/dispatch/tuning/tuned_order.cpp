@@ -1,13 +1,14 @@
 #include "dispatch/tuning/tuned_order.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "loader/files.hpp"
 
 namespace rocd::impl {
 
 TunedOrder::TunedOrder(Tuning measured, const std::vector<Entry*>& candidates, bool is_live)
-    : tuning(std::move(measured)), viable(candidates) {
+    : tuning(std::move(measured)) {
   if (tuning.lapse) return;
   const auto timed_as = [&](const Contender& contender, const Entry* entry) {
     const std::string& path = entry->candidate().file.path;
@@ -25,19 +26,11 @@ TunedOrder::TunedOrder(Tuning measured, const std::vector<Entry*>& candidates, b
   }
   winner = *found;
   variant = best.variant;
-  displaced_ = *std::ranges::find_if(candidates, [&](const Entry* entry) {
+  std::ranges::copy_if(candidates, std::back_inserter(rivals_), [&](const Entry* entry) {
     return entry->candidate().file.is_override == winner->candidate().file.is_override &&
            std::ranges::any_of(tuning.contenders,
                                [&](const Contender& rival) { return timed_as(rival, entry); });
   });
-  viable = rearranged(candidates);
-}
-
-std::vector<Entry*> TunedOrder::rearranged(std::vector<Entry*> order) const {
-  if (winner == nullptr) return order;
-  const auto from = std::ranges::find(order, winner);
-  std::rotate(std::ranges::find(order, displaced_), from, from + 1);
-  return order;
 }
 
 }  // namespace rocd::impl

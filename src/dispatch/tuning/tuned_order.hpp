@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "dispatch/selection/entry.hpp"
@@ -19,13 +20,14 @@ class TunedOrder {
   Tuning tuning;
   Entry* winner = nullptr;  ///< Null if the result is void.
   int32_t variant = 0;
-  std::vector<Entry*> viable;
 
-  /// `order`, with the winner in its place.
-  [[nodiscard]] std::vector<Entry*> rearranged(std::vector<Entry*> order) const;
+  /// Whether the winner is to be tried no later than this one.
+  [[nodiscard]] bool winner_passes(const Entry* entry) const {
+    return std::ranges::count(rivals_, entry) != 0;
+  }
 
  private:
-  Entry* displaced_ = nullptr;
+  std::vector<const Entry*> rivals_;  ///< With the winner itself.
 };
 
 }  // namespace rocd::impl

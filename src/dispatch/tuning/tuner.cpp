@@ -5,6 +5,7 @@
 #include "dispatch/admission.hpp"
 #include "dispatch/dispatcher.hpp"
 #include "dispatch/provider_names.hpp"
+#include "dispatch/selection/lineup.hpp"
 #include "dispatch/session.hpp"
 #include "dispatch/tuning/store.hpp"
 #include "dispatch/tuning/trial_outputs.hpp"
@@ -49,7 +50,9 @@ class Contest {
 
   std::vector<Contender> run(double seconds_each) {
     const Problem& problem = request_.problem;
-    for (Entry* entry : state_.catalog.route(problem.op, problem.type).viable) {
+    const Route& route = state_.catalog.route(problem.op, problem.type);
+    Lineup lineup(route, route.viable, problem);
+    while (Entry* entry = lineup.next()) {
       if (is_permitted(entry->candidate(), request_)) enrol(*entry);
     }
     for (Entrant& entrant : entrants_) {

@@ -224,7 +224,9 @@ HipError EntryPoints::backward(const Call& call, const Buffers& buffers, void* s
   return abi::kWrongLayout;
 }
 
-bool needs_triton_backend(const Call& call) {
+bool needs_triton_backend(const Call& call, std::string_view processor) {
+  // There it may choose its FlyDSL kernels, which have faults that cannot be told from a call.
+  if (processor == "gfx950" || processor == "gfx1201") return true;
   const auto ordinary = [&](const Operand& operand) { return is_ordinary(operand, call.type); };
   return call.release.backends == Backends::kTriton || call.needs_backward() || call.packed() ||
          call.biased() || call.args.scale <= 0 || !std::ranges::all_of(call.operands(), ordinary);

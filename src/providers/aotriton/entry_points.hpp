@@ -32,6 +32,6 @@ class EntryPoints {
 /// AOTriton may prefer assembly or FlyDSL kernels, of whose needs it checks little: the former use
 /// 32-bit offsets, and the fix-ups know only what Triton's make of a bias. They are left the dense
 /// forward calls with ordinary operands, no bias and no dropout.
-bool needs_triton_backend(const Call& call);
+bool needs_triton_backend(const Call& call, std::string_view processor);
 
 }  // namespace rocd::impl::aotriton

@@ -77,13 +77,10 @@ FixupKernels::FixupKernels(const Hip& hip, const std::string& path)
 template <class Args>
 void FixupKernels::launch(Fixup kernel, Args args, std::array<int64_t, 3> threads,
                           void* stream) const {
-  std::size_t size = sizeof args;
-  void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), &args,
-                   reinterpret_cast<void*>(hip::kLaunchBufferSize), &size,
-                   reinterpret_cast<void*>(hip::kLaunchEnd)};
   const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
-  hip_.check(hip_.hipModuleLaunchKernel(functions_[kernel], blocks, threads[1], threads[2],
-                                        kFixupThreads, 1, 1, 0, stream, nullptr, extra),
+  const std::array grid = {blocks, static_cast<unsigned>(threads[1]),
+                           static_cast<unsigned>(threads[2])};
+  hip_.check(hip_.launch(functions_[kernel], grid, kFixupThreads, &args, sizeof args, stream),
              "launch a fix-up kernel for AOTriton");
 }
 

@@ -18,7 +18,7 @@ std::shared_mutex first_use;
 
 /// Everything by which AOTriton picks a kernel image, which it then loads on first use.
 struct Variant {
-  explicit Variant(const Call& call)
+  Variant(const Call& call, std::string_view processor)
       : type(call.type),
         dim(call.args.dim),
         dim_v(call.args.dim_v),
@@ -29,7 +29,7 @@ struct Variant {
         packed(call.packed() && call.needs_backward()),
         masked(call.mask.kind != Mask::kNone),
         biased(call.biased()),
-        triton_only(needs_triton_backend(call)) {
+        triton_only(needs_triton_backend(call, processor)) {
     if (triton_only) return;
     top_left = call.mask.kind == Mask::kTopLeft;
     square = call.mask.square;
@@ -104,7 +104,7 @@ class LoadedKernels final : public Kernels {
 
   void launch(const Problem& problem, const Launch& launch) override {
     const Call call(problem, *install_.release);
-    const Variant variant(call);
+    const Variant variant(call, processor_);
     const auto work = [&] {
       try {
         run(call, variant.triton_only, launch.workspace, launch.stream);
@@ -122,7 +122,7 @@ class LoadedKernels final : public Kernels {
 
  private:
   void load(const Problem& problem, const Launch& launch) {
-    const Variant variant(Call(problem, *install_.release));
+    const Variant variant(Call(problem, *install_.release), processor_);
     if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
     warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
   }

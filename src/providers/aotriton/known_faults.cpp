@@ -74,10 +74,10 @@ constexpr Fault kFaults[] = {
     {{0, 9, 0}, {0, 12, 0}, kBackward, "",
      [](const Call& call) { return call.biased() && call.grouped() && call.args.bias.stride[1] != 0; },
      "reads the bias by KV head, not by query head, for dk and dv"},
-    {{0, 9, 0}, kNotFixed, kBackward, "",
+    {{0, 9, 0}, {0, 15, 0}, kBackward, "",
      [](const Call& call) { return call.args.scale < 0; },
      "masks scores before it scales them in backward, so a negative scale gives NaN"},
-    {{0, 9, 0}, kNotFixed, kBackward, "",
+    {{0, 9, 0}, {0, 15, 0}, kBackward, "",
      [](const Call& call) { return call.biased() && call.args.scale < kLeastScaleWithBias; },
      "divides the bias by the scale in backward, and this scale is too near 0"},
 };

@@ -34,13 +34,26 @@ std::optional<std::string> find_fixups(Loader& loader, const std::string& proces
   return std::nullopt;
 }
 
+/// AOTriton gives such a call one workgroup for each head of each sequence.
+bool is_decode_on_few_heads(const Problem& problem, int compute_units) {
+  constexpr int64_t kMostDecodeQueries = 16;
+  const rocd_attention_problem& call = problem.as.attention;
+  // Dropout means training, whose backward call must go to the same provider.
+  return problem.op == ROCD_OP_ATTENTION_FORWARD && call.dropout == 0 &&
+         call.seq_q <= kMostDecodeQueries && call.seq_k > call.seq_q &&
+         call.batch * call.heads_q < compute_units;
+}
+
 class Library final : public Candidate {
  public:
-  explicit Library(const Device& device) : processor_(device.gpu->target.processor) {}
+  explicit Library(const Device& device)
+      : processor_(device.gpu->target.processor), compute_units_(device.gpu->compute_units) {}
 
   Library(Loader& loader, const FoundFile& found, const Gpu& gpu,
           std::optional<std::string> fixups_path)
-      : processor_(gpu.target.processor), fixups_path_(std::move(fixups_path)) {
+      : processor_(gpu.target.processor),
+        compute_units_(gpu.compute_units),
+        fixups_path_(std::move(fixups_path)) {
     operations = kOperations;
     types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
     // Forward's one atomic hands out whole tiles, and so changes no result. Backward is held to
@@ -82,7 +95,17 @@ class Library final : public Candidate {
     return make_kernels(hip, loader.load(file), install_, processor_, fixups_path_);
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+  [[nodiscard]] Rank rank(const Problem& problem) const override {
+    if (is_decode_on_few_heads(problem, compute_units_)) {
+      return {ROCD_RANK_BUILTIN - 1,
+              "this is decode on fewer heads than the GPU has compute units, and AOTriton does "
+              "not split keys among them",
+              /*is_lowered=*/true};
+    }
+    return {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"};
+  }
+
+  [[nodiscard]] bool ranks_by_shape() const override { return true; }
 
   [[nodiscard]] int64_t trait() const override {
     return (fixups_path_ ? kHasFixups : 0) | (install_.exports_backward ? kExportsBackward : 0) |
@@ -165,6 +188,7 @@ class Library final : public Candidate {
   }
 
   std::string processor_;
+  int compute_units_;
   std::optional<std::string> fixups_path_;
   Install install_;
   int64_t missing_kernels_ = 0;  ///< A bit for each of kBackwardKernels.

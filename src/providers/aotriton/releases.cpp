@@ -31,6 +31,8 @@ constexpr Release kReleases[] = {
     {{0, 13, 0}, kV3Params3,     Back::kV3Params6, kTriton, kZip,      kNatural, 8,     512, 256,  false, true},
     // Its own layouts are 4 and 7, but it translates 3 and 6.
     {{0, 14, 0}, kV3Params3,     Back::kV3Params6, kAny,    kZip,      kNatural, 8,     512, 256,  false, false},
+    // Likewise, with 5 and 8.
+    {{0, 15, 0}, kV3Params3,     Back::kV3Params6, kAny,    kZip,      kNatural, 8,     512, 256,  false, false},
 };
 
 struct ServedGpu {
@@ -41,6 +43,7 @@ struct ServedGpu {
 
 /// CMakeLists.txt reads these rows too, and builds the fix-up kernels for each.
 constexpr ServedGpu kGpus[] = {
+    {"gfx908",  {0, 15, 0}},
     {"gfx90a",  {0, 7, 0},  Version{0, 7, 0}},
     {"gfx942",  {0, 7, 0},  Version{0, 7, 0}},
     {"gfx950",  {0, 9, 0},  Version{0, 10, 0}},

@@ -28,7 +28,9 @@ class BitsandbytesCandidate final : public Candidate {
     return load_kernels(loader, file, release_of(version), wave_size);
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
+  [[nodiscard]] Rank rank(const Problem&) const override {
+    return {ROCD_RANK_VENDOR, "its kernels are those of the format's own library"};
+  }
 
   /// The wave size, plus 1 if miscompiled. Snapshots store it, so it keeps that meaning.
   [[nodiscard]] int64_t trait() const override {

@@ -1,2 +1,3 @@
 target_sources(rocd_providers PRIVATE
-  column_major.cpp gpu_gemm.cpp hand_over.cpp handles.cpp tensile_data.cpp tensile_limits.cpp)
+  addend.cpp column_major.cpp gpu_gemm.cpp handles.cpp hazards.cpp matrix_copy.cpp releases.cpp
+  tensile_data.cpp)

@@ -13,12 +13,6 @@ using View = rocd_view rocd_gemm_problem::*;
 constexpr View kViews[] = {&rocd_gemm_problem::a, &rocd_gemm_problem::b, &rocd_gemm_problem::c,
                            &rocd_gemm_problem::out};
 
-bool has_separate_c(const rocd_gemm_problem& p) {
-  // Pointers may be null before a launch; a `c` that is `out` then differs in nothing that matters.
-  return p.beta != 0 &&
-         (p.c.data != p.out.data || !std::equal(p.c.stride, p.c.stride + 4, p.out.stride));
-}
-
 bool continues(int64_t outer_stride, int64_t inner_stride, int64_t inner_size) {
   int64_t expected = 0;
   return !__builtin_mul_overflow(inner_stride, inner_size, &expected) && outer_stride == expected;
@@ -123,7 +117,8 @@ std::optional<Gemm> lay_out(const rocd_gemm_problem& p, rocd_type type, int64_t 
               .b = transpose ? *a : *b,
               .out = *out,
               .c = *c,
-              .separate_c = separate_c};
+              .separate_c = separate_c,
+              .is_transposed = transpose};
 }
 
 Gemm advanced(Gemm gemm, int64_t index, int64_t Matrix::* stride) {
@@ -136,6 +131,12 @@ Gemm advanced(Gemm gemm, int64_t index, int64_t Matrix::* stride) {
 }
 
 }  // namespace
+
+bool has_separate_c(const rocd_gemm_problem& p) {
+  // Pointers may be null before a launch; a `c` that is `out` then differs in nothing that matters.
+  return p.beta != 0 &&
+         (p.c.data != p.out.data || !std::equal(p.c.stride, p.c.stride + 4, p.out.stride));
+}
 
 Gemm Gemm::call(int64_t index) const { return advanced(*this, index, &Matrix::call_stride); }
 
@@ -158,6 +159,11 @@ std::optional<Gemm> to_column_major(const Problem& problem, int64_t limit, Why w
     if (auto gemm = lay_out(folded, problem.type, limit, {})) return gemm;
   }
   return lay_out(p, problem.type, limit, why);
+}
+
+std::optional<Gemm> to_column_major_in_place(Problem problem, int64_t limit, Why why) {
+  problem.as.gemm.c = problem.as.gemm.out;
+  return to_column_major(problem, limit, why);
 }
 
 }  // namespace rocd::impl::blas

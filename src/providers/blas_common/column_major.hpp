@@ -42,6 +42,9 @@ struct Gemm {
   Matrix a, b, out;
   Matrix c;  ///< `out` again, unless `separate_c`.
   bool separate_c = false;
+  bool is_transposed = false;  ///< `m` is the problem's N, and `n` its M.
+  void* bias = nullptr;        ///< `m` adjacent values, which are added to every column.
+  bool copies_c = false;       ///< The problem's `c` must be laid out in `out` first.
 
   [[nodiscard]] Gemm call(int64_t index) const;
 
@@ -51,5 +54,11 @@ struct Gemm {
 
 /// Nothing if BLAS cannot express the problem with sizes up to `limit`.
 std::optional<Gemm> to_column_major(const Problem& problem, int64_t limit, Why why = {});
+
+/// The same, as if `c` were `out`.
+std::optional<Gemm> to_column_major_in_place(Problem problem, int64_t limit, Why why = {});
+
+/// Whether beta is not 0, and `c` is not `out`.
+bool has_separate_c(const rocd_gemm_problem& problem);
 
 }  // namespace rocd::impl::blas

@@ -1,6 +1,7 @@
 #include "providers/blas_common/gpu_gemm.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <set>
@@ -9,30 +10,34 @@
 #include <utility>
 #include <vector>
 
-#include "providers/blas_common/handles.hpp"
+#include "providers/blas_common/hazards.hpp"
+#include "providers/blas_common/matrix_copy.hpp"
 #include "providers/hip_guards.hpp"
 
 namespace rocd::impl::blas {
 namespace {
 
 /// Which of a vendor's kernels a call needs. Some have variants for special scalars.
-using Variant = std::tuple<Shape, bool, bool, bool, bool>;
+using Variant = std::tuple<Shape, bool, bool, bool, bool, bool>;
 
 Variant variant_of(const GemmCall& call) {
   const Gemm& gemm = call.gemm;
-  return {shape_of(gemm), call.deterministic, gemm.alpha == 1, gemm.beta == 0, gemm.beta == 1};
+  return {shape_of(gemm), call.deterministic, gemm.alpha == 1,
+          gemm.beta == 0, gemm.beta == 1,     gemm.copies_c};
 }
 
-/// Those run before, so that the vendor has loaded and allocated what they need. A host that never
+/// Those run before, on any stream, so that the vendor has loaded what they need. A host that never
 /// repeats a shape must not grow the record without end.
 class WarmVariants {
  public:
   [[nodiscard]] bool contains(const Variant& variant) const {
+    const std::scoped_lock lock(mutex_);
     return launched_.contains(variant) || prepared_.contains(variant) || older_.contains(variant);
   }
 
   /// The latest kLimit are always kept.
   void add_prepared(const Variant& variant) {
+    const std::scoped_lock lock(mutex_);
     prepared_.insert(variant);
     if (prepared_.size() == kLimit) older_ = std::exchange(prepared_, {});
   }
@@ -40,65 +45,86 @@ class WarmVariants {
   /// Allocates now what `add_launched` needs: running out of memory must leave the output
   /// untouched.
   [[nodiscard]] std::set<Variant> record_for(const Variant& variant) const {
-    if (launched_.size() == kLimit || launched_.contains(variant)) return {};
+    const std::scoped_lock lock(mutex_);
+    if (launched_.size() >= kLimit || launched_.contains(variant)) return {};
     return {variant};
   }
 
-  void add_launched(std::set<Variant>& record) { launched_.merge(record); }
+  void add_launched(std::set<Variant>& record) {
+    if (record.empty()) return;
+    const std::scoped_lock lock(mutex_);
+    launched_.merge(record);
+  }
 
  private:
   static constexpr std::size_t kLimit = 4096;
 
+  mutable std::mutex mutex_;
   std::set<Variant> launched_, prepared_, older_;
 };
 
 struct StreamState {
   std::unique_ptr<StreamHandle> handle;
-  WarmVariants warm;
   bool captured = false;  ///< A graph may refer to the handle's device memory.
 };
 
+/// A vendor allocates and loads whenever it sees fit, so every call into one has a RelaxedCapture.
 class GemmKernels final : public Kernels {
  public:
-  GemmKernels(const Hip& hip, const char* vendor, Workspace workspace, OpenHandle open)
-      : hip_(hip), vendor_(vendor), workspace_(workspace), open_(std::move(open)) {}
+  GemmKernels(const Hip& hip, const GemmCandidate& candidate, std::optional<FoundFile> copy_file,
+              const char* vendor, Workspace workspace, OpenHandle open)
+      : hip_(hip),
+        candidate_(candidate),
+        copy_file_(std::move(copy_file)),
+        vendor_(vendor),
+        workspace_(workspace),
+        open_(std::move(open)) {}
 
   ~GemmKernels() override {
-    const RelaxedCapture relaxed(hip_);
+    const RelaxedCapture relaxed(&hip_);
     streams_.clear();
   }
 
   uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
     if (workspace_ == Workspace::kInHandle) return 0;
     const GemmCall call = describe(problem, launch);
-    return enter(call, launch).handle->workspace_bytes(call.gemm);
+    decline_if_error_pending(hip_, vendor_);
+    const RelaxedCapture relaxed(&hip_);
+    return enter(call, launch).workspace_bytes(call.gemm);
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
     const GemmCall call = describe(problem, launch);
-    StreamState& state = enter(call, launch);
-    if (!state.warm.contains(variant_of(call))) rehearse(call, *state.handle, launch.stream);
-    state.warm.add_prepared(variant_of(call));
+    decline_if_error_pending(hip_, vendor_);
+    const RelaxedCapture relaxed(&hip_);
+    StreamHandle& handle = enter(call, launch);
+    if (!warm_.contains(variant_of(call))) rehearse(call, handle, launch.stream);
+    warm_.add_prepared(variant_of(call));
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
     const GemmCall whole = describe(problem, launch);
-    StreamState& state = enter(whole, launch);
-    std::set<Variant> record = state.warm.record_for(variant_of(whole));
+    decline_if_error_pending(hip_, vendor_);
+    const RelaxedCapture relaxed(&hip_);
+    StreamHandle& handle = enter(whole, launch);
+    std::set<Variant> record = warm_.record_for(variant_of(whole));
+    if (whole.gemm.copies_c) copy_c_to_out(hip_, copy_kernel_, problem, launch.stream);
     for (int64_t index = 0; index < whole.gemm.calls; ++index) {
       try {
-        state.handle->run({whole.gemm.call(index), whole.deterministic, whole.workspace});
+        handle.run({whole.gemm.call(index), whole.deterministic, whole.workspace});
       } catch (const std::exception& error) {
-        if (index == 0) throw;
+        if (index == 0 && !whole.gemm.copies_c) throw;
+        const auto* declined = dynamic_cast<const Declined*>(&error);
+        if (index == 0 && declined != nullptr) throw DeclinedLate(declined->reason());
         fail(ROCD_LAUNCH_FAILED, "after {} of {} batches: {}", index, whole.gemm.calls,
              error.what());
       }
     }
-    state.warm.add_launched(record);
+    warm_.add_launched(record);
   }
 
   void forget_stream(void* stream) override {
-    const RelaxedCapture relaxed(hip_);
+    const RelaxedCapture relaxed(&hip_);
     const std::scoped_lock lock(mutex_);
     auto entry = streams_.lower_bound({stream, {}});
     while (entry != streams_.end() && entry->first.first == stream) {
@@ -108,9 +134,9 @@ class GemmKernels final : public Kernels {
   }
 
  private:
-  static GemmCall describe(const Problem& problem, const Launch& launch) {
-    return {to_column_major(problem, kInt32Limit).value(),
-            (problem.features & ROCD_FEATURE_DETERMINISTIC) != 0, launch.workspace};
+  [[nodiscard]] GemmCall describe(const Problem& problem, const Launch& launch) const {
+    return {candidate_.lower(problem).value(), (problem.features & ROCD_FEATURE_DETERMINISTIC) != 0,
+            launch.workspace};
   }
 
   /// No vendor loads a kernel on request, so this runs the product on memory of its own.
@@ -127,6 +153,7 @@ class GemmKernels final : public Kernels {
     gemm.a.data = gemm.b.data = inputs.data();
     gemm.out.data = output.data();
     gemm.c.data = gemm.separate_c ? inputs.data() : output.data();
+    if (gemm.bias != nullptr) gemm.bias = inputs.data();
     gemm.calls = 1;
     call.workspace = workspace.data();
     handle.run(call);
@@ -140,35 +167,51 @@ class GemmKernels final : public Kernels {
     return streams_[{stream, per_thread ? std::this_thread::get_id() : std::thread::id()}];
   }
 
-  StreamState& enter(const GemmCall& call, const Launch& launch) {
-    decline_if_error_pending(hip_, vendor_);
-    StreamState& state = state_of(launch.stream);
-    if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) {
-      if (!state.warm.contains(variant_of(call))) {
-        fail(ROCD_NOT_PREPARED,
-             "the stream is capturing, and {} has not yet run this shape on it; call rocd_prepare "
-             "before the capture",
-             vendor_);
-      }
-      state.captured = true;
+  /// A capture may be on a stream that has seen no call, as PyTorch's are, so it can make a handle.
+  StreamHandle& enter(const GemmCall& call, const Launch& launch) {
+    const bool capturing = (launch.flags & ROCD_LAUNCH_CAPTURING) != 0;
+    if (capturing && !warm_.contains(variant_of(call))) {
+      fail(ROCD_NOT_PREPARED,
+           "the stream is capturing, and {} has not yet run this shape on its GPU; call "
+           "rocd_prepare before the capture",
+           vendor_);
     }
+    if (call.gemm.copies_c && copy_kernel_ == nullptr) {
+      copy_kernel_ = load_copy_kernel(hip_, copy_file_.value());
+    }
+    StreamState& state = state_of(launch.stream);
     if (!state.handle) state.handle = open_(launch);
-    return state;
+    state.captured |= capturing;
+    return *state.handle;
   }
 
   const Hip& hip_;
+  const GemmCandidate& candidate_;
+  std::optional<FoundFile> copy_file_;
+  std::atomic<void*> copy_kernel_ = nullptr;
   const char* vendor_;
   Workspace workspace_;
   OpenHandle open_;
+  WarmVariants warm_;
   std::mutex mutex_;
   std::map<std::pair<void*, std::thread::id>, StreamState> streams_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernels> make_gemm_kernels(const Hip& hip, const char* vendor, Workspace workspace,
-                                           OpenHandle open) {
-  return std::make_unique<GemmKernels>(hip, vendor, workspace, std::move(open));
+void GemmCandidate::look_for_copy_kernel(Loader& loader, const Gpu& gpu) {
+  copy_kernel_ = find_copy_kernel(loader, gpu);
+  if (copy_kernel_) {
+    companions.push_back(copy_kernel_->path);
+  } else {
+    hazards |= kLacksCopyKernel;
+  }
+}
+
+std::unique_ptr<Kernels> GemmCandidate::make_kernels(const Hip& hip, const char* vendor,
+                                                     Workspace workspace, OpenHandle open) const {
+  return std::make_unique<GemmKernels>(hip, *this, copy_kernel_, vendor, workspace,
+                                       std::move(open));
 }
 
 Shape shape_of(const Gemm& g) {
@@ -186,7 +229,8 @@ Shape shape_of(const Gemm& g) {
           g.c.ld,
           g.c.batch_stride,
           g.out.ld,
-          g.out.batch_stride};
+          g.out.batch_stride,
+          g.bias != nullptr ? 1 : 0};
 }
 
 }  // namespace rocd::impl::blas

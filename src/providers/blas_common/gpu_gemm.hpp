@@ -7,7 +7,7 @@
 #include <functional>
 #include <memory>
 
-#include "providers/blas_common/column_major.hpp"
+#include "providers/blas_common/addend.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl::blas {
@@ -34,11 +34,33 @@ using OpenHandle = std::function<std::unique_ptr<StreamHandle>(const Launch&)>;
 /// Only for kFromCaller is a handle asked for its `workspace_bytes` before each call.
 enum class Workspace { kInHandle, kFromCaller };
 
-std::unique_ptr<Kernels> make_gemm_kernels(const Hip& hip, const char* vendor, Workspace workspace,
-                                           OpenHandle open);
+/// A file of one of the three.
+class GemmCandidate : public Candidate {
+ public:
+  explicit GemmCandidate(Addends addends) : addends_(addends) {}
+
+  [[nodiscard]] int64_t trait() const override { return hazards; }
+  void restore(int64_t trait) override { hazards = trait; }
+
+  /// Adds the code object to its companions, or kLacksCopyKernel to its hazards.
+  void look_for_copy_kernel(Loader& loader, const Gpu& gpu);
+
+  int64_t hazards = 0;
+
+  [[nodiscard]] std::optional<Gemm> lower(const Problem& problem, Why why = {}) const {
+    return blas::lower(problem, addends_, hazards, why);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernels> make_kernels(const Hip& hip, const char* vendor,
+                                                      Workspace workspace, OpenHandle open) const;
+
+ private:
+  Addends addends_;
+  std::optional<FoundFile> copy_kernel_;
+};
 
 /// Everything but the pointers and scalars: what a vendor chooses its kernel by.
-using Shape = std::array<int64_t, 15>;
+using Shape = std::array<int64_t, 16>;
 Shape shape_of(const Gemm& gemm);
 
 }  // namespace rocd::impl::blas

@@ -1,9 +1,13 @@
 #include "providers/blas_common/handles.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
+#include <optional>
+#include <utility>
 
-#include "providers/blas_common/hand_over.hpp"
+#include "loader/imports.hpp"
+#include "providers/blas_common/hazards.hpp"
 #include "providers/hip_guards.hpp"
 #include "support/error.hpp"
 
@@ -12,26 +16,49 @@ namespace {
 
 constexpr uint64_t kLargestRocblasWorkspace = uint64_t{128} << 20;
 
-/// hipblasLtCreate allocates, and calls hipMemset, which fails while any stream is capturing.
-void rehearse_hipblaslt_create(const Hip& hip, const HandleMaker& maker) {
-  const DeviceBuffer trial(hip, maker.fatal_bytes, maker.name);
-  const HipError error = hip.hipMemset ? hip.hipMemset(trial.data(), 0, 1) : hip::kSuccess;
-  if (error == hip::kSuccess) return;
-  hip.hipGetLastError();
-  throw Declined(
-      {"stream_unusable",
-       text("{} would exit, as hipMemset gives {}", maker.name, hip.hipGetErrorName(error)),
-       "Call rocd_prepare on this stream before any stream starts to capture"});
-}
+/// hipblasLtCreate zeroes its counters with hipMemset. While any stream of the process captures, in
+/// whatever mode, that fails and invalidates the capture, and HIP offers no harmless way to find
+/// out beforehand. So for as long as this exists, the thread's hipBLASLt zeroes on a stream apart.
+class MemsetAside {
+ public:
+  MemsetAside(const Hip& hip, const void* hipblaslt) {
+    runtime_ = &hip;
+    redirect_import(hipblaslt, "hipMemset", reinterpret_cast<void*>(&replacement));
+    require_success(hip, hip.hipStreamCreateWithFlags(&stream_, hip::kStreamNonBlocking),
+                    "hipStreamCreateWithFlags");
+  }
+
+  ~MemsetAside() {
+    const Hip& hip = *runtime_;
+    const HipError waited = hip.hipStreamSynchronize(stream_);
+    if ((waited | hip.hipStreamDestroy(std::exchange(stream_, nullptr))) != 0)
+      hip.hipGetLastError();
+  }
+
+  MemsetAside(const MemsetAside&) = delete;
+  MemsetAside& operator=(const MemsetAside&) = delete;
+
+ private:
+  static HipError replacement(void* to, int value, std::size_t bytes) {
+    const Hip& hip = *runtime_;
+    return stream_ != nullptr ? hip.hipMemsetAsync(to, value, bytes, stream_)
+                              : hip.hipMemset(to, value, bytes);
+  }
+
+  static inline std::atomic<const Hip*> runtime_ = nullptr;  ///< A process has one, for good.
+  static inline constinit thread_local void* stream_ = nullptr;
+};
 
 }  // namespace
 
 void* HandleMaker::make(const Hip& hip) const {
-  if (fatal_bytes != 0) rehearse_hipblaslt_create(hip, *this);
+  std::optional<MemsetAside> aside;
+  if (fatal_bytes != 0) {
+    const DeviceBuffer trial(hip, fatal_bytes, name);
+    aside.emplace(hip, require_symbol(library, "hipblasLtCreate"));
+  }
   void* handle = nullptr;
   require_success(hip, create(&handle), name);
-  // The handle's counters are being zeroed on the null stream, which the caller's may not wait for.
-  if (fatal_bytes != 0 && hip.hipStreamSynchronize(nullptr) != hip::kSuccess) hip.hipGetLastError();
   return handle;
 }
 

@@ -5,6 +5,7 @@
 #include <iterator>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "loader/files.hpp"
@@ -183,19 +184,40 @@ void check_data(Candidate& candidate, const Vendor& vendor, const FoundFile& lib
   if (found || found_if_newer) return;
   std::set<std::string> others = archs_named_in(base, false);
   others.erase(arch);
+  // An earlier wheel has its GPU family in its name, and takes no others.
+  const bool takes_device_wheels = parent_of(library.path).ends_with("/_rocm_sdk_libraries/lib");
 
   candidate.rejection = Reason{
       "no_tensile_data",
       text("{} has no readable Tensile index for {} in '{}'{}; it has data for {}", vendor.name,
            arch, directory, from_variable ? text(" (from {})", vendor.variable) : "",
            others.empty() ? "no other arch" : join({others.begin(), others.end()})),
-      text("Install a {} built for {}, or {} {} to a directory with its data", vendor.name, arch,
-           from_variable ? "change" : "set", vendor.variable)};
+      takes_device_wheels && !from_variable
+          ? text("pip install \"rocm[device-{}]\", from the index that ROCm came from", arch)
+          : text("Install a {} built for {}, or {} {} to a directory with its data", vendor.name,
+                 arch, from_variable ? "change" : "set", vendor.variable)};
 }
 
-}  // namespace
+/// Distributions patch rocBLAS and HIP to run the code of a generation's first processor on the
+/// others. Nothing for any other build or GPU.
+std::optional<Gpu> elder_sibling(const FoundFile& rocblas, Gpu gpu) {
+  const std::string path = real_path(rocblas.path);
+  const auto has = [&](const char* part) { return path.find(part) != std::string::npos; };
+  if ((!has("/usr/lib") && !has("/nix/store/")) || has("-packages/")) return std::nullopt;
+  constexpr std::pair<std::string_view, const char*> kElders[] = {{"gfx902", "gfx900"},
+                                                                  {"gfx909", "gfx900"},
+                                                                  {"gfx90c", "gfx900"},
+                                                                  {"gfx101", "gfx1010"},
+                                                                  {"gfx103", "gfx1030"}};
+  for (const auto& [start, elder] : kElders) {
+    if (!gpu.target.processor.starts_with(start) || gpu.target.processor == elder) continue;
+    gpu.target.processor = elder;
+    return gpu;
+  }
+  return std::nullopt;
+}
 
-void check_rocblas_kernels(Candidate& candidate, const FoundFile& rocblas, const Gpu& gpu) {
+void check_data_and_code(Candidate& candidate, const FoundFile& rocblas, const Gpu& gpu) {
   check_data(candidate, rocblas_vendor(), rocblas, gpu);
   if (candidate.rejection) return;
   // Small and odd shapes use kernels inside the library. Data borrowed from another build does not
@@ -204,6 +226,28 @@ void check_rocblas_kernels(Candidate& candidate, const FoundFile& rocblas, const
   if (candidate.rejection && rocblas.path != candidate.file.path) {
     candidate.rejection->message = text("{}: {}", rocblas.path, candidate.rejection->message);
   }
+}
+
+}  // namespace
+
+void check_rocblas_kernels(Candidate& candidate, const FoundFile& rocblas, const Gpu& gpu) {
+  if (candidate.rejection) return;
+  check_data_and_code(candidate, rocblas, gpu);
+  const std::optional<Gpu> elder = candidate.rejection ? elder_sibling(rocblas, gpu) : std::nullopt;
+  if (!elder) return;
+  std::optional<Reason> lack = std::exchange(candidate.rejection, std::nullopt);
+  check_data_and_code(candidate, rocblas, *elder);
+  if (candidate.rejection) {
+    candidate.rejection = std::move(lack);
+    return;
+  }
+  // Only Debian's first builds, with this SONAME, are all known to have the patch.
+  if (rocblas.elf->soname() == "librocblas.so.0" && debian_directory(rocblas)) return;
+  candidate.notes.push_back(
+      {"needs_probe",
+       text("rocBLAS has no kernels for {}, but a distribution's build may run those for {}",
+            gpu.target.processor, elder->target.processor),
+       "Leave ROCM_DISPATCH_PROBE on"});
 }
 
 void check_hipblaslt_kernels(Candidate& candidate, const Gpu& gpu) {

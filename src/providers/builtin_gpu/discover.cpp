@@ -1,12 +1,11 @@
 // The provider builtin-gpu: finds the code object of kernels/gpu that fits a device.
-#include <algorithm>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "loader/files.hpp"
 #include "platform/arch.hpp"
+#include "providers/builtin_code.hpp"
 #include "providers/builtin_gpu/kernels.hpp"
 #include "support/hash.hpp"
 
@@ -14,8 +13,6 @@ namespace rocd::impl::builtin_gpu {
 namespace {
 
 constexpr char kName[] = "builtin-gpu";
-constexpr std::string_view kPrefix = "rocm_dispatch_gpu_";
-constexpr std::string_view kSuffix = ".hsaco";
 
 constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
                                  ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
@@ -60,62 +57,89 @@ class CodeObject final : public Candidate {
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
-    return load_kernels(loader, file, {interface_.target, device_.gpu->compute_units});
+    return load_kernels(loader, file, {target_, device_.gpu->compute_units}, table_);
   }
 
-  // bitsandbytes' quantizer cannot take a stream.
-  [[nodiscard]] int rank(rocd_op op, rocd_type) const override {
-    return op == ROCD_OP_QUANTIZE_4BIT ? ROCD_RANK_VENDOR + 1 : ROCD_RANK_BUILTIN;
+  [[nodiscard]] Rank rank(const Problem& problem) const override {
+    if (problem.op == ROCD_OP_QUANTIZE_4BIT) {
+      return {ROCD_RANK_VENDOR + 1, "bitsandbytes' quantizer cannot take a stream"};
+    }
+    return {ROCD_RANK_BUILTIN, "the built-in kernels have a higher rank"};
+  }
+
+  [[nodiscard]] std::span<const TestedKernel> tested_kernels() const override {
+    return table_.all();
+  }
+
+  [[nodiscard]] std::vector<const TestedKernel*> kernels_for(
+      const Problem& problem) const override {
+    std::vector<const TestedKernel*> kernels;
+    for (const gpu::EntryPoint* entry : order_kernels(problem, target_)) {
+      kernels.push_back(&table_.find(entry, problem.type, /*merged=*/false));
+    }
+    return kernels;
+  }
+
+  /// The family. Snapshots store it, so it keeps that meaning.
+  [[nodiscard]] int64_t trait() const override { return static_cast<int64_t>(target_.family); }
+
+  void restore(int64_t trait) override {
+    use_target({static_cast<gpu::Family>(trait), device_.gpu->wave_size == 32 ? 32 : 64});
   }
 
  private:
+  void use_target(gpu::Target target) {
+    target_ = target;
+    table_ = KernelTable(target);
+  }
+
   std::optional<Reason> read_interface() {
-    const std::string bytes = file.elf->exported_bytes(gpu::kInterfaceSymbol).value_or("");
-    std::memcpy(&interface_, bytes.data(), std::min(bytes.size(), sizeof interface_));
-    const int32_t wave = interface_.target.wave;
-    if (interface_.version == gpu::kInterfaceVersion && (wave == 32 || wave == 64)) return {};
+    const gpu::Interface interface = interface_of(*file.elf);
+    if (is_current(interface)) {
+      use_target(interface.target);
+      return std::nullopt;
+    }
     return Reason{"kernel_interface",
                   text("its kernels have {}; this library needs version {}",
-                       bytes.empty() ? "no interface version"
-                                     : text("interface version {}", interface_.version),
+                       interface.version == 0 ? "no interface version"
+                                              : text("interface version {}", interface.version),
                        gpu::kInterfaceVersion),
                   how_to_build(*device_.gpu)};
   }
 
   const Device& device_;
-  gpu::Interface interface_{};
+  gpu::Target target_{};
+  KernelTable table_;
 };
 
 /// A file that is named for another GPU, and is not found to fit this one, is no news to its user.
 bool is_for_another_gpu(const CodeObject& candidate, const std::string& name, const Gpu& gpu) {
-  return candidate.rejection && name.starts_with(kPrefix) &&
+  return candidate.rejection && name.starts_with(kBuiltinCodePrefix) &&
          name.find(gpu.target.processor) == std::string::npos;
 }
 
 Candidates discover(Loader& loader, const Device& device) {
   const Gpu& gpu = *device.gpu;
-  const Wanted wanted = {
-      [](std::string_view name) { return name.starts_with(kPrefix) && name.ends_with(kSuffix); },
-      [](const ElfFile& elf) { return elf.exports(gpu::kInterfaceSymbol); }};
   Candidates candidates;
   std::vector<std::string> others;
-  for (const FoundFile& file : loader.find(wanted)) {
+  for (const FoundFile& file : find_builtin_code(loader)) {
     auto candidate = std::make_unique<CodeObject>(device);
     candidate->inspect(file);
     const std::string name = file_name_of(file.path);
     if (is_for_another_gpu(*candidate, name, gpu)) {
-      others.push_back(name.substr(kPrefix.size(), name.rfind('.') - kPrefix.size()));
+      others.push_back(
+          name.substr(kBuiltinCodePrefix.size(), name.rfind('.') - kBuiltinCodePrefix.size()));
     } else {
       candidates.push_back(std::move(candidate));
     }
   }
   if (candidates.empty()) {
     candidates.push_back(std::make_unique<CodeObject>(device));
-    candidates.back()->rejection =
-        Reason{"no_kernels_for_arch",
-               text("no {}{}{} was found; there are built-in kernels for {}", kPrefix,
-                    gpu.target.processor, kSuffix, others.empty() ? "no GPU at all" : join(others)),
-               how_to_build(gpu)};
+    candidates.back()->rejection = Reason{
+        "no_kernels_for_arch",
+        text("no {}{}.hsaco was found; there are built-in kernels for {}", kBuiltinCodePrefix,
+             gpu.target.processor, others.empty() ? "no GPU at all" : join(others)),
+        how_to_build(gpu)};
   }
   return candidates;
 }

@@ -5,8 +5,7 @@
 #include <span>
 #include <string>
 
-#include "loader/files.hpp"
-#include "providers/code_object.hpp"
+#include "providers/builtin_code.hpp"
 
 namespace rocd::impl::builtin_gpu {
 namespace {
@@ -14,28 +13,12 @@ namespace {
 // One launch's workgroups. HIP wants fewer than 2^32 threads along an axis.
 constexpr std::array<int64_t, 3> kMostGrid = {(int64_t{1} << 31) / gpu::kMostThreads, 65535, 65535};
 
-constexpr auto kKernelNames = [] {
-  std::array<const char*, std::size(gpu::kEntryPoints)> names{};
-  std::ranges::transform(gpu::kEntryPoints, names.begin(), &gpu::EntryPoint::name);
-  return names;
-}();
-
-class BuiltinKernels final : public Kernels {
+class Launcher {
  public:
-  BuiltinKernels(const Hip& hip, const Log& log, std::span<void* const> functions,
-                 const Hardware& hardware)
-      : hip_(hip), log_(log), functions_(functions), hardware_(hardware) {}
+  Launcher(const Hip& hip, const Log& log, std::span<void* const> functions)
+      : hip_(hip), log_(log), functions_(functions) {}
 
-  uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
-    return make_plan(problem, hardware_, nullptr, launch.variant).workspace_bytes;
-  }
-
-  [[nodiscard]] std::string variant_name(const Problem& problem, int variant) const override {
-    return builtin_gpu::variant_name(problem, variant);
-  }
-
-  void launch(const Problem& problem, const Launch& launch) override {
-    Plan plan = make_plan(problem, hardware_, launch.workspace, launch.variant);
+  void launch(Plan plan, const Launch& launch) const {
     std::visit(
         [&](auto& arguments) {
           static_assert(offsetof(std::remove_reference_t<decltype(arguments)>, origin) == 0);
@@ -73,12 +56,10 @@ class BuiltinKernels final : public Kernels {
       return static_cast<unsigned>(std::min(kMostGrid[axis], step.grid[axis] - first));
     };
     gpu::GridOrigin& origin = submission.origin;
-    void* extra[] = {reinterpret_cast<void*>(hip::kLaunchBuffer), &origin,
-                     reinterpret_cast<void*>(hip::kLaunchBufferSize), &submission.bytes,
-                     reinterpret_cast<void*>(hip::kLaunchEnd)};
-    const HipError result = hip_.hipModuleLaunchKernel(
-        functions_[step.entry - gpu::kEntryPoints], extent(0, origin.x), extent(1, origin.y),
-        extent(2, origin.z), step.threads, 1, 1, 0, submission.stream, nullptr, extra);
+    const HipError result =
+        hip_.launch(functions_[step.entry - gpu::kEntryPoints],
+                    {extent(0, origin.x), extent(1, origin.y), extent(2, origin.z)}, step.threads,
+                    &origin, submission.bytes, submission.stream);
     try {
       hip_.check(result, step.entry->name);
     } catch (const Error& error) {
@@ -93,23 +74,95 @@ class BuiltinKernels final : public Kernels {
   const Hip& hip_;
   const Log& log_;
   std::span<void* const> functions_;  ///< In the order of gpu::kEntryPoints.
+};
+
+/// For its self-test.
+class OneKernel final : public Kernels {
+ public:
+  OneKernel(const Launcher& launcher, gpu::Target target, const TestedKernel& kernel)
+      : launcher_(launcher), hardware_{target, kComputeUnits}, kernel_(kernel) {}
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
+    return plan(problem, nullptr).workspace_bytes;
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    launcher_.launch(plan(problem, launch.workspace), launch);
+  }
+
+ private:
+  /// Enough for a test's sums to be split, whatever the GPU has.
+  static constexpr int kComputeUnits = 64;
+
+  Plan plan(const Problem& problem, void* workspace) const {
+    const bool merges = kernel_.merge != nullptr;
+    for (const gpu::EntryPoint* entry : order_kernels(problem, hardware_.target)) {
+      if (entry->name != std::string_view(kernel_.entry)) continue;
+      Plan plan = make_plan(problem, hardware_,
+                            {entry, merges ? Splitting::kPlanned : Splitting::kNone}, workspace);
+      if (merges == (plan.merge.entry != nullptr)) return plan;
+    }
+    throw Declined(
+        {"feature", text("{} does not compute {}", kernel_.name(), summary(problem)), {}});
+  }
+
+  Launcher launcher_;
   Hardware hardware_;
+  const TestedKernel& kernel_;
+};
+
+class BuiltinKernels final : public SelfTestedKernels {
+ public:
+  BuiltinKernels(const Launcher& launcher, const Hardware& hardware, const KernelTable& table)
+      : launcher_(launcher), hardware_(hardware), table_(table) {}
+
+  uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
+    return plan(problem, launch.variant, nullptr).workspace_bytes;
+  }
+
+  [[nodiscard]] std::string variant_name(const Problem& problem, int variant) const override {
+    return builtin_gpu::variant_name(problem, variant);
+  }
+
+  void launch(const Problem& problem, const Launch& launch) override {
+    launcher_.launch(plan(problem, launch.variant, launch.workspace), launch);
+  }
+
+  [[nodiscard]] std::unique_ptr<Kernels> only(const TestedKernel& kernel) const override {
+    return std::make_unique<OneKernel>(launcher_, hardware_.target, kernel);
+  }
+
+ private:
+  /// With the best kernel that the gate lets through. Sums stay whole if their merge is barred.
+  Plan plan(const Problem& problem, int variant, void* workspace) const {
+    const Reason* first_refusal = nullptr;
+    for (const gpu::EntryPoint* entry : order_kernels(problem, hardware_.target, variant)) {
+      if (const Reason* refusal = gate(table_.find(entry, problem.type, /*merged=*/false))) {
+        if (first_refusal == nullptr) first_refusal = refusal;
+        continue;
+      }
+      Plan plan = make_plan(problem, hardware_, {entry, splitting_of(problem, variant)}, workspace);
+      if (plan.merge.entry != nullptr && gate(table_.find(entry, problem.type, /*merged=*/true))) {
+        plan = make_plan(problem, hardware_, {entry, Splitting::kNone}, workspace);
+      }
+      return plan;
+    }
+    if (first_refusal == nullptr) fail(ROCD_INTERNAL_ERROR, "no kernel for {}", summary(problem));
+    throw Declined(*first_refusal);
+  }
+
+  Launcher launcher_;
+  Hardware hardware_;
+  const KernelTable& table_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
-                                      const Hardware& hardware) {
-  const OpenFile opened(file.path);
-  if (opened.status().identity() != file.elf->identity()) {
-    throw Declined({"file_changed", text("{} changed after it was inspected", file.path),
-                    "Create a new context"});
-  }
+                                      const Hardware& hardware, const KernelTable& table) {
   const Hip& hip = loader.hip();
-  return std::make_unique<BuiltinKernels>(
-      hip, loader.log(),
-      resident_kernels(hip, opened, file.path, kKernelNames, "Run `rocm-dispatch doctor`"),
-      hardware);
+  return std::make_unique<BuiltinKernels>(Launcher(hip, loader.log(), builtin_kernels(hip, file)),
+                                          hardware, table);
 }
 
 }  // namespace rocd::impl::builtin_gpu

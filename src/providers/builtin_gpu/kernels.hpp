@@ -2,13 +2,12 @@
 
 #include <memory>
 
-#include "providers/builtin_gpu/plan.hpp"
-#include "providers/provider.hpp"
+#include "providers/builtin_gpu/kernel_table.hpp"
 
 namespace rocd::impl::builtin_gpu {
 
-/// Loads the code object onto the current device. Throws Declined.
+/// Loads the code object onto the current device. `table` must outlive the result. Throws Declined.
 std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
-                                      const Hardware& hardware);
+                                      const Hardware& hardware, const KernelTable& table);
 
 }  // namespace rocd::impl::builtin_gpu

@@ -33,8 +33,14 @@ int count_tiles(const Problem& problem) {
   }
 }
 
+/// What a variant settles in the planner's stead.
+struct Variant {
+  std::optional<bool> few_rows;  ///< The decode or skinny kernel, where there is one.
+  Splitting splitting = Splitting::kPlanned;
+};
+
 /// A number means the same for every problem of an operation that has it.
-Choice choice_of(const Problem& problem, int variant) {
+Variant variant_of(const Problem& problem, int variant) {
   constexpr int kEach = kSplittings.size();
   if (variant < 1 || variant > count_tiles(problem) * kEach) return {};
   return {variant > kEach, kSplittings[(variant - 1) % kEach].first};
@@ -54,7 +60,29 @@ bool tiles_below_limit(int64_t m, int64_t n, Why why) {
                      why);
 }
 
+/// By kernel and type.
+constexpr auto kEntryTable = [] {
+  constexpr auto kLast = std::ranges::max(gpu::kEntryPoints, {}, &gpu::EntryPoint::kernel).kernel;
+  std::array<std::array<const gpu::EntryPoint*, std::size(kTypes)>, static_cast<int>(kLast) + 1>
+      table{};
+  for (const gpu::EntryPoint& entry : gpu::kEntryPoints) {
+    for (const rocd_type type : kTypes) {
+      if (entry.type != type && entry.type != gpu::kAnyType) continue;
+      table[static_cast<int>(entry.kernel)][type] = &entry;
+    }
+  }
+  return table;
+}();
+
 }  // namespace
+
+const gpu::EntryPoint* find_entry_point(Kernel kernel, rocd_type type) {
+  return kEntryTable[static_cast<int>(kernel)][type];
+}
+
+void KernelOrder::add(Kernel kernel, rocd_type type) {
+  if (const gpu::EntryPoint* entry = find_entry_point(kernel, type)) entries_.at(count_++) = entry;
+}
 
 bool within_limits(const Problem& problem, Why why) {
   const auto fits = [why](const char* what, int64_t count) {
@@ -84,7 +112,7 @@ bool within_limits(const Problem& problem, Why why) {
 }
 
 std::string variant_name(const Problem& problem, int variant) {
-  const Choice choice = choice_of(problem, variant);
+  const Variant choice = variant_of(problem, variant);
   if (!choice.few_rows.has_value()) return {};
   const char* const splitting = kSplittings[(variant - 1) % kSplittings.size()].second;
   if (problem.op == ROCD_OP_ATTENTION_BACKWARD) return splitting;
@@ -94,22 +122,47 @@ std::string variant_name(const Problem& problem, int variant) {
   return text("{}-{}", *choice.few_rows ? "skinny" : "square", splitting);
 }
 
-Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace, int variant) {
-  const Choice choice = choice_of(problem, variant);
+KernelOrder order_kernels(const Problem& problem, gpu::Target target, int variant) {
+  const std::optional<bool> few_rows = variant_of(problem, variant).few_rows;
+  KernelOrder order;
+  switch (problem.op) {
+    case ROCD_OP_ATTENTION_FORWARD:
+      return order_attention(problem.as.attention, problem.type, target, few_rows);
+    case ROCD_OP_ATTENTION_BACKWARD:
+      return order_attention_backward(problem.as.attention, problem.type);
+    case ROCD_OP_GEMM:
+      return order_gemm(problem.as.gemm, problem.type, few_rows);
+    case ROCD_OP_MATMUL_4BIT:
+      return order_matmul_4bit(problem.as.matmul_4bit, problem.type, few_rows);
+    case ROCD_OP_QUANTIZE_4BIT:
+      order.add(Kernel::kQuantize, problem.type);
+      return order;
+    case ROCD_OP_DEQUANTIZE_4BIT:
+      order.add(Kernel::kDequantize, problem.type);
+      return order;
+    default:
+      fail(ROCD_INTERNAL_ERROR, "builtin-gpu has no kernel for {}", op_name(problem.op));
+  }
+}
+
+Splitting splitting_of(const Problem& problem, int variant) {
+  return variant_of(problem, variant).splitting;
+}
+
+Plan make_plan(const Problem& problem, const Hardware& hardware, Choice choice, void* workspace) {
   switch (problem.op) {
     case ROCD_OP_ATTENTION_FORWARD:
       return plan_attention(problem.as.attention, problem.type, hardware, choice, workspace);
     case ROCD_OP_ATTENTION_BACKWARD:
-      return plan_attention_backward(problem.as.attention, problem.type, hardware, choice.splitting,
+      return plan_attention_backward(problem.as.attention, problem.type, hardware, choice,
                                      workspace);
     case ROCD_OP_GEMM:
       return plan_gemm(problem.as.gemm, problem.type, hardware, choice, workspace);
     case ROCD_OP_MATMUL_4BIT:
       return plan_matmul_4bit(problem.as.matmul_4bit, problem.type, hardware, choice, workspace);
     case ROCD_OP_QUANTIZE_4BIT:
-      return plan_convert(Kernel::kQuantize, problem.as.convert_4bit, problem.type);
     case ROCD_OP_DEQUANTIZE_4BIT:
-      return plan_convert(Kernel::kDequantize, problem.as.convert_4bit, problem.type);
+      return plan_convert(problem.as.convert_4bit, problem.type, choice);
     default:
       fail(ROCD_INTERNAL_ERROR, "builtin-gpu has no kernel for {}", op_name(problem.op));
   }

@@ -34,13 +34,39 @@ struct Plan {
       arguments;
 };
 
+/// How far to split sums over workgroups, in halves of what the planner aims for.
+enum class Splitting { kNone = 0, kLess = 1, kPlanned = 2, kMore = 4 };
+
+struct Choice {
+  const gpu::EntryPoint* entry;  ///< Of the main step.
+  Splitting splitting = Splitting::kPlanned;
+};
+
+/// Main kernels that can each compute a problem, the best first.
+class KernelOrder {
+ public:
+  /// Leaves out a kernel that lacks the type.
+  void add(gpu::Kernel kernel, rocd_type type);
+
+  [[nodiscard]] const gpu::EntryPoint* const* begin() const { return entries_.data(); }
+  [[nodiscard]] const gpu::EntryPoint* const* end() const { return entries_.data() + count_; }
+
+ private:
+  std::array<const gpu::EntryPoint*, 5> entries_{};
+  std::size_t count_ = 0;
+};
+
 /// Whether the kernels' 32-bit counts can hold the problem.
 bool within_limits(const Problem& problem, Why why);
 
 /// As Kernels::variant_name. A variant is a tile and a degree of splitting.
 std::string variant_name(const Problem& problem, int variant);
 
-/// `workspace` may be null, to learn its size. A `variant` that the problem lacks counts as 0.
-Plan make_plan(const Problem& problem, const Hardware& hardware, void* workspace, int variant = 0);
+// A `variant` that the problem lacks counts as 0.
+KernelOrder order_kernels(const Problem& problem, gpu::Target target, int variant = 0);
+Splitting splitting_of(const Problem& problem, int variant);
+
+/// `choice` has one of the problem's kernels. `workspace` may be null, to learn its size.
+Plan make_plan(const Problem& problem, const Hardware& hardware, Choice choice, void* workspace);
 
 }  // namespace rocd::impl::builtin_gpu

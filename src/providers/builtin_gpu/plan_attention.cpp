@@ -15,27 +15,17 @@ using gpu::Kernel;
 constexpr int64_t kLeastSplitKeys = 128;
 constexpr int64_t kLeastSplitQueries = 256;
 
-Kernel choose_attention(const rocd_attention_problem& problem, rocd_type type, gpu::Target target,
-                        Choice choice) {
-  const int64_t head = std::max(problem.dim, problem.dim_v);
-  if (head > 128 && find_entry_point(Kernel::kAttention256, type)) return Kernel::kAttention256;
-  const Kernel decode = head <= 64 ? Kernel::kDecode64 : Kernel::kDecode128;
-  const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
-  if (can_decode(problem, type) &&
-      choice.few_rows.value_or(rows < 3 * gpu::attention_shape(decode, type, target).rows())) {
-    return decode;
-  }
-  return head <= 64 ? Kernel::kAttention64 : Kernel::kAttention128;
+int64_t head_size(const rocd_attention_problem& problem) {
+  return std::max(problem.dim, problem.dim_v);
 }
 
-const gpu::EntryPoint* choose_backward(const rocd_attention_problem& problem, rocd_type type) {
-  const int64_t head = std::max(problem.dim, problem.dim_v);
-  const Kernel best = head <= 64    ? Kernel::kBackward64
-                      : head <= 128 ? Kernel::kBackward128
-                                    : Kernel::kBackward256;
-  const gpu::EntryPoint* entry = find_entry_point(best, type);
-  // f32 has only the middle one, which then takes any head.
-  return entry ? entry : find_entry_point(Kernel::kBackward128, type);
+/// `kernels` are for heads of 64, 128 and 256. Each pads a narrower head, and the widest that a
+/// type has takes any.
+void add_by_head(KernelOrder& order, const std::array<Kernel, 3>& kernels, int64_t head,
+                 rocd_type type) {
+  if (head <= 64) order.add(kernels[0], type);
+  if (head <= 128 || find_entry_point(kernels[2], type) == nullptr) order.add(kernels[1], type);
+  order.add(kernels[2], type);
 }
 
 int32_t bounded_window(int64_t window) {
@@ -120,14 +110,40 @@ int64_t heads_per_part(const rocd_attention_problem& problem, const Step& main,
 }  // namespace
 
 bool can_decode(const rocd_attention_problem& problem, rocd_type type) {
-  return std::max(problem.dim, problem.dim_v) <= 128 && problem.dropout == 0 &&
+  return head_size(problem) <= 128 && problem.dropout == 0 &&
          find_entry_point(Kernel::kDecode128, type) != nullptr;
+}
+
+KernelOrder order_attention(const rocd_attention_problem& problem, rocd_type type,
+                            gpu::Target target, std::optional<bool> few_rows) {
+  const int64_t head = head_size(problem);
+  KernelOrder order;
+  const auto add_decode = [&] {
+    if (!can_decode(problem, type)) return;
+    if (head <= 64) order.add(Kernel::kDecode64, type);
+    order.add(Kernel::kDecode128, type);
+  };
+  const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
+  const bool decodes =
+      few_rows.value_or(rows < 3 * gpu::attention_shape(Kernel::kDecode128, type, target).rows());
+  if (decodes) add_decode();
+  add_by_head(order, {Kernel::kAttention64, Kernel::kAttention128, Kernel::kAttention256}, head,
+              type);
+  if (!decodes) add_decode();
+  return order;
+}
+
+KernelOrder order_attention_backward(const rocd_attention_problem& problem, rocd_type type) {
+  KernelOrder order;
+  add_by_head(order, {Kernel::kBackward64, Kernel::kBackward128, Kernel::kBackward256},
+              head_size(problem), type);
+  return order;
 }
 
 Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const Hardware& hardware,
                     Choice choice, void* workspace) {
-  const Kernel kernel = choose_attention(problem, type, hardware.target, choice);
-  const gpu::AttentionShape shape = gpu::attention_shape(kernel, type, hardware.target);
+  const gpu::AttentionShape shape =
+      gpu::attention_shape(choice.entry->kernel, type, hardware.target);
   // Each head has a dropout mask of its own, and rows that share one share the keys' hashes.
   const int64_t groups = problem.dropout == 0 ? problem.heads_k : problem.heads_q;
   const int64_t group = problem.heads_q / groups;
@@ -145,7 +161,7 @@ Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const
       .dropout = describe_dropout(problem),
       .problem = problem};
   Plan plan;
-  plan.main = {find_entry_point(kernel, type),
+  plan.main = {choice.entry,
                {row_tiles * slices, groups, problem.batch},
                shape.waves * hardware.target.wave};
 
@@ -172,7 +188,7 @@ Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const
 }
 
 Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type type,
-                             const Hardware& hardware, Splitting splitting, void* workspace) {
+                             const Hardware& hardware, Choice choice, void* workspace) {
   BackwardWorkspace memory(problem, type, workspace);
   const int64_t group = problem.heads_q / problem.heads_k;
   gpu::BackwardArguments arguments = {
@@ -189,15 +205,14 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
                     memory.operand(gpu::kKeys, problem.v, problem.dim_v)}},
       .problem = problem};
 
-  const gpu::EntryPoint* entry = choose_backward(problem, type);
-  const gpu::BackwardShape shape = gpu::backward_shape(entry->kernel, type, hardware.target);
+  const gpu::BackwardShape shape = gpu::backward_shape(choice.entry->kernel, type, hardware.target);
   const int64_t key_workgroups =
       divide_up(problem.seq_k, shape.rows()) *
       (divide_up(problem.dim, shape.head) + divide_up(problem.dim_v, shape.head));
-  Plan plan = {.main = {entry,
+  Plan plan = {.main = {choice.entry,
                         {key_workgroups, problem.heads_k, problem.batch},
                         shape.waves * hardware.target.wave}};
-  const int64_t heads = heads_per_part(problem, plan.main, hardware, splitting);
+  const int64_t heads = heads_per_part(problem, plan.main, hardware, choice.splitting);
   const int64_t key_parts = heads < group ? divide_up(group, heads) : 1;
 
   int64_t workgroups = 0;
@@ -227,7 +242,7 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
   plan.arguments = arguments;
 
   if (key_parts > 1) {
-    const int64_t elements = problem.seq_k * std::max(problem.dim, problem.dim_v);
+    const int64_t elements = problem.seq_k * head_size(problem);
     plan.merge = {find_entry_point(Kernel::kBackwardCombine, type),
                   {divide_up(elements, gpu::kPlainThreads), problem.heads_k, problem.batch},
                   gpu::kPlainThreads};

@@ -28,31 +28,29 @@ gpu::Layout layout_of(const rocd_view& view, int64_t rows, int tile_rows, rocd_t
   return view.stride[2] == 1 && whole_packs ? gpu::Layout::kAlongRows : gpu::Layout::kScattered;
 }
 
-Kernel choose_tile(Kernel square, Kernel skinny, const gpu::GemmArguments& arguments,
-                   Choice choice) {
-  return choice.few_rows.value_or(arguments.m <= kMostSkinnyRows) &&
-                 find_entry_point(skinny, arguments.type)
-             ? skinny
-             : square;
+void add_tiles(KernelOrder& order, Kernel square, Kernel skinny, rocd_type type, bool few_rows) {
+  order.add(few_rows ? skinny : square, type);
+  order.add(few_rows ? square : skinny, type);
 }
 
-Plan plan_tiles(Kernel kernel, gpu::GemmArguments arguments, int64_t outer_batch,
-                const Hardware& hardware, Splitting splitting, void* workspace) {
-  const gpu::GemmShape shape = gpu::gemm_shape(kernel);
+Plan plan_tiles(gpu::GemmArguments arguments, int64_t outer_batch, const Hardware& hardware,
+                Choice choice, void* workspace) {
+  const gpu::GemmShape shape = gpu::gemm_shape(choice.entry->kernel);
   const rocd_type type = arguments.type;
   arguments.a.layout = layout_of(arguments.a.view, arguments.m, shape.m, type);
   arguments.tiles_m = divide_up(arguments.m, shape.m);
   arguments.tiles_n = divide_up(arguments.n, shape.n);
   Plan plan;
-  plan.main = {find_entry_point(kernel, type),
+  plan.main = {choice.entry,
                {int64_t{arguments.tiles_m} * arguments.tiles_n, arguments.inner_batch, outer_batch},
                shape.threads};
 
   // Memory bounds the skinny tile, so it needs more loads in flight than the square one.
   const int64_t tile_depth = shape.depth_bytes / type_bytes(type);
   const int64_t tiles = divide_up(arguments.k, tile_depth);
-  const int64_t splits = count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4, splitting,
-                                      std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
+  const int64_t splits =
+      count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4, choice.splitting,
+                   std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
   arguments.splits = splits;
   arguments.split_depth = divide_up(tiles, splits) * tile_depth;
   if (splits > 1) {
@@ -85,7 +83,30 @@ gpu::Weights4Bit describe_weights(const rocd_packed_4bit& packed) {
           std::min(63u, block_shift + shift(packed.nested_blocksize)), block_shift};
 }
 
+bool is_in_runs(const rocd_matmul_4bit_problem& problem) {
+  return problem.k % gpu::kCodeRun == 0 && problem.weights.packed.stride == 1;
+}
+
 }  // namespace
+
+KernelOrder order_gemm(const rocd_gemm_problem& problem, rocd_type type,
+                       std::optional<bool> few_rows) {
+  KernelOrder order;
+  add_tiles(order, Kernel::kGemm, Kernel::kGemmSkinny, type,
+            few_rows.value_or(std::min(problem.m, problem.n) <= kMostSkinnyRows));
+  return order;
+}
+
+KernelOrder order_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
+                              std::optional<bool> few_rows) {
+  KernelOrder order;
+  if (!few_rows.has_value() && problem.m == 1 && is_in_runs(problem) && problem.x.stride[3] == 1) {
+    order.add(Kernel::kMatvec4Bit, type);
+  }
+  add_tiles(order, Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, type,
+            few_rows.value_or(problem.m <= kMostSkinnyRows));
+  return order;
+}
 
 Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware& hardware,
                Choice choice, void* workspace) {
@@ -106,14 +127,13 @@ Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware&
     arguments.c = transposed(problem.c);
     arguments.out = transposed(problem.out);
   }
-  const Kernel kernel = choose_tile(Kernel::kGemm, Kernel::kGemmSkinny, arguments, choice);
-  arguments.b.layout = layout_of(arguments.b.view, arguments.n, gpu::gemm_shape(kernel).n, type);
-  return plan_tiles(kernel, arguments, problem.batch[0], hardware, choice.splitting, workspace);
+  arguments.b.layout =
+      layout_of(arguments.b.view, arguments.n, gpu::gemm_shape(choice.entry->kernel).n, type);
+  return plan_tiles(arguments, problem.batch[0], hardware, choice, workspace);
 }
 
 Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
                       const Hardware& hardware, Choice choice, void* workspace) {
-  const bool in_runs = problem.k % gpu::kCodeRun == 0 && problem.weights.packed.stride == 1;
   const gpu::GemmArguments arguments = {
       .m = problem.m,
       .n = problem.n,
@@ -125,21 +145,17 @@ Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
       .c = {problem.bias.data, {0, 0, 0, problem.bias.stride}},
       .out = problem.out,
       .a = {problem.x},
-      .b = {.layout = in_runs ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
+      .b = {.layout = is_in_runs(problem) ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
       .weights = describe_weights(problem.weights)};
-  if (!choice.few_rows.has_value() && problem.m == 1 && in_runs && problem.x.stride[3] == 1) {
+  if (choice.entry->kernel == Kernel::kMatvec4Bit) {
     const int rows = gpu::kPlainThreads / hardware.target.wave * gpu::kMatvecRows;
-    return {.main = {find_entry_point(Kernel::kMatvec4Bit, type),
-                     {divide_up(problem.n, rows), 1, 1},
-                     gpu::kPlainThreads},
+    return {.main = {choice.entry, {divide_up(problem.n, rows), 1, 1}, gpu::kPlainThreads},
             .arguments = arguments};
   }
-  const Kernel kernel =
-      choose_tile(Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, arguments, choice);
-  return plan_tiles(kernel, arguments, 1, hardware, choice.splitting, workspace);
+  return plan_tiles(arguments, 1, hardware, choice, workspace);
 }
 
-Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_type type) {
+Plan plan_convert(const rocd_convert_4bit_problem& problem, rocd_type type, Choice choice) {
   const int64_t count = problem.weights.count;
   gpu::ConvertArguments arguments = {.weights = describe_weights(problem.weights),
                                      .values = problem.values,
@@ -148,9 +164,7 @@ Plan plan_convert(Kernel kernel, const rocd_convert_4bit_problem& problem, rocd_
                                               problem.values.stride[3] == 1 &&
                                               problem.weights.packed.stride == 1};
   std::ranges::copy(problem.shape, arguments.shape);
-  return {.main = {find_entry_point(kernel, type),
-                   {divide_up(count, gpu::kConvertValues), 1, 1},
-                   gpu::kPlainThreads},
+  return {.main = {choice.entry, {divide_up(count, gpu::kConvertValues), 1, 1}, gpu::kPlainThreads},
           .arguments = arguments};
 }
 

@@ -66,12 +66,7 @@ const Family* family_of(const ElfFile& elf) {
   return nullptr;
 }
 
-/// `c` is copied to `out` first, so its layout does not matter.
-std::optional<blas::Gemm> in_place(Problem problem, int64_t limit, Why why) {
-  problem.as.gemm.c = problem.as.gemm.out;
-  return blas::to_column_major(problem, limit, why);
-}
-
+/// So the layout of `c` does not matter.
 template <class T>
 void copy_c_to_out(const rocd_gemm_problem& p) {
   if (p.beta == 0 || p.c.data == p.out.data) return;
@@ -119,7 +114,7 @@ class CblasKernels final : public SelfThreadedKernels {
  private:
   template <class T>
   void multiply(const Problem& problem, Gemm<T>* function) const {
-    const blas::Gemm whole = in_place(problem, limit_, {}).value();
+    const blas::Gemm whole = blas::to_column_major_in_place(problem, limit_).value();
     copy_c_to_out<T>(problem.as.gemm);
     for (int64_t index = 0; index < whole.calls * whole.batch; ++index) {
       const blas::Gemm g = whole.call(index / whole.batch).member(index % whole.batch);
@@ -139,7 +134,7 @@ class CblasKernels final : public SelfThreadedKernels {
 class CblasCandidate final : public Candidate {
  public:
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    return in_place(problem, limit(), why).has_value();
+    return blas::to_column_major_in_place(problem, limit(), why).has_value();
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -148,7 +143,10 @@ class CblasCandidate final : public Candidate {
     return std::make_unique<CblasKernels>(loader.load(file), *family, naming, limit());
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_BUILTIN - 10; }
+  [[nodiscard]] Rank rank(const Problem&) const override {
+    return {ROCD_RANK_BUILTIN - 10, "a CPU BLAS runs on threads of its own, and not on the call's",
+            /*is_lowered=*/true};
+  }
 
   /// Snapshots store it, so it keeps its meaning.
   [[nodiscard]] int64_t trait() const override { return is_ilp64() ? 1 : 0; }

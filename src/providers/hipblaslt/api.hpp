@@ -10,9 +10,13 @@ inline constexpr int kF32 = 0;
 inline constexpr int kF16 = 2;
 inline constexpr int kBf16 = 14;
 inline constexpr int kComputeF32 = 2;
+inline constexpr uint32_t kEpilogueBias = 4;
 
 inline constexpr int kDescriptorTransposeA = 0;  // int32
 inline constexpr int kDescriptorTransposeB = 1;  // int32
+inline constexpr int kDescriptorEpilogue = 2;    // uint32
+inline constexpr int kDescriptorBias = 3;        // pointer
+inline constexpr int kDescriptorBiasType = 4;    // int32
 inline constexpr int kLayoutBatchCount = 0;      // int32
 inline constexpr int kLayoutBatchStride = 1;     // int64
 inline constexpr int kPreferenceWorkspace = 1;   // uint64
@@ -26,7 +30,7 @@ struct HeuristicResult {
 };
 
 struct Api {
-  using Destroy = int(const void* object);
+  using Destroy = int(void* object);
   using SetAttribute = int(void* object, int attribute, const void* value, std::size_t bytes);
 
   int (*hipblasLtCreate)(void** handle);

@@ -3,8 +3,8 @@
 
 #include "providers/blas_common/gpu_gemm.hpp"
 #include "providers/blas_common/handles.hpp"
+#include "providers/blas_common/hazards.hpp"
 #include "providers/blas_common/tensile_data.hpp"
-#include "providers/blas_common/tensile_limits.hpp"
 #include "providers/hip_guards.hpp"
 #include "providers/hipblaslt/api.hpp"
 #include "providers/vendor_file.hpp"
@@ -17,6 +17,8 @@ constexpr int kOldestHipMajor = 6;
 constexpr uint64_t kWorkspaceLimit = uint64_t{32} << 20;
 constexpr std::size_t kMaxPlans = 1024;
 
+int32_t type_code(const blas::Gemm& gemm) { return gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16; }
+
 using Object = std::unique_ptr<void, Api::Destroy*>;
 
 /// The descriptors and the chosen kernel for one shape.
@@ -28,12 +30,8 @@ struct Plan {
 
 class Handle final : public blas::StreamHandle {
  public:
-  Handle(const Hip& hip, const Api& api, void* stream)
-      : hip_(hip), api_(api), stream_(stream), handle_(nullptr, api.hipblasLtDestroy) {
-    const blas::HandleMaker maker{api.hipblasLtCreate, "hipblasLtCreate",
-                                  blas::kHipblasltHandleBytes};
-    handle_.reset(maker.make(hip));
-  }
+  Handle(const Hip& hip, const Api& api, const blas::HandleMaker& maker, void* stream)
+      : hip_(hip), api_(api), stream_(stream), handle_(maker.make(hip), api.hipblasLtDestroy) {}
 
   uint64_t workspace_bytes(const blas::Gemm& gemm) override {
     return plan_for(gemm).results[0].workspace_bytes;
@@ -42,6 +40,9 @@ class Handle final : public blas::StreamHandle {
   void run(const blas::GemmCall& call) override {
     const blas::Gemm& g = call.gemm;
     const Plan& plan = plan_for(g);
+    if (g.bias != nullptr) {
+      set(api_.hipblasLtMatmulDescSetAttribute, plan.descriptor, kDescriptorBias, g.bias);
+    }
     const auto alpha = static_cast<float>(g.alpha);
     const auto beta = static_cast<float>(g.beta);
     const int status = api_.hipblasLtMatmul(
@@ -70,10 +71,9 @@ class Handle final : public blas::StreamHandle {
   }
 
   [[nodiscard]] Object layout(const blas::Gemm& gemm, const blas::Matrix& matrix) const {
-    Object object =
-        create("hipblasLtMatrixLayoutCreate", api_.hipblasLtMatrixLayoutDestroy,
-               api_.hipblasLtMatrixLayoutCreate, gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16,
-               matrix.rows, matrix.columns, matrix.ld);
+    Object object = create("hipblasLtMatrixLayoutCreate", api_.hipblasLtMatrixLayoutDestroy,
+                           api_.hipblasLtMatrixLayoutCreate, type_code(gemm), matrix.rows,
+                           matrix.columns, matrix.ld);
     if (gemm.batch > 1) {
       auto* setter = api_.hipblasLtMatrixLayoutSetAttribute;
       set(setter, object, kLayoutBatchCount, static_cast<int32_t>(gemm.batch));
@@ -90,6 +90,11 @@ class Handle final : public blas::StreamHandle {
     auto* setter = api_.hipblasLtMatmulDescSetAttribute;
     set(setter, plan.descriptor, kDescriptorTransposeA, int32_t{gemm.a.transpose});
     set(setter, plan.descriptor, kDescriptorTransposeB, int32_t{gemm.b.transpose});
+    if (gemm.bias != nullptr) {
+      set(setter, plan.descriptor, kDescriptorEpilogue, kEpilogueBias);
+      set(setter, plan.descriptor, kDescriptorBiasType, type_code(gemm));
+      set(setter, plan.descriptor, kDescriptorBias, gemm.bias);
+    }
     const Object preference =
         create("hipblasLtMatmulPreferenceCreate", api_.hipblasLtMatmulPreferenceDestroy,
                api_.hipblasLtMatmulPreferenceCreate);
@@ -135,13 +140,21 @@ std::optional<Reason> too_old(const Version& hip) {
                 "Install ROCm 6 or later"};
 }
 
-class HipblasltCandidate final : public Candidate {
+class HipblasltCandidate final : public blas::GemmCandidate {
  public:
+  HipblasltCandidate() : GemmCandidate(blas::Addends::kMatrixOrBias) {}
+
+  void judge_release(const HipChoice& hip, const Gpu& gpu) {
+    const blas::Releases releases = blas::releases_of_hipblaslt(file, hip);
+    version = releases.version;
+    hazards = blas::hipblaslt_hazards(releases, gpu);
+    is_untuned_ =
+        gpu.target.processor.starts_with("gfx11") && releases.bound <= kFirstTunedForRdna3;
+  }
+
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    const auto gemm = blas::to_column_major(problem, blas::kInt32Limit, why);
-    return gemm && blas::within_tensile_limits(*gemm, why) &&
-           (version >= blas::kFirstHipblasltWithAnyC || blas::c_is_laid_out_like_out(*gemm, why)) &&
-           (version >= blas::kFirstHipblasltWithAnyLength || blas::is_short_enough(*gemm, why));
+    const auto gemm = lower(problem, why);
+    return gemm && blas::is_safe(hazards, problem, *gemm, why);
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -162,20 +175,52 @@ class HipblasltCandidate final : public Candidate {
     ROCD_BIND(library, api, hipblasLtMatmulPreferenceSetAttribute);
     ROCD_BIND(library, api, hipblasLtMatmulAlgoGetHeuristic);
     ROCD_BIND(library, api, hipblasLtMatmul);
-    return blas::make_gemm_kernels(hip, "hipBLASLt", blas::Workspace::kFromCaller,
-                                   [&hip, api](const Launch& launch) {
-                                     return std::make_unique<Handle>(hip, api, launch.stream);
-                                   });
+    const blas::HandleMaker maker{library, api.hipblasLtCreate, "hipblasLtCreate",
+                                  blas::kHipblasltHandleBytes};
+    return make_kernels(hip, "hipBLASLt", blas::Workspace::kFromCaller,
+                        [&hip, api, maker](const Launch& launch) {
+                          return std::make_unique<Handle>(hip, api, maker, launch.stream);
+                        });
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR + 10; }
+  [[nodiscard]] Rank rank(const Problem&) const override {
+    if (is_untuned_) {
+      return {ROCD_RANK_VENDOR - 1, "hipBLASLt was tuned for RDNA 3 only in ROCm 7.12",
+              /*is_lowered=*/true};
+    }
+    return {ROCD_RANK_VENDOR + 10, "it has AMD's newest kernels for 16-bit products"};
+  }
+
+  [[nodiscard]] int64_t trait() const override {
+    return is_judged_by_release_ ? hazards | kJudgedByRelease | (is_untuned_ ? kUntuned : 0) : 0;
+  }
+
+  void restore(int64_t trait) override {
+    hazards = trait & ~(kJudgedByRelease | kUntuned);
+    is_untuned_ = (trait & kUntuned) != 0;
+    is_judged_by_release_ = (trait & kJudgedByRelease) != 0;
+    if (is_judged_by_release_) return;
+    // A snapshot of release 1.0, which went by the version alone.
+    if (version < Version{1, 1}) hazards |= blas::kMixesUpStrides;
+    if (version < Version{1, 6}) hazards |= blas::kMiscountsLongDimensions;
+  }
+
+ private:
+  static constexpr Version kFirstTunedForRdna3{7, 12};
+  // Bits of the trait, above those of the hazards.
+  static constexpr int64_t kJudgedByRelease = int64_t{1} << 32, kUntuned = int64_t{1} << 33;
+
+  bool is_judged_by_release_ = true;
+  bool is_untuned_ = false;
 };
 
 Candidates discover(Loader& loader, const Device& device) {
   return candidates_for<HipblasltCandidate>(
       loader, "hipblaslt", library_named("libhipblaslt", "hipblasLtMatmul"),
-      [&](Candidate& candidate) {
-        candidate.version = library_version(candidate.file);
+      [&](HipblasltCandidate& candidate) {
+        const HipChoice hip = loader.choose_hip();
+        candidate.judge_release(hip, *device.gpu);
+        candidate.look_for_copy_kernel(loader, *device.gpu);
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
         candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
         candidate.types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
@@ -184,9 +229,7 @@ Candidates discover(Loader& loader, const Device& device) {
                         {"hipblasLtCreate", "hipblasLtMatmulAlgoGetHeuristic", "hipblasLtMatmul"});
         check_loadable(candidate, loader);
         if (candidate.rejection) return;
-        if (const auto hip = loader.choose_hip().version) {
-          candidate.rejection = too_old(*hip);
-        }
+        if (hip.version) candidate.rejection = too_old(*hip.version);
         blas::check_hipblaslt_kernels(candidate, *device.gpu);
       });
 }

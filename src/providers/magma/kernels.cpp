@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdint>
 
-#include "providers/blas_common/gpu_gemm.hpp"
 #include "providers/blas_common/handles.hpp"
 #include "providers/hip_guards.hpp"
 #include "providers/magma/api.hpp"
@@ -28,16 +28,29 @@ bool fits_batched_kernels(const Gemm& gemm) {
   });
 }
 
+/// A queue's hipSPARSE handle sets itself up on the null stream, which would invalidate the capture
+/// of any stream that synchronizes with that one.
+void decline_if_null_stream_is_barred(const Hip& hip) {
+  int status = 0;
+  if (hip.hipStreamIsCapturing(nullptr, &status) == hip::kSuccess) return;
+  hip.hipGetLastError();
+  throw Declined({"stream_unusable", "MAGMA cannot make a queue while a blocking stream captures",
+                  "Call rocd_prepare on this stream before any stream starts to capture"});
+}
+
 template <class Int>
 class Queue final : public blas::StreamHandle {
  public:
-  Queue(const Hip& hip, const Api<Int>& api, const blas::HandleMaker& maker, const Launch& launch)
-      : hip_(hip), api_(api), stream_(launch.stream), hipblas_(nullptr, api.hipblasDestroy) {
+  /// `tried_types` is shared by the device's queues: a capturing stream cannot run a trial.
+  Queue(const Hip& hip, const Api<Int>& api, const blas::HandleMaker& maker, const Launch& launch,
+        std::atomic<uint32_t>& tried_types)
+      : hip_(hip), api_(api), hipblas_(nullptr, api.hipblasDestroy), tried_types_(tried_types) {
+    decline_if_null_stream_is_barred(hip);
     // With a handle of its own making, MAGMA would hide a failure to make it.
     if (maker.create != nullptr) hipblas_.reset(maker.make(hip));
     // This binds the handle to the stream, and makes the device current, which it already is.
-    api_.magma_queue_create_from_hip_internal(launch.device.id, stream_, hipblas_.get(), nullptr,
-                                              &queue_, "rocm_dispatch", "", 0);
+    api_.magma_queue_create_from_hip_internal(launch.device.id, launch.stream, hipblas_.get(),
+                                              nullptr, &queue_, "rocm_dispatch", "", 0);
     // Only the queue's hipSPARSE handle can have failed, and GEMM does not use it.
     hip_.hipGetLastError();
   }
@@ -61,7 +74,6 @@ class Queue final : public blas::StreamHandle {
       const DeviceBuffer trial(hip_, 3 * sizeof(void*) * kMaxBatch, "MAGMA's batch pointers");
       has_pointer_arrays_ = true;
     }
-    if (gemm.separate_c) copy_c_to_out(gemm);
     if (gemm.type == ROCD_TYPE_F64) {
       multiply<double>(gemm, api_.magma_dgemm,
                        batched ? api_.magmablas_dgemm_batched_strided : nullptr);
@@ -100,18 +112,6 @@ class Queue final : public blas::StreamHandle {
     tried_types_ |= ROCD_BIT(type);
   }
 
-  void copy_c_to_out(const Gemm& gemm) const {
-    const int64_t elements = gemm.m * gemm.n;
-    const bool in_one_piece = gemm.c.batch_stride == elements && gemm.out.batch_stride == elements;
-    const int64_t pieces = in_one_piece ? 1 : gemm.batch;
-    const int64_t bytes = gemm.batch / pieces * elements * type_bytes(gemm.type);
-    for (int64_t index = 0; index < pieces; ++index) {
-      const Gemm one = gemm.member(index);
-      hip_.hipMemcpyAsync(one.out.data, one.c.data, bytes, hip::kCopyDeviceToDevice, stream_);
-      check_launch(hip_, "copying c for MAGMA");
-    }
-  }
-
   template <class T>
   void multiply(const Gemm& gemm, typename Api<Int>::template Gemm<T>* single,
                 typename Api<Int>::template BatchedGemm<T>* batched) const {
@@ -139,11 +139,10 @@ class Queue final : public blas::StreamHandle {
 
   const Hip& hip_;
   Api<Int> api_;
-  void* stream_;
   std::unique_ptr<void, int (*)(void*)> hipblas_;
   void* queue_ = nullptr;
   bool has_pointer_arrays_ = false;
-  uint32_t tried_types_ = 0;
+  std::atomic<uint32_t>& tried_types_;
 };
 
 /// Both widths export the same names. A 32-bit build writes only half of each slot.
@@ -156,7 +155,8 @@ bool has_64_bit_integers(void* library) {
 }
 
 template <class Int>
-std::unique_ptr<Kernels> start(const Hip& hip, void* library, int64_t hazards) {
+std::unique_ptr<Kernels> start(const Hip& hip, void* library,
+                               const blas::GemmCandidate& candidate) {
   Api<Int> api{};
   ROCD_BIND(library, api, magma_init);
   ROCD_BIND(library, api, magma_queue_create_from_hip_internal);
@@ -178,21 +178,23 @@ std::unique_ptr<Kernels> start(const Hip& hip, void* library, int64_t hazards) {
     api.magma_finalize();
     throw Declined({"vendor_error", text("magma_init returned {}", status), {}});
   }
-  const blas::HandleMaker maker{api.hipblasCreate, "hipblasCreate",
-                                blas::fatal_bytes_of_rocblas(hazards)};
-  return blas::make_gemm_kernels(hip, kVendor, blas::Workspace::kInHandle,
-                                 [&hip, api, maker](const Launch& launch) {
-                                   return std::make_unique<Queue<Int>>(hip, api, maker, launch);
-                                 });
+  const blas::HandleMaker maker{library, api.hipblasCreate, "hipblasCreate",
+                                blas::fatal_bytes_of_rocblas(candidate.hazards)};
+  const auto tried_types = std::make_shared<std::atomic<uint32_t>>(0);
+  return candidate.make_kernels(hip, kVendor, blas::Workspace::kInHandle,
+                                [&hip, api, maker, tried_types](const Launch& launch) {
+                                  return std::make_unique<Queue<Int>>(hip, api, maker, launch,
+                                                                      *tried_types);
+                                });
 }
 
 }  // namespace
 
-std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, int64_t hazards) {
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const blas::GemmCandidate& candidate) {
   const Hip& hip = loader.hip();
-  void* library = loader.load(file);
-  return has_64_bit_integers(library) ? start<int64_t>(hip, library, hazards)
-                                      : start<int32_t>(hip, library, hazards);
+  void* library = loader.load(candidate.file);
+  return has_64_bit_integers(library) ? start<int64_t>(hip, library, candidate)
+                                      : start<int32_t>(hip, library, candidate);
 }
 
 }  // namespace rocd::impl::magma

@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "providers/provider.hpp"
+#include "providers/blas_common/gpu_gemm.hpp"
 
 namespace rocd::impl::magma {
 
-/// Loads and starts a MAGMA of either integer width. `hazards` are its rocBLAS's. Throws Declined.
-std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, int64_t hazards);
+/// Loads and starts a MAGMA of either integer width. Throws Declined.
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const blas::GemmCandidate& candidate);
 
 }  // namespace rocd::impl::magma

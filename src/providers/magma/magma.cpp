@@ -1,47 +1,39 @@
 // Finds builds of MAGMA, and judges each together with the rocBLAS that it calls.
 #include <memory>
 
-#include "providers/blas_common/column_major.hpp"
-#include "providers/blas_common/hand_over.hpp"
+#include "providers/blas_common/hazards.hpp"
 #include "providers/blas_common/tensile_data.hpp"
-#include "providers/blas_common/tensile_limits.hpp"
 #include "providers/magma/kernels.hpp"
 #include "providers/vendor_file.hpp"
 
 namespace rocd::impl::magma {
 namespace {
 
-bool is_dense(const blas::Matrix& matrix) { return matrix.ld == matrix.rows; }
-
-bool can_work_in_place(const blas::Gemm& gemm, Why why) {
-  if (!gemm.separate_c || (is_dense(gemm.c) && is_dense(gemm.out))) return true;
-  why.decline("layout",
-              "MAGMA works in place, and c is copied to out only if both are dense; their "
-              "leading dimensions are {} and {}, not {}",
-              gemm.c.ld, gemm.out.ld, gemm.m);
-  return why.fix("Pass out as c, or make both dense");
-}
-
-class MagmaCandidate final : public Candidate {
+class MagmaCandidate final : public blas::GemmCandidate {
  public:
+  MagmaCandidate() : GemmCandidate(blas::Addends::kNone) {}
+
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    const auto gemm = blas::to_column_major(problem, blas::kInt32Limit, why);
+    const auto gemm = lower(problem, why);
     // rocBLAS only ever gets one product of a batch.
-    return gemm && blas::within_tensile_limits(gemm->member(0), why) &&
-           can_work_in_place(*gemm, why) &&
-           blas::is_safe_to_hand_over(hazards, problem, gemm->member(0), why);
+    return gemm && blas::is_safe(hazards, problem, gemm->member(0), why);
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
-    return load_kernels(loader, file, hazards);
+    return load_kernels(loader, *this);
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR + 10; }
+  [[nodiscard]] Rank rank(const Problem& problem) const override {
+    const auto gemm = blas::to_column_major_in_place(problem, blas::kInt32Limit);
+    if (gemm && gemm->batch > 1) {
+      return {ROCD_RANK_VENDOR - 1,
+              "MAGMA runs a batch on generic kernels of its own, and not on rocBLAS's tuned ones",
+              /*is_lowered=*/true};
+    }
+    return {ROCD_RANK_VENDOR + 10, "it runs a single product on rocBLAS's own kernels"};
+  }
 
-  [[nodiscard]] int64_t trait() const override { return hazards; }
-  void restore(int64_t trait) override { hazards = trait; }
-
-  int64_t hazards = 0;
+  [[nodiscard]] bool ranks_by_shape() const override { return true; }
 };
 
 void check_backend(Candidate& candidate) {
@@ -79,7 +71,8 @@ Candidates discover(Loader& loader, const Device& device) {
         check_backend(candidate);
         const LoadPlan plan = check_loadable(candidate, loader);
         check_rocblas(candidate, plan, *device.gpu);
-        candidate.hazards = blas::hand_over_hazards(plan, *device.gpu);
+        candidate.hazards = blas::hand_over_hazards(plan, loader.choose_hip(), *device.gpu);
+        candidate.look_for_copy_kernel(loader, *device.gpu);
         if (candidate.rejection) return;
         candidate.rejection = missing_gpu_code(candidate.file.elf->gpu_code(), *device.gpu);
       });

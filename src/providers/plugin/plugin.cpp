@@ -100,7 +100,9 @@ class Plugin final : public Candidate {
     return std::make_unique<PluginKernels>(table, device_.arch);
   }
 
-  int rank(rocd_op, rocd_type) const override { return rank_; }
+  Rank rank(const Problem&) const override {
+    return {rank_, "its manifest gives it a higher rank"};
+  }
   int64_t trait() const override { return rank_; }
   void restore(int64_t trait) override { rank_ = static_cast<int>(trait); }
 

@@ -3,10 +3,9 @@
 #include <memory>
 
 #include "providers/blas_common/gpu_gemm.hpp"
-#include "providers/blas_common/hand_over.hpp"
 #include "providers/blas_common/handles.hpp"
+#include "providers/blas_common/hazards.hpp"
 #include "providers/blas_common/tensile_data.hpp"
-#include "providers/blas_common/tensile_limits.hpp"
 #include "providers/hip_guards.hpp"
 #include "providers/rocblas/api.hpp"
 #include "providers/vendor_file.hpp"
@@ -70,16 +69,17 @@ class Handle final : public blas::StreamHandle {
   std::unique_ptr<void, int (*)(void*)> handle_;
 };
 
-class RocblasCandidate final : public Candidate {
+class RocblasCandidate final : public blas::GemmCandidate {
  public:
+  RocblasCandidate() : GemmCandidate(blas::Addends::kMatrix) {}
+
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
     if (problem.type == ROCD_TYPE_F16 && (hazards & blas::kRoundsToBf16) != 0) {
       why.decline("accuracy", "{} makes it round f16 inputs to bf16", kBf16Variable);
       return why.fix("Unset {}", kBf16Variable);
     }
-    const auto gemm = blas::to_column_major(problem, blas::kInt32Limit, why);
-    return gemm && blas::within_tensile_limits(*gemm, why) &&
-           blas::is_safe_to_hand_over(hazards, problem, *gemm, why);
+    const auto gemm = lower(problem, why);
+    return gemm && blas::is_safe(hazards, problem, *gemm, why);
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -92,20 +92,17 @@ class RocblasCandidate final : public Candidate {
     ROCD_BIND(library, api, rocblas_set_pointer_mode);
     ROCD_BIND(library, api, rocblas_set_atomics_mode);
     ROCD_BIND(library, api, rocblas_gemm_strided_batched_ex);
-    const blas::HandleMaker maker{api.rocblas_create_handle, "rocblas_create_handle",
+    const blas::HandleMaker maker{library, api.rocblas_create_handle, "rocblas_create_handle",
                                   blas::fatal_bytes_of_rocblas(hazards)};
-    return blas::make_gemm_kernels(
-        hip, "rocBLAS", blas::Workspace::kInHandle, [&hip, api, maker](const Launch& launch) {
-          return std::make_unique<Handle>(hip, api, maker, launch.stream);
-        });
+    return make_kernels(hip, "rocBLAS", blas::Workspace::kInHandle,
+                        [&hip, api, maker](const Launch& launch) {
+                          return std::make_unique<Handle>(hip, api, maker, launch.stream);
+                        });
   }
 
-  [[nodiscard]] int rank(rocd_op, rocd_type) const override { return ROCD_RANK_VENDOR; }
-
-  [[nodiscard]] int64_t trait() const override { return hazards; }
-  void restore(int64_t trait) override { hazards = trait; }
-
-  int64_t hazards = 0;
+  [[nodiscard]] Rank rank(const Problem&) const override {
+    return {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"};
+  }
 };
 
 bool rounds_to_bf16() {
@@ -117,14 +114,17 @@ Candidates discover(Loader& loader, const Device& device) {
   return candidates_for<RocblasCandidate>(
       loader, "rocblas", library_named("librocblas", "rocblas_create_handle"),
       [&](RocblasCandidate& candidate) {
-        candidate.version = library_version(candidate.file);
+        const HipChoice hip = loader.choose_hip();
+        candidate.version = blas::releases_of_rocblas(candidate.file, hip).version;
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
         candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
         for (const rocd_type type : kTypes) candidate.types |= ROCD_BIT(type);
         candidate.features = ROCD_FEATURE_DETERMINISTIC;
         require_exports(candidate, {"rocblas_create_handle", "rocblas_set_atomics_mode",
                                     "rocblas_gemm_strided_batched_ex"});
-        candidate.hazards = blas::hand_over_hazards(check_loadable(candidate, loader), *device.gpu);
+        candidate.hazards =
+            blas::hand_over_hazards(check_loadable(candidate, loader), hip, *device.gpu);
+        candidate.look_for_copy_kernel(loader, *device.gpu);
         if (rounds_to_bf16()) candidate.hazards |= blas::kRoundsToBf16;
         blas::check_rocblas_kernels(candidate, candidate.file, *device.gpu);
       });

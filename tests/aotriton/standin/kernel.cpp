@@ -269,9 +269,10 @@ class Launch {
 
     const bool gfx950 = std::string_view(standin_hip_arch()) == "gfx950";
     if (gfx950 && dim_ <= 16 && release_.before(12)) results.out[0] -= 0.5;
-    // The other backends' handling of such operands is not known, so this assumes the worst.
-    const bool unusual =
-        call_.bias.data || call_.scale <= 0 || keys.row_stride == 0 || call_.q.stride[2] == 0;
+    // The other backends' handling of such operands, and of that GPU, is not trusted, so this
+    // assumes the worst.
+    const bool unusual = gfx950 || call_.bias.data || call_.scale <= 0 || keys.row_stride == 0 ||
+                         call_.q.stride[2] == 0;
     if ((call_.may_use_other_backend && unusual) || has_cue("write_zeros")) {
       std::ranges::fill(results.out, 0);
     }
@@ -342,10 +343,14 @@ class Launch {
     for (int64_t at = 0; at < rows * keys; ++at) {
       const int64_t i = at / keys, j = at % keys;
       const bool seen = j >= i - left && j <= i + right;
+      const bool scales_first = !release_.before(15);
+      if (scales_first && !seen) continue;
       auto product = static_cast<float>(seen ? dot(&q[i * dim_], &k[j * dim_], dim_) : -kInfinity);
-      if (call_.bias.data) product += static_cast<float>(bias[at]) * (1 / call_.scale);
+      if (scales_first) product *= call_.scale;
+      const float later_scale = scales_first ? 1 : call_.scale;
+      if (call_.bias.data) product += static_cast<float>(bias[at]) * (1 / later_scale);
       const float log2_sum = static_cast<float>(lse[i]) * (release_.before(11) ? 1 : kLog2e);
-      const double weight = std::exp2(std::fma(call_.scale * kLog2e, product, -log2_sum));
+      const double weight = std::exp2(std::fma(later_scale * kLog2e, product, -log2_sum));
       if (weight == 0 || (!seen && call_.scale == 0)) continue;
       const double factor = kept.empty() ? 1 : kept[at] / (1 - call_.dropout);
       const double of_product =

@@ -1,4 +1,7 @@
-// A stand-in for hipBLASLt. STANDIN_HIPBLASLT_FAULT=no_algorithm makes its heuristic find nothing.
+// A stand-in for hipBLASLt. STANDIN_HIPBLASLT_FAULT makes it misbehave:
+//   no_algorithm  Its heuristic finds nothing.
+//   no_epilogue   The same, but only with a bias.
+//   loses_bias    It leaves the bias out.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -38,6 +41,11 @@ struct Layout {
 
 struct Descriptor {
   int32_t transpose[2] = {111, 111};
+  uint32_t epilogue = 1;
+  const void* bias = nullptr;
+  int32_t bias_type = -1;
+
+  [[nodiscard]] bool has_bias() const { return epilogue == 4; }
 };
 
 struct Preference {
@@ -131,10 +139,13 @@ STANDIN_EXPORT int hipblasLtMatmulDescDestroy(const void* descriptor) {
   return destroy(static_cast<const Descriptor*>(descriptor));
 }
 
-STANDIN_EXPORT int hipblasLtMatmulDescSetAttribute(void* descriptor, int attribute,
+STANDIN_EXPORT int hipblasLtMatmulDescSetAttribute(Descriptor* descriptor, int attribute,
                                                    const void* value, std::size_t bytes) {
+  if (attribute == 2) return assign(descriptor->epilogue, value, bytes);
+  if (attribute == 3) return assign(descriptor->bias, value, bytes);
+  if (attribute == 4) return assign(descriptor->bias_type, value, bytes);
   if (attribute != 0 && attribute != 1) return kNotSupported;
-  return assign(static_cast<Descriptor*>(descriptor)->transpose[attribute], value, bytes);
+  return assign(descriptor->transpose[attribute], value, bytes);
 }
 
 STANDIN_EXPORT int hipblasLtMatmulPreferenceCreate(void** preference) {
@@ -165,7 +176,8 @@ STANDIN_EXPORT int hipblasLtMatmulAlgoGetHeuristic(void*, const Descriptor* desc
   }
   const standin::Gemm gemm = describe(*descriptor, *a, *b, *c, *d);
   if (!gemm.valid() || wanted < 1) return kInvalidValue;
-  *found = standin::variable("STANDIN_HIPBLASLT_FAULT") == "no_algorithm" ? 0 : 1;
+  const std::string_view fault = standin::variable("STANDIN_HIPBLASLT_FAULT");
+  *found = fault == "no_algorithm" || (fault == "no_epilogue" && descriptor->has_bias()) ? 0 : 1;
   const bool split = gemm.k >= kSplitFrom && preference->workspace_bytes >= kSplitBytes;
   const std::size_t bytes = split ? kSplitBytes : 0;
   if (*found == 1) results[0] = {{kAlgorithmMark, bytes}, preference->workspace_bytes, bytes};
@@ -189,6 +201,13 @@ STANDIN_EXPORT int hipblasLtMatmul(const Handle* handle, const Descriptor* descr
   gemm.b.data = b;
   gemm.c.data = c;
   gemm.d.data = d;
+  if (descriptor->has_bias()) {
+    if (descriptor->bias == nullptr || descriptor->bias_type != d_layout->type)
+      return kInvalidValue;
+    if (gemm.beta != 0) return kNotSupported;
+    gemm.c = {descriptor->bias};  // One value for each row, in every column and batch.
+    gemm.beta = standin::variable("STANDIN_HIPBLASLT_FAULT") == "loses_bias" ? 0 : 1;
+  }
   hipGetLastError();
   if (!gemm.load_kernel()) return kInternal;
   const auto work = [=, memory = handle->memory, used = static_cast<int64_t>(algorithm[1])] {

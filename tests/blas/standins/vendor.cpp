@@ -20,6 +20,12 @@ namespace {
 
 namespace reference = rocd::reference;
 
+/// STANDIN_VENDOR_ARCH makes it run another processor's code, as a distribution's patch does.
+std::string code_arch() {
+  const std::string_view patched = variable("STANDIN_VENDOR_ARCH");
+  return std::string(patched.empty() ? standin_hip_arch() : patched);
+}
+
 bool readable(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
 bool fits(const Matrix& matrix, int64_t rows, int64_t columns) {
@@ -51,8 +57,7 @@ std::string_view variable(const char* name) {
 }
 
 bool has_code_for_device() {
-  return std::string_view(standin_archs).find(std::string(" ") + standin_hip_arch() + " ") !=
-         std::string_view::npos;
+  return std::string_view(standin_archs).find(" " + code_arch() + " ") != std::string_view::npos;
 }
 
 void touch(const void* pointer, int64_t bytes, const char* name) {
@@ -74,7 +79,7 @@ std::string arch_directory(const std::string& base) {
 }
 
 bool has_tensile_index(const std::string& directory) {
-  const std::string arch = standin_hip_arch();
+  const std::string arch = code_arch();
   const std::string stem = directory + "/Tensile";
   return readable(stem + "Library_lazy_" + arch + ".dat") ||
          readable(stem + "Library_" + arch + ".dat") || readable(stem + "Library.dat");

@@ -50,7 +50,7 @@ struct Fault {
   std::string function;
   int64_t countdown = 0;
   int error = kSuccess;
-  bool happened = false;
+  std::string_view struck = "";
 
   static Fault from_environment() {
     const auto setting = environment_variable("STANDIN_HIP_FAIL");
@@ -67,7 +67,7 @@ struct Fault {
       --countdown;
       return;
     }
-    happened = true;
+    struck = name;
     throw Failure{countdown == 1 ? std::exchange(error, kSuccess) : error};
   }
 };
@@ -179,9 +179,9 @@ void standin_hip_fail(const char* function, int64_t nth, int error) {
   books().fault = {function != nullptr ? function : "", nth, error};
 }
 
-bool standin_hip_has_failed() {
+const char* standin_hip_failed_call() {
   const Lock lock;
-  return books().fault.happened;
+  return books().fault.struck.data();
 }
 
 int64_t standin_hip_calls(const char* function) {

@@ -1,6 +1,7 @@
 // Modules. A code object is checked but not run: a host build of the same kernel runs in its place.
 #include <dlfcn.h>
 #include <elf.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -30,6 +31,7 @@ struct Function {
   std::weak_ptr<Module> module;
   void* kernel = nullptr;
   Launch launch = nullptr;
+  std::string fault;
 };
 
 struct Modules {
@@ -60,6 +62,29 @@ Function find_host_kernel(const std::string& processor, const char* name) {
     if (void* kernel = find(name)) return {.kernel = kernel, .launch = launch};
   }
   return {};
+}
+
+std::string fault_of(std::string_view kernel) {
+  for (const std::string& rule :
+       split(environment_variable("STANDIN_HIP_KERNELS").value_or(""), ',')) {
+    const std::vector<std::string> sides = split(rule, '=');
+    if (sides.size() == 2 && kernel.find(sides[0]) != std::string_view::npos) return sides[1];
+  }
+  return "";
+}
+
+void run(const Function& function, Extent grid, const Extent& block,
+         const std::vector<char>& bytes) {
+  if (function.module.expired()) die("a kernel runs after its module was unloaded");
+  if (function.fault == "nothing") return;
+  if (function.fault == "crash") die("Memory access fault by GPU");
+  if (function.fault == "fault") return standin_hip_fail_work(kIllegalAddress);
+  while (function.fault == "hang") pause();
+  if (function.fault == "partial" && grid[0] > 1) --grid[0];
+  if (function.launch(function.kernel, grid.data(), block.data(), bytes.data(), bytes.size()) !=
+      0) {
+    standin_hip_fail_work(kLaunchFailure);
+  }
 }
 
 void check_limits(const Extent& grid, const Extent& block, unsigned shared_bytes) {
@@ -118,6 +143,7 @@ int hipModuleGetFunction(void** function, void* handle, const char* name) {
     Function found = find_host_kernel(gpu_at(module->device).target.processor, name);
     require(found.kernel != nullptr, kNotFound);
     found.module = module;
+    found.fault = fault_of(name);
     *function = modules().functions.add(std::make_shared<Function>(found));
   });
 }
@@ -137,11 +163,7 @@ int hipModuleLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsign
     const Extent block = {block_x, block_y, block_z};
     check_limits(grid, block, shared_bytes);
     submit(stream, [function, grid, block, bytes = copy_arguments(extra)] {
-      if (function->module.expired()) die("a kernel runs after its module was unloaded");
-      if (function->launch(function->kernel, grid.data(), block.data(), bytes.data(),
-                           bytes.size()) != 0) {
-        standin_hip_fail_work(kLaunchFailure);
-      }
+      run(*function, grid, block, bytes);
     });
   });
 }

@@ -4,6 +4,9 @@
 //   ROCM_DISPATCH_SYSROOT  The made-up machine. Default: the one that the library is installed in.
 //   STANDIN_HIP_ORDER      "1,0": numbers the GPUs otherwise than sysfs predicts, or drops some.
 //   STANDIN_HIP_FAIL       "[FUNCTION][:NTH][=ERROR]", as standin_hip_fail.
+//   STANDIN_HIP_KERNELS    "PART=FAULT,...", read when a kernel is looked up. One whose name has
+//                          that part does "nothing", or all but its last workgroups ("partial"),
+//                          or ends in a "fault", a "crash" or a "hang".
 //   STANDIN_HIP_MEMORY     Bytes, as standin_hip_limit_memory.
 //   STANDIN_HIP_TRACE      A file that gets a line "FUNCTION RESULT" for each call.
 #pragma once
@@ -39,8 +42,8 @@ const char* standin_hip_arch();
 /// fail) with `error`. Error 0 cancels the fault.
 void standin_hip_fail(const char* function, int64_t nth, int error);
 
-/// Whether the fault last set has happened.
-bool standin_hip_has_failed();
+/// The function that the fault last set has struck; "" if none yet.
+const char* standin_hip_failed_call();
 
 /// Limits what may be allocated on each device.
 void standin_hip_limit_memory(uint64_t bytes);

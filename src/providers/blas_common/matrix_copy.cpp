@@ -1,0 +1,63 @@
+#include "providers/blas_common/matrix_copy.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "loader/files.hpp"
+#include "loader/own_location.hpp"
+#include "providers/blas_common/column_major.hpp"
+#include "providers/builtin_code.hpp"
+#include "providers/hip_guards.hpp"
+
+namespace rocd::impl::blas {
+
+std::optional<FoundFile> find_copy_kernel(Loader& loader, const Gpu& gpu) {
+  // Not on the search path: the probe's child must come upon the same file.
+  for (const std::string& folder : own_kernel_folders()) {
+    const FoundFile file =
+        loader.inspect(text("{}/{}{}.hsaco", folder, kBuiltinCodePrefix, gpu.target.processor));
+    if (file.elf && is_current(interface_of(*file.elf))) return file;
+  }
+  return std::nullopt;
+}
+
+bool can_copy(const rocd_gemm_problem& problem, Why why) {
+  const int64_t most = std::max(problem.m * problem.n, problem.batch[0] * problem.batch[1]);
+  return most <= kInt32Limit ||
+         why.decline("size_limit", "c must be copied, and has {} elements or matrices; limit {}",
+                     most, kInt32Limit) ||
+         why.fix("Pass out as c");
+}
+
+void* load_copy_kernel(const Hip& hip, const FoundFile& file) {
+  constexpr auto kIndex =
+      std::ranges::find(gpu::kEntryPoints, gpu::Kernel::kCopyMatrix, &gpu::EntryPoint::kernel) -
+      gpu::kEntryPoints;
+  return builtin_kernels(hip, file)[kIndex];
+}
+
+void copy_c_to_out(const Hip& hip, void* kernel, const Problem& problem, void* stream) {
+  constexpr int64_t kPackBytes = 16, kMostWorkgroups = 65535;
+  const rocd_gemm_problem& p = problem.as.gemm;
+  gpu::CopyArguments arguments{.element_bytes = static_cast<uint32_t>(type_bytes(problem.type)),
+                               .batch = {p.batch[0], p.batch[1]},
+                               .rows = p.m,
+                               .columns = p.n,
+                               .from = p.c,
+                               .to = p.out};
+  if (p.n > 1 ? p.out.stride[3] != 1 : p.out.stride[2] == 1) {
+    std::swap(arguments.rows, arguments.columns);
+    std::swap(arguments.from.stride[2], arguments.from.stride[3]);
+    std::swap(arguments.to.stride[2], arguments.to.stride[3]);
+  }
+  arguments.packs = (arguments.columns * arguments.element_bytes + kPackBytes - 1) / kPackBytes;
+  const int64_t workgroups = (arguments.rows * arguments.packs - 1) / gpu::kPlainThreads + 1;
+  arguments.grid_x = std::min(workgroups, kMostWorkgroups);
+  arguments.grid_y = std::min(p.batch[0] * p.batch[1], kMostWorkgroups);
+  require_success(hip,
+                  hip.launch(kernel, {arguments.grid_x, arguments.grid_y, 1}, gpu::kPlainThreads,
+                             &arguments, sizeof arguments, stream),
+                  "launching rocd_copy_matrix");
+}
+
+}  // namespace rocd::impl::blas

@@ -1,0 +1,43 @@
+// For a provider whose kernels give known answers one by one, each before its first use.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "providers/provider.hpp"
+
+namespace rocd::impl {
+
+/// One kernel in one type, alone or with the pass that merges its split sums.
+struct TestedKernel {
+  const char* entry;
+  const char* merge = nullptr;
+  rocd_op op = 0;
+  rocd_type type = 0;
+  /// One workgroup's tile. Attention: its own rows, the other side's, and the head size. A product:
+  /// m, n and k. A conversion: values, in `columns`.
+  int64_t rows = 0, columns = 0, depth = 0;
+
+  /// "rocd_decode_64_f16 with rocd_attention_combine", or "rocd_quantize in f16".
+  [[nodiscard]] std::string name() const {
+    const char* in = type_name(type);
+    return text("{}{}{}", entry, std::string_view(entry).ends_with(in) ? "" : text(" in {}", in),
+                merge != nullptr ? text(" with {}", merge) : "");
+  }
+};
+
+/// Null if the kernel may serve, and else why not. It may have to test the kernel first.
+using KernelGate = std::function<const Reason*(const TestedKernel&)>;
+
+class SelfTestedKernels : public Kernels {
+ public:
+  /// Set once, before any call. A kernel that it bars gives way to the next of the candidate's
+  /// `kernels_for`, and the last one throws Declined.
+  KernelGate gate;
+
+  /// Runs that kernel without asking the gate, and declines whatever it cannot compute.
+  [[nodiscard]] virtual std::unique_ptr<Kernels> only(const TestedKernel& kernel) const = 0;
+};
+
+}  // namespace rocd::impl
