@@ -47,12 +47,15 @@ class Choice(GemmTest):
         env = {"STANDIN_HIPBLASLT_FAULT": "no_epilogue"}
         self.assert_served("rocblas", self.product("F16", 3, 5, c=[5], beta=1), env=env)
 
-    def test_the_probe_tries_a_bias(self):
-        vendors = self.vendors()
-        vendors.rocblas()
-        vendors.hipblaslt()
-        env = {"STANDIN_HIPBLASLT_FAULT": "loses_bias", "ROCM_DISPATCH_PROBE": "auto"}
-        self.assertIn("known-answer test", self.assert_served("rocblas", F16, env=env).stderr)
+    def test_the_probe_tries_a_bias_and_every_layout(self):
+        for fault in ("loses_bias", "layout_NN", "layout_NT", "layout_TN", "layout_TT"):
+            with self.subTest(fault):
+                vendors = self.vendors()
+                vendors.rocblas()
+                vendors.hipblaslt()
+                env = {"STANDIN_HIPBLASLT_FAULT": fault, "ROCM_DISPATCH_PROBE": "auto"}
+                result = self.assert_served("rocblas", F16, env=env)
+                self.assertIn("known-answer test", result.stderr)
 
     def test_hipblaslt_leads_on_rdna_3_only_once_it_is_tuned_for_it(self):
         for hip, first in (("7.2.0", "rocblas"), ("7.12.0", "hipblaslt")):

@@ -26,10 +26,17 @@ std::optional<KnownCall> known_attention(rocd_op op, rocd_type type, std::size_t
 }  // namespace
 
 std::optional<KnownCall> known_call(rocd_op op, rocd_type type, std::size_t index) {
-  constexpr known::GemmShape kGemms[] = {{1, 24, 40, 32},
-                                         {2, 4, 6, 5, 0.5, 2},
-                                         {1, 64, 64, 64},
-                                         {1, 24, 40, 32, 1, 1, known::Addend::kBias}};
+  using enum known::Addend;
+  // A library has other kernels for each layout. hipBLASLt's for gfx908 are right in the first, and
+  // in the others rely on how 16-bit loads work with SRAM ECC.
+  constexpr known::GemmShape kGemms[] = {
+      {1, 24, 40, 32},
+      {2, 4, 6, 5, 0.5, 2},
+      {1, 64, 64, 64},
+      {1, 24, 40, 32, 1, 1, kBias},
+      {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/false, /*b_along_n=*/true},
+      {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/true},
+      {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/false}};
   constexpr known::FourBitShape kFourBits[] = {
       {ROCD_FORMAT_NF4, 64, 1}, {ROCD_FORMAT_NF4, 128, 4}, {ROCD_FORMAT_FP4, 128, 1}};
   switch (op) {

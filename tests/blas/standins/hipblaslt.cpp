@@ -2,6 +2,7 @@
 //   no_algorithm  Its heuristic finds nothing.
 //   no_epilogue   The same, but only with a bias.
 //   loses_bias    It leaves the bias out.
+//   layout_XY     It writes nothing for those transpositions, such as NN or TN.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -208,6 +209,9 @@ STANDIN_EXPORT int hipblasLtMatmul(const Handle* handle, const Descriptor* descr
     gemm.c = {descriptor->bias};  // One value for each row, in every column and batch.
     gemm.beta = standin::variable("STANDIN_HIPBLASLT_FAULT") == "loses_bias" ? 0 : 1;
   }
+  const auto letter = [](int transpose) { return transpose == 111 ? 'N' : 'T'; };
+  const std::string layout = {letter(gemm.a.transpose), letter(gemm.b.transpose)};
+  if (standin::variable("STANDIN_HIPBLASLT_FAULT") == "layout_" + layout) return kOk;
   hipGetLastError();
   if (!gemm.load_kernel()) return kInternal;
   const auto work = [=, memory = handle->memory, used = static_cast<int64_t>(algorithm[1])] {
