@@ -138,6 +138,7 @@ class LoadedKernels final : public Kernels {
     // Allocated first: running out of memory must leave the outputs untouched.
     std::set<Variant> newly_warm{variant};
     const std::unique_lock alone(first_use);
+    const RelaxedCapture relaxed(&hip_);
     work();
     warm_.merge(newly_warm);
   }
