@@ -13,7 +13,7 @@ endif()
 
 # Binaries must go with the licences of what is compiled into them.
 install(FILES LICENSE DESTINATION ${doc_dir} RENAME copyright)
-set(compiled_in libspdlog-dev libfmt-dev nlohmann-json3-dev libeigen3-dev libhwy-dev)
+set(compiled_in libspdlog-dev libfmt-dev nlohmann-json3-dev libhwy-dev)
 set(licences Apache-2.0 MPL-2.0)
 if(ROCM_DISPATCH_BUILD_TOOLS)
   list(APPEND compiled_in libcli11-dev)

@@ -35,13 +35,15 @@ def attend(
     attention_mask: Tensor | None,
     dropout: float = 0.0,
     scaling: float | None = None,
+    is_causal: bool | None = None,
     **more: Any,
 ) -> tuple[Tensor, None]:
     for option in ("softcap", "s_aux", "position_bias"):
         if more.get(option) is not None:
             raise ValueError(f"this example does not handle models that use {option}")
+    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
     # Transformers leaves the mask out where it would be plainly causal, or hide nothing.
-    causal = attention_mask is None and query.shape[2] > 1
+    causal = causal and attention_mask is None and query.shape[2] > 1
     out = scaled_dot_product_attention(
         query, key, value, attention_mask, dropout, causal, scale=scaling, enable_gqa=True
     )

@@ -37,7 +37,8 @@ enum {
   ROCD_FEATURE_SOFTCAP = 1 << 6,
   ROCD_FEATURE_SINKS = 1 << 7,
   ROCD_FEATURE_DROPOUT = 1 << 8,
-  ROCD_FEATURE_NESTED = 1 << 9 /* Nested 4-bit scales. */
+  ROCD_FEATURE_NESTED = 1 << 9,        /* Nested 4-bit scales. */
+  ROCD_FEATURE_DEVICE_OFFSET = 1 << 10 /* dropout_device_offset. */
 };
 
 typedef struct rocd_view {
@@ -76,7 +77,8 @@ typedef struct rocd_attention_problem {
   uint64_t dropout_seed, dropout_offset;
   float dropout; /* 0: none. */
   uint32_t reserved;
-  rocd_view dout, dq, dk, dv; /* Backward only. */
+  rocd_view dout, dq, dk, dv;            /* Backward only. */
+  const uint64_t* dropout_device_offset; /* On the device; to be added to dropout_offset. */
 } rocd_attention_problem;
 
 /* Views are indexed (batch 0, batch 1, row, column). When alpha is 0, k is 0. `c` is absent when

@@ -6,6 +6,7 @@
  *  - Zero a struct, set `struct_size` to its sizeof, then set what you need. A zero field is
  *    absent; where zero is a real value, a bit in `present` says that it is given.
  *  - Where the library fills in a struct, it sets `struct_size` to the size that it filled.
+ *  - No function acts on pthread_cancel. A call on the CPU needs 32 KiB of stack.
  *  - The library keeps no pointer to an argument struct, tensor description or string.
  *  - GPU work is asynchronous on `stream`, a hipStream_t. CPU work ignores `stream` and is complete
  *    on return.
@@ -78,6 +79,7 @@ typedef struct rocd_dtype {
 #define ROCD_DTYPE_F32  {ROCD_CODE_FLOAT, 32, 1}
 #define ROCD_DTYPE_F16  {ROCD_CODE_FLOAT, 16, 1}
 #define ROCD_DTYPE_BF16 {ROCD_CODE_BFLOAT, 16, 1}
+#define ROCD_DTYPE_I64  {ROCD_CODE_INT, 64, 1}
 #define ROCD_DTYPE_I32  {ROCD_CODE_INT, 32, 1}
 #define ROCD_DTYPE_U8   {ROCD_CODE_UINT, 8, 1}
 /* clang-format on */
@@ -239,14 +241,16 @@ enum {
 };
 
 /* Each provider draws its own mask from the seed and offset. Forward records whose it was in
- * `mask_id`, and backward runs only on a provider that draws the same one. The seed and offset are
- * read during the call, so a captured graph repeats its mask. */
+ * `mask_id`, and backward runs only on a provider that draws the same one. */
 typedef struct rocd_dropout {
   uint32_t struct_size;
   float probability; /* Of dropping, in [0, 1). */
   uint64_t seed;
   uint64_t offset;
   uint64_t mask_id; /* Written by forward, required by backward. */
+  /* Optional: one i64 that is read on the device, and added to `offset`. A captured call needs it:
+   * change it between replays, in the graph or outside, but not between forward and backward. */
+  const rocd_tensor* device_offset;
 } rocd_dropout;
 
 /* out = softmax(scale * q k^T + bias) v, in f32, f16 or bf16. Query head h uses KV head
@@ -278,7 +282,8 @@ typedef struct rocd_attention_args {
 
   /* Serving, forward only. Lengths are read on the device, so one graph serves growing ones. */
   const rocd_tensor* seqlens_k; /* int32 (sequences): the keys in use. Excludes cu_seqlens_k. */
-  /* int32 (sequences, max pages), with seqlens_k. k and v are then (pages, Hk, page size, D). */
+  /* int32 (sequences, max pages), with seqlens_k. k and v are then (pages, Hk, page size, D).
+   * Entries that no query can see may hold anything. */
   const rocd_tensor* block_table;
   const rocd_tensor* sinks; /* f32 (Hq): one more logit in each denominator, and in `lse`. */
   float softcap;            /* A scaled score s becomes softcap * tanh(s / softcap), before bias. */
@@ -339,7 +344,7 @@ typedef struct rocd_quantize_4bit_args {
   uint32_t reserved;
   const rocd_call_options* options;
   const rocd_tensor* x;      /* f32, f16 or bf16, of any shape. */
-  const rocd_quantized* out; /* Its `packed` and `absmax` are written. */
+  const rocd_quantized* out; /* Written. A block with NaN or an infinity gets a NaN scale. */
 } rocd_quantize_4bit_args;
 
 typedef struct rocd_dequantize_4bit_args {
@@ -386,8 +391,7 @@ typedef struct rocd_plan {
 /* Does now whatever the call would do on first use: choosing, loading and allocating. The same call
  * on `stream` then neither allocates nor synchronizes, and can be captured in a HIP graph. Scratch
  * is not allocated if `args` brings a workspace. `args` is op's struct; `plan` may be NULL.
- * Graphs share their stream's scratch: give one a workspace if it will run beside other work from
- * that stream. */
+ * Each graph gets scratch of its own, in a way that leaves its capture valid. */
 ROCD_API rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
                                   rocd_plan* plan);
 

@@ -54,6 +54,7 @@ inline constexpr rocd_dtype f64 = ROCD_DTYPE_F64;
 inline constexpr rocd_dtype f32 = ROCD_DTYPE_F32;
 inline constexpr rocd_dtype f16 = ROCD_DTYPE_F16;
 inline constexpr rocd_dtype bf16 = ROCD_DTYPE_BF16;
+inline constexpr rocd_dtype i64 = ROCD_DTYPE_I64;
 inline constexpr rocd_dtype i32 = ROCD_DTYPE_I32;
 inline constexpr rocd_dtype u8 = ROCD_DTYPE_U8;
 

@@ -39,6 +39,10 @@ inline constexpr float kFp4Thresholds[7] = {0.00260417f, 0.0859375f, 0.20833333f
                                             0.4166667f,  0.583333f,  0.8333333f};
 inline constexpr unsigned char kFp4CodeByMagnitude[8] = {0, 1, 6, 7, 4, 5, 2, 3};
 
+// The reciprocal of a subnormal absmax may overflow, so such a block is first scaled up, exactly.
+inline constexpr float kTinyAbsmax = 0x1p-126f;
+inline constexpr float kTinyBoost = 0x1p64f;
+
 // The codes for +0, which fill an all-zero block and the spare nibble after an odd count.
 inline constexpr unsigned char kNf4Zero = 7;
 inline constexpr unsigned char kFp4Zero = 0;

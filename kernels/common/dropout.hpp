@@ -4,6 +4,8 @@
 // Whoever changes it must also change the mask ids of builtin-cpu and builtin-gpu.
 #pragma once
 
+#include <rocm_dispatch/provider.h>
+
 namespace rocd::dropout {
 
 using Word = unsigned int;
@@ -26,6 +28,16 @@ constexpr Words mix(Words x) {
 }
 
 constexpr Wide call_key(Wide seed, Wide offset) { return mix_wide(mix_wide(seed) ^ offset); }
+
+/// On the problem's device.
+constexpr Wide offset_of(const rocd_attention_problem& problem) {
+  const uint64_t* more = problem.dropout_device_offset;
+  return problem.dropout_offset + (more != nullptr ? *more : 0);
+}
+
+constexpr Wide call_key(const rocd_attention_problem& problem) {
+  return call_key(problem.dropout_seed, offset_of(problem));
+}
 
 /// An element is dropped if its draw is less than this.
 constexpr Word threshold(float probability) {

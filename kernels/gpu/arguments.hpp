@@ -3,6 +3,8 @@
 
 #include <rocm_dispatch/provider.h>
 
+#include "common/lse.hpp"
+
 namespace rocd::impl::gpu {
 
 /// Leads every argument struct. HIP bounds a grid, so a larger one is launched in parts.
@@ -22,7 +24,6 @@ struct SoftmaxState {
 
 /// In the terms of common/dropout.hpp.
 struct Dropout {
-  uint64_t key;
   uint32_t threshold;  ///< 0: none.
   float keep_scale;
 };
@@ -53,7 +54,7 @@ enum Side : uint32_t { kQueries, kKeys };
 enum Gradient : uint32_t { kDk, kDv, kDq };
 
 struct QueryStatistics {
-  float lse;    ///< +inf for a query that sees no key, which makes its weights 0.
+  float lse;    ///< +inf, which makes the weights 0, for a large row or one with no key.
   float delta;  ///< out . dout, over Dropout::keep_scale.
 };
 
@@ -89,7 +90,8 @@ struct BackwardArguments {
   int32_t window_left, window_right;
   rocd_type type;
   Dropout dropout;
-  rocd_view statistics;            ///< QueryStatistics, shaped as lse.
+  rocd_view statistics;  ///< QueryStatistics, shaped as lse.
+  LargeRows large;
   BackwardOperand operands[2][2];  ///< By Side: q and dout, k and v.
   GradientOutput gradients[3];
   rocd_attention_problem problem;

@@ -272,8 +272,7 @@ class Attention {
 
   /// With dropout a tile holds one head, so its rows are successive queries.
   ROCD_INLINE void drop(Scores& weights, int first_key) const {
-    Options::drop(weights,
-                  dropout_mask(arguments_.dropout, problem_, block_.sequence, block_.first_head),
+    Options::drop(weights, dropout_mask(problem_, block_.sequence, block_.first_head),
                   arguments_.dropout.threshold, block_.first_row + wave_row_, first_key);
   }
 

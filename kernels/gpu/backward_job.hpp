@@ -118,7 +118,7 @@ class BackwardJob {
 
   /// With the own side as its rows.
   [[nodiscard]] ROCD_INLINE dropout::HeadMask draws(Stop stop) const {
-    const dropout::HeadMask head = dropout_mask(arguments_.dropout, problem_, sequence_, stop.head);
+    const dropout::HeadMask head = dropout_mask(problem_, sequence_, stop.head);
     return own() == kQueries ? head : dropout::HeadMask{head.key_salt, head.row_salt};
   }
 

@@ -1,7 +1,8 @@
 // The passes before and after attention backward, which are linear in the lengths.
 #pragma once
 
-#include "gpu/backward_weights.hpp"
+#include "common/large_rows.hpp"
+#include "gpu/logits.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -20,13 +21,13 @@ struct BackwardSetup {
     const int64_t row = int64_t{block.x} * kSetupRows + thread_index() / kLanes;
     const Place place = {block.z, side == kQueries ? block.y : block.y - problem.heads_q, row};
 
-    // A row's gradients are linear in its dout, so scaling the copy of that corrects its weights.
-    float total = 0.0f;
-    if (problem.bias.data && side == kQueries && row < rows) {
-      total = RecoveredWeights(arguments, place.batch, place.head, static_cast<int>(row))
-                  .sum(thread_index() % kLanes, kLanes);
+    if (side == kQueries && block.x == 0 && block.y == 0) {
+      // Packed sequences are all in one batch of the tensors.
+      const int64_t count = problem.heads_k * (problem.cu_seqlens_q.data ? problem.batch : 1);
+      for (int64_t i = thread_index(); i < count; i += kThreads) {
+        arguments.large.flags[block.z * count + i] = 0;
+      }
     }
-    if (problem.bias.data) total = across_lanes(total);
 
     float delta = 0.0f;
     if (row < rows) {
@@ -41,8 +42,7 @@ struct BackwardSetup {
         }
       }
       if (side == kQueries) {
-        with_type(arguments.type, nullptr,
-                  [&]<class T>(T*) { delta = dot<T>(arguments, place, total); });
+        with_type(arguments.type, nullptr, [&]<class T>(T*) { delta = dot<T>(arguments, place); });
       }
     }
     delta = across_lanes(delta);
@@ -50,8 +50,9 @@ struct BackwardSetup {
 
     const float lse = *place.in<float>(problem.lse);
     *place.in<QueryStatistics>(arguments.statistics) =
-        lse == -kInfinity ? QueryStatistics{kInfinity, 0.0f}
-                          : QueryStatistics{lse, delta / arguments.dropout.keep_scale};
+        lse == -kInfinity || arguments.large.include(lse)
+            ? QueryStatistics{kInfinity, 0.0f}
+            : QueryStatistics{lse, delta / arguments.dropout.keep_scale};
   }
 
  private:
@@ -99,21 +100,15 @@ struct BackwardSetup {
     });
   }
 
-  /// This lane's part of out . dout, after dividing the copy of dout by `total` unless that is 0.
+  /// This lane's part of out . dout.
   template <class T>
-  static ROCD_INLINE float dot(const Arguments& arguments, const Place& place, float total) {
+  static ROCD_INLINE float dot(const Arguments& arguments, const Place& place) {
     const rocd_attention_problem& problem = arguments.problem;
     const int columns = static_cast<int>(problem.dim_v);
     float sum = 0.0f;
     for_own_packs<T>(columns, [&](int column) {
       const auto out = read<T>(problem.out, place, column, columns);
-      auto dout = read<T>(problem.dout, place, column, columns);
-      if (total > 0.0f) {
-        const float factor = 1.0f / total;
-#pragma unroll
-        for (int i = 0; i < kPackSize<T>; ++i) dout[i] = narrow<T>(widen<T>(dout[i]) * factor);
-        store(place.in<char>(arguments.operands[kQueries][1].bytes) + column * sizeof(T), dout);
-      }
+      const auto dout = read<T>(problem.dout, place, column, columns);
 #pragma unroll
       for (int i = 0; i < kPackSize<T>; ++i) sum = fma(widen<T>(out[i]), widen<T>(dout[i]), sum);
     });
@@ -148,6 +143,37 @@ struct BackwardCombine {
       with_type(arguments.type, gradient.view.data,
                 [&]<class T>(T* out) { out[at] = narrow<T>(sum); });
     }
+  }
+};
+
+/// The grid is (rows, heads, sequence) of the side. Nearly always, each thread reads one word.
+template <Side kSide>
+struct BackwardLargeRows {
+  using Arguments = BackwardArguments;
+  static constexpr int kThreads = kPlainThreads;
+  using Shared = Nothing;
+
+  struct Gain {
+    const Arguments& arguments;
+    uint32_t sequence;
+
+    ROCD_INLINE float operator()(int head, uint32_t query, uint32_t key) const {
+      if (arguments.dropout.threshold == 0) return 1.0f;
+      const dropout::HeadMask mask = dropout::head_mask(
+          dropout::call_key(arguments.problem), sequence * arguments.problem.heads_q + head);
+      const bool dropped =
+          dropout::draw(mask.of_row(query), mask.of_key(key)) < arguments.dropout.threshold;
+      return dropped ? 0.0f : arguments.dropout.keep_scale;
+    }
+  };
+
+  static ROCD_INLINE void run(const Arguments& arguments, Shared&) {
+    const Index3 block = block_index(arguments.origin);
+    const LargeRowGradients<float, Gain> rows(arguments.problem, arguments.type, arguments.large,
+                                              block.z, {arguments, block.z});
+    const auto head = static_cast<int>(block.y);
+    const int row = static_cast<int>(block.x) * kThreads + thread_index();
+    kSide == kQueries ? rows.finish_query(head, row) : rows.finish_key(head, row);
   }
 };
 

@@ -1,5 +1,5 @@
-// Quantize and dequantize, bit for bit as bitsandbytes' kernels. Memory bounds both, so the type is
-// a run-time choice.
+// Quantize and dequantize, bit for bit as bitsandbytes' kernels on ordinary values. Memory bounds
+// both, so the type is a run-time choice.
 #pragma once
 
 #include "gpu/weights_4bit.hpp"
@@ -51,15 +51,17 @@ class Quantize {
     const float absmax = block_largest(values, arguments.weights.block_shift, shared);
     if (count == 0) return;
     if ((first & (packed.blocksize - 1)) == 0) {
-      element<float>(packed.absmax, first >> arguments.weights.block_shift) = absmax;
+      element<float>(packed.absmax, first >> arguments.weights.block_shift) =
+          absmax < kInfinity ? absmax : __builtin_nanf("");
     }
 
     // A factor of 0 gives an all-zero block the code for +0, where 1 / 0 would make NaNs.
-    const float factor = absmax == 0.0f ? 0.0f : 1.0f / absmax;
+    const float boost = absmax < codebooks::kTinyAbsmax ? codebooks::kTinyBoost : 1.0f;
+    const float factor = absmax == 0.0f ? 0.0f : 1.0f / (absmax * boost);
     uint64_t codes = 0;
 #pragma unroll
     for (int i = 0; i < kValues; ++i) {
-      codes |= uint64_t{encode(shared, nf4, values[i] * factor)} << code_shift(i);
+      codes |= uint64_t{encode(shared, nf4, values[i] * boost * factor)} << code_shift(i);
     }
     if (whole) return store(&element<uint8_t>(packed.packed, first / 2), codes);
     const uint32_t spare = nf4 ? codebooks::kNf4Zero : codebooks::kFp4Zero;
@@ -94,13 +96,15 @@ class Quantize {
     shared.codes[i] = nf4 ? i : codebooks::kFp4CodeByMagnitude[i % 8];
   }
 
-  /// Over the thread's block. Includes a barrier.
+  /// Over the thread's block; NaN counts as infinite. Includes a barrier.
   static ROCD_INLINE float block_largest(const float (&values)[kValues], uint32_t block_shift,
                                          Shared& shared) {
     const uint32_t threads = (1u << block_shift) / kValues;
     float top = 0.0f;
 #pragma unroll
-    for (const float value : values) top = largest(top, __builtin_fabsf(value));
+    for (const float value : values) {
+      top = largest(top, __builtin_isnan(value) ? kInfinity : __builtin_fabsf(value));
+    }
     for (uint32_t mask = 1; mask < min<uint32_t>(threads, kWave); mask *= 2) {
       top = largest(top, exchange(top, mask));
     }

@@ -17,6 +17,8 @@ enum class Kernel {
   kBackward128,
   kBackward256,
   kBackwardCombine,
+  kLargeQueries,
+  kLargeKeys,
   kGemm,
   kGemmSkinny,
   kGemmReduce,
@@ -51,6 +53,8 @@ inline constexpr rocd_type kAnyType = -1;
   ROCD_GPU_UP_TO_F32(X, rocd_backward_128, kBackward128)        \
   ROCD_GPU_16_BIT(X, rocd_backward_256, kBackward256)           \
   X(rocd_backward_combine, kBackwardCombine, kAnyType)          \
+  X(rocd_backward_large_queries, kLargeQueries, kAnyType)       \
+  X(rocd_backward_large_keys, kLargeKeys, kAnyType)             \
   ROCD_GPU_UP_TO_F32(X, rocd_gemm, kGemm)                       \
   X(rocd_gemm_f64, kGemm, ROCD_TYPE_F64)                        \
   ROCD_GPU_UP_TO_F32(X, rocd_gemm_skinny, kGemmSkinny)          \

@@ -23,6 +23,8 @@ constexpr auto implementation() {
     return Is<BackwardSetup>{};
   } else if constexpr (kKernel == Kernel::kBackwardCombine) {
     return Is<BackwardCombine>{};
+  } else if constexpr (kKernel == Kernel::kLargeQueries || kKernel == Kernel::kLargeKeys) {
+    return Is<BackwardLargeRows<kKernel == Kernel::kLargeKeys ? kKeys : kQueries>>{};
   } else if constexpr (kKernel == Kernel::kBackward64 || kKernel == Kernel::kBackward128 ||
                        kKernel == Kernel::kBackward256) {
     return Is<AttentionBackward<T, backward_shape(kKernel, kType, kTarget)>>{};

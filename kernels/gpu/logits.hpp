@@ -31,10 +31,14 @@ ROCD_INLINE float tanh(float x) {
   return square < 0.09f ? fma(x * square, series, x) : far;
 }
 
-ROCD_INLINE dropout::HeadMask dropout_mask(const Dropout& draws,
-                                           const rocd_attention_problem& problem,
+ROCD_INLINE dropout::HeadMask dropout_mask(const rocd_attention_problem& problem,
                                            const Sequence& sequence, uint32_t head) {
-  return dropout::head_mask(draws.key, sequence.index * problem.heads_q + head);
+  // Keeps the hashing in scalar registers.
+  const uint64_t loaded = dropout::offset_of(problem);
+  const uint64_t offset = uint64_t{uniform(static_cast<uint32_t>(loaded >> 32))} << 32 |
+                          uniform(static_cast<uint32_t>(loaded));
+  return dropout::head_mask(dropout::call_key(problem.dropout_seed, offset),
+                            sequence.index * problem.heads_q + head);
 }
 
 template <class T, int kHigh, int kWide, bool kSoftcap>

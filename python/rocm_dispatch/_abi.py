@@ -121,7 +121,12 @@ class rocd_call_options(Structure):
 
 class rocd_dropout(Structure):
     _fields_ = _fields(
-        struct_size=c_uint32, probability=c_float, seed=c_uint64, offset=c_uint64, mask_id=c_uint64
+        struct_size=c_uint32,
+        probability=c_float,
+        seed=c_uint64,
+        offset=c_uint64,
+        mask_id=c_uint64,
+        device_offset=c_void_p,
     )
 
 

@@ -27,6 +27,8 @@ class Dropout:
     seed: int
     offset: int = 0
     mask_id: int = 0
+    device_offset: Array | None = None
+    """One int64, read on the device and added to `offset`. A captured call needs it."""
 
 
 class AttentionOptions(CallOptions, total=False):
@@ -127,7 +129,10 @@ def _describe(
         args.softcap = softcap
     if dropout is not None:
         values = dropout.probability, dropout.seed, dropout.offset, dropout.mask_id
-        args.dropout = call.keep(_abi.rocd_dropout(sizeof(_abi.rocd_dropout), *values))
+        draws = _abi.rocd_dropout(sizeof(_abi.rocd_dropout), *values)
+        if dropout.device_offset is not None:
+            draws.device_offset = call.export("device_offset", dropout.device_offset)
+        args.dropout = call.keep(draws)
     return call, args
 
 

@@ -243,6 +243,8 @@ def begin(name: str, first: Array, options: CallOptions) -> Call:
     array_type: type = type(first)
     call = _call_class(array_type)(name, first)
     if options:
+        if unknown := options.keys() - CallOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         call.configure(**options)
     return call
 

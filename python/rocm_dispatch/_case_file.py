@@ -6,6 +6,7 @@ import ctypes
 import itertools
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -182,9 +183,11 @@ def save_case(
     call = intercept(function, *args, **kwargs)
     explain_call(call)  # Refuses an invalid call before its tensors are read.
     pieces = _serialize(call)
-    target = Path(path)
+    target = Path(path).resolve()
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         partial = Path(folder, target.name)
         with partial.open("wb") as file:
             file.writelines(pieces)
+        if target.exists():
+            shutil.copymode(target, partial)
         partial.replace(target)

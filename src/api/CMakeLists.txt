@@ -1,5 +1,6 @@
 add_library(rocm_dispatch SHARED
-  boundary.cpp contexts.cpp devices.cpp operations.cpp private_entries.cpp reports.cpp)
+  boundary.cpp calling_thread.cpp contexts.cpp devices.cpp operations.cpp private_entries.cpp
+  reports.cpp)
 add_library(rocm_dispatch::rocm_dispatch ALIAS rocm_dispatch)
 add_dependencies(rocm_dispatch rocd_kernels)
 target_include_directories(rocm_dispatch PUBLIC
@@ -14,7 +15,3 @@ target_link_options(rocm_dispatch PRIVATE LINKER:--version-script=${exports} LIN
 set_target_properties(rocm_dispatch PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${ROCD_LIBRARY_OUTPUT} LINK_DEPENDS ${exports})
-
-target_sources(rocm_dispatch PRIVATE condition_wait.cpp)
-target_link_options(rocm_dispatch PRIVATE
-  LINKER:--wrap=_ZNSt18condition_variable4waitERSt11unique_lockISt5mutexE)

@@ -1,22 +1,10 @@
 #include "api/boundary.hpp"
 
 #include <atomic>
-#include <cstdio>
 
 #include "dispatch/setup_lock.hpp"
 
 namespace rocd::impl {
-namespace {
-
-// Fixed, so that reporting a failed allocation needs none.
-constinit thread_local char last_error[4096] = "";
-
-rocd_status record(rocd_status status, const char* function, const char* message) {
-  std::snprintf(last_error, sizeof(last_error), "%s: %s", function, message);
-  return status;
-}
-
-}  // namespace
 
 constinit std::atomic<Context*> default_context = nullptr;
 
@@ -26,23 +14,29 @@ Context& make_default_context() {
   return *default_context;
 }
 
-rocd_status record_exception(const char* function) noexcept {
+rocd_status record_exception(CallingThread& thread, const char* function) noexcept {
+  const auto record = [&](rocd_status status, const char* message) {
+    thread.set_error(function, message);
+    return status;
+  };
   try {
     throw;
   } catch (const Error& error) {
-    return record(error.status(), function, error.what());
+    return record(error.status(), error.what());
   } catch (const std::bad_alloc&) {
-    return record(ROCD_OUT_OF_MEMORY, function, "out of host memory");
+    return record(ROCD_OUT_OF_MEMORY, "out of host memory");
   } catch (const std::exception& error) {
-    return record(ROCD_INTERNAL_ERROR, function, error.what());
+    return record(ROCD_INTERNAL_ERROR, error.what());
   } catch (...) {
-    return record(ROCD_INTERNAL_ERROR, function, "an exception of unknown type");
+    return record(ROCD_INTERNAL_ERROR, "an exception of unknown type");
   }
 }
 
 }  // namespace rocd::impl
 
-const char* rocd_last_error(void) { return rocd::impl::last_error; }
+const char* rocd_last_error(void) { return rocd::impl::CallingThread::peek().error; }
+
+const char* rocd_last_provider(void) { return rocd::impl::CallingThread::peek().provider; }
 
 const char* rocd_status_name(rocd_status status) {
   constexpr const char* kNames[] = {"ROCD_OK",

@@ -6,7 +6,9 @@
 
 #include <atomic>
 
+#include "api/calling_thread.hpp"
 #include "dispatch/context.hpp"
+#include "support/uncancellable.hpp"
 
 struct rocd_context : rocd::impl::Context {
   using Context::Context;
@@ -27,18 +29,27 @@ inline Context& resolve(rocd_context* context) {
 }
 
 /// Records the exception being handled as this thread's last error, and returns its status.
-rocd_status record_exception(const char* function) noexcept;
+rocd_status record_exception(CallingThread& thread, const char* function) noexcept;
 
+/// `body` takes the CallingThread, and must itself defer cancellation around system calls.
 template <class Body>
-[[gnu::always_inline]] inline rocd_status guarded(const char* function, Body body) {
+[[gnu::always_inline]] inline rocd_status guarded_lightly(const char* function, Body body) {
+  CallingThread* const thread = CallingThread::enter();
+  if (thread == nullptr) return ROCD_OUT_OF_MEMORY;
   try {
-    body();
+    body(*thread);
     return ROCD_OK;
   } catch (const abi::__forced_unwind&) {
-    throw;  // The thread is being cancelled, and swallowing that aborts the process.
+    throw;  // The host's own code is ending the thread, and swallowing that aborts the process.
   } catch (...) {
-    return record_exception(function);
+    return record_exception(*thread, function);
   }
+}
+
+template <class Body>
+rocd_status guarded(const char* function, Body body) {
+  const Uncancellable uncancellable;
+  return guarded_lightly(function, [&](CallingThread&) { body(); });
 }
 
 template <class T>

@@ -15,7 +15,10 @@ rocd_status rocd_context_create(const rocd_context_options* options, rocd_contex
 
 void rocd_context_destroy(rocd_context* context) {
   if (context == nullptr) return;
-  if (!context->devices.holds_parents_gpus()) return delete context;
+  const Uncancellable uncancellable;
+  if (CallingThread::enter() != nullptr && !context->devices.holds_parents_gpus()) {
+    return delete context;
+  }
   // Kept reachable, so that a leak checker has nothing to report.
   static constinit std::atomic<rocd_context*> abandoned = nullptr;
   context->abandoned_before = abandoned.exchange(context);

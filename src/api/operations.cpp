@@ -6,21 +6,15 @@ using namespace rocd::impl;
 
 namespace {
 
-constinit thread_local const char* last_provider = "";
-
 template <rocd_op kOp>
 rocd_status run(const char* function, rocd_context* context, const void* args, void* stream) {
-  const char* provider = "";
-  const rocd_status status = guarded(function, [&]() __attribute__((always_inline)) {
-    provider = run_call(resolve(context), Call(kOp, args, Purpose::kRun), stream).provider;
+  return guarded_lightly(function, [&](CallingThread& thread) __attribute__((always_inline)) {
+    thread.provider = "";
+    thread.provider = run_call(resolve(context), Call(kOp, args, Purpose::kRun), stream).provider;
   });
-  last_provider = provider;
-  return status;
 }
 
 }  // namespace
-
-const char* rocd_last_provider(void) { return last_provider; }
 
 rocd_status rocd_attention_forward(rocd_context* context, const rocd_attention_args* args,
                                    void* stream) {

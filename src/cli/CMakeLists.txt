@@ -2,8 +2,8 @@
 add_library(rocd_cases STATIC
   cases/attention_case.cpp cases/call.cpp cases/case_fields.cpp cases/compare.cpp
   cases/invented_data.cpp cases/linear_cases.cpp cases/recorded_call.cpp cases/safetensors.cpp
-  files.cpp json.cpp)
-target_link_libraries(rocd_cases PUBLIC rocd_support PRIVATE nlohmann_json::nlohmann_json)
+  files.cpp)
+target_link_libraries(rocd_cases PUBLIC rocd_ops)
 
 add_executable(rocm_dispatch_cli
   check.cpp common_flags.cpp doctor.cpp explain.cpp fetch.cpp info.cpp machine_text.cpp main.cpp

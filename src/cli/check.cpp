@@ -8,15 +8,15 @@
 namespace rocd::cli {
 namespace {
 
-std::string library_of(const Json& result) {
+std::string library_of(JsonView result) {
   return join_present(
       {result["device"].string(), result["provider"].string(), result["path"].string()}, "  ");
 }
 
 /// One table for each library on each device, in which types with the same outcome share a row.
-void print_results(const Json::Array& results) {
+void print_results(const std::vector<JsonView>& results) {
   std::map<std::string, Table> libraries;
-  for (const Json& result : results) {
+  for (JsonView result : results) {
     add_or_merge(libraries[library_of(result)],
                  {result["op"].string(), result["type"].string(), result["outcome"].string(),
                   result["message"].string()});
@@ -32,13 +32,13 @@ void print_results(const Json::Array& results) {
 Exit check(const Options& options) {
   const Context context = open_context(options);
   const rocd_device device = select_device(context, options).device;
-  const Json report = Json::parse(
+  const Json report = parse_json(
       context.check_providers(options.device.empty() ? nullptr : &device, single_provider(options)),
       "the report");
-  const Json::Array& results = report["results"].items();
+  const std::vector<JsonView> results = JsonView(report)["results"].items();
   const auto count = [&](std::string_view outcome) {
     return std::ranges::count_if(
-        results, [&](const Json& result) { return result["outcome"].string() == outcome; });
+        results, [&](JsonView result) { return result["outcome"].string() == outcome; });
   };
   if (options.json) {
     print_json(report);

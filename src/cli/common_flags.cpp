@@ -41,11 +41,11 @@ const char* single_provider(const Options& options) {
   return typed.empty() || is_list ? nullptr : typed.c_str();
 }
 
-void require_known_provider(const Json& machine, const Options& options) {
+void require_known_provider(JsonView machine, const Options& options) {
   const char* name = single_provider(options);
   if (name == nullptr) return;
   std::vector<std::string> known;
-  for (const Json& provider : machine["providers"].items()) {
+  for (JsonView provider : machine["providers"].items()) {
     if (known.emplace_back(provider.string()) == name) return;
   }
   reject("there is no provider {}; the providers are {}", quote(name), join(known));

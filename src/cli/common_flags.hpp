@@ -4,7 +4,7 @@
 #include <rocm_dispatch/rocm_dispatch.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/json.hpp"
+#include "support/json.hpp"
 
 namespace rocd::cli {
 
@@ -18,7 +18,7 @@ const char* single_provider(const Options& options);
 
 /// For commands that run nothing, since the library refuses an unknown name only in a call.
 /// `machine` is from rocd_describe.
-void require_known_provider(const Json& machine, const Options& options);
+void require_known_provider(JsonView machine, const Options& options);
 
 Failure failure_of(const Error& error);
 

@@ -9,21 +9,21 @@
 namespace rocd::cli {
 namespace {
 
-void print_details(const Json& machine) {
+void print_details(JsonView machine) {
   print_line("How the GPUs were found:");
-  for (const Json& step : machine["visibility"].items()) print_line("  " + step.string());
+  for (JsonView step : machine["visibility"].items()) print_line("  " + step.string());
   print_runtime(machine);
   print_devices(machine);
   print_line();
 }
 
-std::string verdict(const Json& machine, int64_t errors, int64_t warnings) {
+std::string verdict(JsonView machine, int64_t errors, int64_t warnings) {
   if (errors + warnings > 0) {
     return text("{} error{}, {} warning{}", errors, errors == 1 ? "" : "s", warnings,
                 warnings == 1 ? "" : "s");
   }
   std::vector<std::string> devices;
-  for (const Json& device : machine["devices"].items()) {
+  for (JsonView device : machine["devices"].items()) {
     devices.push_back(text("{} ({})", device["id"].string(), device["arch"].string()));
   }
   return text("No problems: {}{}", join(devices), devices.size() == 1 ? "; no AMD GPU" : "");
@@ -37,22 +37,21 @@ Exit doctor(const Options& options) {
   const Context context = open_context(options, /*quiet=*/true);
   const uint32_t flags =
       ROCD_DESCRIBE_DIAGNOSE | (options.snapshot_path.empty() ? 0 : ROCD_DESCRIBE_SNAPSHOT);
-  Json machine = Json::parse(context.describe(flags), "the diagnosis");
+  Json machine = parse_json(context.describe(flags), "the diagnosis");
   require_known_provider(machine, options);
   if (!options.snapshot_path.empty()) {
-    write_file(options.snapshot_path, machine["snapshot"].string() + "\n");
-    std::erase_if(std::get<Json::Object>(machine.value),
-                  [](const JsonMember& member) { return member.key == "snapshot"; });
+    write_file(options.snapshot_path, machine["snapshot"].get<std::string>() + "\n");
+    machine.erase("snapshot");
   }
 
-  const Json::Array& findings = machine["diagnosis"].items();
+  const std::vector<JsonView> findings = JsonView(machine)["diagnosis"].items();
   const int64_t errors = std::ranges::count_if(
-      findings, [](const Json& finding) { return finding["severity"].string() == "error"; });
+      findings, [](JsonView finding) { return finding["severity"].string() == "error"; });
   if (options.json) {
     print_json(machine);
   } else {
     if (errors > 0 || options.verbose) print_details(machine);
-    for (const Json& finding : findings) {
+    for (JsonView finding : findings) {
       print_reason(finding, "", finding["severity"].string() + ": ");
     }
     print_line(verdict(machine, errors, std::ssize(findings) - errors));

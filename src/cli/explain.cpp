@@ -8,22 +8,22 @@
 namespace rocd::cli {
 namespace {
 
-std::string identity(const Json& library) {
+std::string identity(JsonView library) {
   return join_present(
       {library["provider"].string(), library["version"].string(), library["path"].string()}, " ");
 }
 
-void print_candidate(const Json& candidate) {
+void print_candidate(JsonView candidate) {
   const std::string& origin = candidate["origin"].string();
   print_line(text("  {}  {}{}", candidate["accepted"].flag() ? "accepted" : "rejected",
                   identity(candidate), origin.empty() ? "" : text(" ({})", origin)));
   constexpr std::string_view kIndent = "            ";
   print_reason(candidate["reason"], kIndent);
-  for (const Json& note : candidate["notes"].items()) print_reason(note, kIndent, "note: ");
+  for (JsonView note : candidate["notes"].items()) print_reason(note, kIndent, "note: ");
 }
 
-void print_explanation(const Json& explanation) {
-  const Json& chosen = explanation["chosen"];
+void print_explanation(JsonView explanation) {
+  JsonView chosen = explanation["chosen"];
   print_table(
       {{"call:", explanation["problem"].string()},
        {"device:", text("{} ({})", explanation["device"].string(), explanation["arch"].string())},
@@ -31,7 +31,7 @@ void print_explanation(const Json& explanation) {
       "");
   if (chosen["provisional"].flag()) print_line("         provisional: not yet loaded and tried");
   if (chosen["tuned"].flag()) print_line("         tuning decided");
-  if (const Json& tuning = explanation["tuning"]; !tuning.is_null()) {
+  if (JsonView tuning = explanation["tuning"]; !tuning.is_null()) {
     print_line();
     print_line(text("tuning{}:", tuning["problem"].string().empty()
                                      ? ""
@@ -40,7 +40,7 @@ void print_explanation(const Json& explanation) {
   }
   print_line();
   print_line("candidates:");
-  for (const Json& candidate : explanation["candidates"].items()) print_candidate(candidate);
+  for (JsonView candidate : explanation["candidates"].items()) print_candidate(candidate);
 }
 
 }  // namespace
@@ -48,14 +48,14 @@ void print_explanation(const Json& explanation) {
 Exit explain(const Options& options) {
   const Context context = open_context(options);
   const rocd_device device = select_device(context, options).device;
-  const std::string file = read_file(options.case_path);
+  const std::string file = read_call_file(options.case_path);
   const Call call(file, device);
 
   char* json = nullptr;
   rocd::check(rocd_explain(context.get(), call.op, call.args, &json));
-  const Json explanation = Json::parse(detail::take_text(json), "the explanation");
+  const Json explanation = parse_json(detail::take_text(json), "the explanation");
   options.json ? print_json(explanation) : print_explanation(explanation);
-  return explanation["chosen"].is_null() ? Exit::failed : Exit::fine;
+  return explanation.at("chosen").is_null() ? Exit::failed : Exit::fine;
 }
 
 }  // namespace rocd::cli

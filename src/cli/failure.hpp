@@ -4,12 +4,17 @@
 #include <string>
 #include <string_view>
 
-#include "support/text.hpp"
+#include "support/error.hpp"
+#include "support/json.hpp"
 
 namespace rocd::cli {
 
 using impl::join;
+using impl::Json;
+using impl::JsonView;
+using impl::parse_json;
 using impl::printable;
+using impl::quote;
 using impl::text;
 
 enum class Exit { fine = 0, failed = 1, bad_input = 2 };
@@ -35,10 +40,13 @@ template <class... Args>
   throw Failure(Exit::bad_input, impl::format_erased(message, fmt::make_format_args(args...)));
 }
 
-/// A name or value that came from outside, made fit for a message.
-inline std::string quote(std::string_view value) {
-  constexpr std::size_t kLongest = 200;
-  return text("'{}{}'", printable(value.substr(0, kLongest)), value.size() > kLongest ? "..." : "");
+/// For text that the user gave.
+inline Json parse_input(std::string_view source, std::string_view what) {
+  try {
+    return impl::parse_json(source, what);
+  } catch (const impl::Error& error) {
+    reject("{}", error.what());
+  }
 }
 
 }  // namespace rocd::cli

@@ -1,98 +1,65 @@
 #include "cli/files.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <climits>
-#include <cstdio>
-#include <cstdlib>
-#include <cstring>
-#include <memory>
+#include <filesystem>
+#include <fstream>
 
+#include "cli/cases/recorded_call.hpp"
 #include "cli/failure.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::cli {
 namespace {
 
-struct Close {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Close>;
-
-[[noreturn]] void cannot(const char* verb, const std::string& path, Exit exit) {
-  const char* cause = std::strerror(errno);
-  throw Failure(exit, text("cannot {} {}: {}", verb, quote(path), cause));
-}
-
-bool is_special(const std::string& path) {
-  struct stat status{};
-  return stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode);
-}
-
-bool write_all(std::FILE* file, std::string_view contents) {
-  return std::fwrite(contents.data(), 1, contents.size(), file) == contents.size() &&
-         std::fflush(file) == 0;
-}
-
-std::string without_links(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) != nullptr ? resolved : path;
-}
-
-/// Keeps an existing file's permissions. mkstemp's own are for the owner alone.
-mode_t permissions_for(const std::string& path) {
-  struct stat status{};
-  if (stat(path.c_str(), &status) == 0) return status.st_mode & 0777;
-  const mode_t mask = umask(0);
-  umask(mask);
-  return 0666 & ~mask;
-}
-
-void replace(const std::string& path, std::string_view contents) {
-  std::string draft = path.substr(0, path.rfind('/') + 1) + ".rocm-dispatch-XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) cannot("create", path, Exit::bad_input);
-  const File file(fdopen(descriptor, "wb"));
-  // Not every file system has permissions, so failing to set them is no error.
-  fchmod(descriptor, permissions_for(path));
-  if (file && write_all(file.get(), contents) && fsync(descriptor) == 0 &&
-      std::rename(draft.c_str(), path.c_str()) == 0) {
-    return;
-  }
-  const int cause = errno;
-  unlink(draft.c_str());
-  errno = cause;
-  cannot("write", path, Exit::failed);
+[[noreturn]] void cannot(const char* verb, const std::string& path, int error, Exit exit) {
+  throw Failure(exit, text("cannot {} {}: {}", verb, quote(path), impl::error_text(error)));
 }
 
 }  // namespace
 
 void require_readable(const std::string& path) {
-  if (access(path.c_str(), R_OK) != 0) cannot("read", path, Exit::bad_input);
+  if (access(path.c_str(), R_OK) != 0) cannot("read", path, errno, Exit::bad_input);
 }
 
-std::string read_file(const std::string& path) {
-  if (is_special(path)) reject("cannot read {}: not a regular file", quote(path));
-  const File file(std::fopen(path.c_str(), "rbe"));
-  struct stat status{};
-  if (!file || fstat(fileno(file.get()), &status) != 0) cannot("read", path, Exit::bad_input);
-  std::string contents(status.st_size, '\0');
-  contents.resize(std::fread(contents.data(), 1, contents.size(), file.get()));
-  if (std::ferror(file.get()) != 0) cannot("read", path, Exit::failed);
-  return contents;
+std::string read_call_file(const std::string& path) {
+  constexpr uint64_t kMaxRecordBytes = 64 << 20;
+  require_readable(path);
+  // A device or a pipe might never end.
+  if (!std::filesystem::is_regular_file(path)) {
+    reject("cannot read {}: not a regular file", quote(path));
+  }
+  const uint64_t size = std::filesystem::file_size(path);
+  std::ifstream file(path, std::ios::binary);
+  std::string content;
+  const auto read_to = [&](uint64_t end) {
+    const std::size_t done = content.size();
+    content.resize(std::min(end, size));
+    file.read(content.data() + done, static_cast<std::streamsize>(content.size() - done));
+    if (!file) cannot("read", path, EIO, Exit::failed);
+  };
+  read_to(sizeof(uint64_t) + kMaxHeaderBytes);
+  if (!is_record_file(content)) {
+    check_safetensors(content, size);
+  } else if (size > kMaxRecordBytes) {
+    reject("{} has {} bytes of records, limit {}", quote(path), size, kMaxRecordBytes);
+  }
+  read_to(size);
+  return content;
 }
 
 void write_file(const std::string& path, std::string_view contents) {
-  if (!is_special(path)) return replace(without_links(path), contents);
-  const File file(std::fopen(path.c_str(), "wbe"));
-  if (!file) cannot("write", path, Exit::bad_input);
-  if (!write_all(file.get(), contents)) cannot("write", path, Exit::failed);
+  const int error = impl::save_file(path, contents);
+  if (error == 0) return;
+  const bool is_misnamed =
+      error == ENOENT || error == EISDIR || error == ENOTDIR || error == EACCES;
+  cannot("write", path, error, is_misnamed ? Exit::bad_input : Exit::failed);
 }
 
 bool same_file(const std::string& first, const std::string& second) {
-  return without_links(first) == without_links(second);
+  std::error_code absent;
+  return std::filesystem::equivalent(first, second, absent);
 }
 
 }  // namespace rocd::cli

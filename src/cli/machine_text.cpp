@@ -9,7 +9,7 @@ std::string labelled(std::string_view label, const std::string& value) {
   return value.empty() ? "" : text("{} {}", label, value);
 }
 
-std::string device_facts(const Json& device) {
+std::string device_facts(JsonView device) {
   const std::string& arch = device["arch"].string();
   const std::string& target = device["target"].string();
   const std::string& physical = device["physical_arch"].string();
@@ -22,9 +22,9 @@ std::string device_facts(const Json& device) {
        wave > 0 ? text("wave{}", wave) : "", gibibytes > 0 ? text("{:.1f} GiB", gibibytes) : ""});
 }
 
-void print_choices(const Json::Array& choices) {
+void print_choices(const std::vector<JsonView>& choices) {
   Table rows;
-  for (const Json& choice : choices) {
+  for (JsonView choice : choices) {
     const bool served = !choice["provider"].is_null();
     const char* caveat = choice["provisional"].flag() ? " (provisional)" : "";
     add_or_merge(
@@ -37,8 +37,8 @@ void print_choices(const Json::Array& choices) {
 
 }  // namespace
 
-void print_runtime(const Json& machine) {
-  const Json& runtime = machine["runtime"];
+void print_runtime(JsonView machine) {
+  JsonView runtime = machine["runtime"];
   if (runtime.is_null()) {
     print_line("HIP runtime: none");
   } else {
@@ -48,14 +48,14 @@ void print_runtime(const Json& machine) {
                                   runtime["origin"].string()})));
   }
   print_reason(machine["runtime_problem"], "  ");
-  for (const Json& rejected : machine["rejected_runtimes"].items()) {
+  for (JsonView rejected : machine["rejected_runtimes"].items()) {
     print_line("  rejected " + rejected["path"].string());
     print_reason(rejected["reason"], "    ");
   }
 }
 
-void print_devices(const Json& machine) {
-  for (const Json& device : machine["devices"].items()) {
+void print_devices(JsonView machine) {
+  for (JsonView device : machine["devices"].items()) {
     print_line();
     print_line(join_present({device["id"].string(), device["name"].string(),
                              device["recommended"].flag() ? "(recommended)" : ""},

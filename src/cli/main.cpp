@@ -2,6 +2,7 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <new>
 #include <rocm_dispatch/rocm_dispatch.hpp>
@@ -175,4 +176,8 @@ Exit report_failures(int argc, char** argv) {
 }  // namespace
 }  // namespace rocd::cli
 
-int main(int argc, char** argv) { return static_cast<int>(rocd::cli::report_failures(argc, argv)); }
+int main(int argc, char** argv) {
+  // Past a limit on file sizes, a write should fail as it does on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return static_cast<int>(rocd::cli::report_failures(argc, argv));
+}

@@ -7,7 +7,7 @@ namespace rocd::cli {
 
 void print_line(std::string_view line) { std::puts(printable(line).c_str()); }
 
-void print_json(const Json& document) { std::puts(document.dump(2).c_str()); }
+void print_json(JsonView document) { std::puts(impl::dump(*document).c_str()); }
 
 void add_or_merge(Table& rows, const Row& row) {
   const auto same = std::ranges::find_if(rows, [&](const Row& other) {
@@ -30,7 +30,7 @@ void print_table(const Table& rows, std::string_view indent) {
   }
 }
 
-void print_reason(const Json& reason, std::string_view indent, std::string_view label) {
+void print_reason(JsonView reason, std::string_view indent, std::string_view label) {
   if (reason.is_null()) return;
   print_line(
       text("{}{}{} [{}]", indent, label, reason["message"].string(), reason["code"].string()));
@@ -45,16 +45,16 @@ std::string join_present(std::vector<std::string> pieces, std::string_view separ
 
 Json failure_json(const Failure& failure) {
   const std::string code = failure.exit() == Exit::bad_input ? "bad_input" : "failed";
-  const Json status = failure.status() != nullptr ? Json{std::string(failure.status())} : Json{};
-  return {Json::Object{
-      {"code", {code}}, {"status", status}, {"message", {std::string(failure.what())}}}};
+  return {{"code", code},
+          {"status", failure.status() != nullptr ? Json(failure.status()) : Json()},
+          {"message", failure.what()}};
 }
 
 Exit print_failure(const Failure& failure, bool as_json) {
   std::vector<std::string> lines = impl::split(failure.what(), '\n');
   for (std::string& line : lines) line = printable(line);
   std::fprintf(stderr, "rocm-dispatch: %s\n", join(lines, "\n").c_str());
-  if (as_json) print_json({Json::Object{{"schema", {kSchema}}, {"error", failure_json(failure)}}});
+  if (as_json) print_json(Json{{"schema", kSchema}, {"error", failure_json(failure)}});
   return failure.exit();
 }
 

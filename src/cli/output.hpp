@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/failure.hpp"
-#include "cli/json.hpp"
+#include "support/json.hpp"
 
 namespace rocd::cli {
 
@@ -14,7 +14,7 @@ namespace rocd::cli {
 inline constexpr int64_t kSchema = 1;
 
 void print_line(std::string_view line = {});
-void print_json(const Json& document);
+void print_json(JsonView document);
 
 using Row = std::vector<std::string>;
 using Table = std::vector<Row>;
@@ -26,7 +26,7 @@ void add_or_merge(Table& rows, const Row& row);
 void print_table(const Table& rows, std::string_view indent);
 
 /// One of the library's {code, message, fix} objects. Prints nothing for null.
-void print_reason(const Json& reason, std::string_view indent, std::string_view label = {});
+void print_reason(JsonView reason, std::string_view indent, std::string_view label = {});
 
 /// Joins those that are not empty.
 std::string join_present(std::vector<std::string> pieces, std::string_view separator = ", ");

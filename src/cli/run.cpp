@@ -75,25 +75,24 @@ Json output_json(const Output& output) {
   const StoredTensor tensor = output.tensor();
   Json comparison;
   if (const auto& found = output.comparison) {
-    comparison.value = Json::Object{{"passed", {!output.wrong()}},
-                                    {"mismatches", {found->mismatches}},
-                                    {"max_error", {found->max_error}},
-                                    {"atol", {output.operand->expected->atol}},
-                                    {"message", {verdict(output)}}};
+    comparison = {{"passed", !output.wrong()},
+                  {"mismatches", found->mismatches},
+                  {"max_error", found->max_error},
+                  {"atol", output.operand->expected->atol},
+                  {"message", verdict(output)}};
   }
-  return {Json::Object{{"name", {output.operand->name}},
-                       {"dtype", {std::string(tensor.type->name)}},
-                       {"shape", json_array(tensor.shape)},
-                       {"comparison", comparison}}};
+  return {{"name", output.operand->name},
+          {"dtype", tensor.type->name},
+          {"shape", tensor.shape},
+          {"comparison", comparison}};
 }
 
 void print_as_json(const Safetensors& record, const Result& result, bool passed) {
-  Json::Object report{{"schema", {kSchema}}};
-  for (const auto& [key, value] : record.metadata) report.push_back({key, {value}});
-  Json::Array outputs;
-  for (const Output& output : result.outputs) outputs.push_back(output_json(output));
-  report.insert(report.end(), {{"passed", {passed}}, {"outputs", {outputs}}});
-  print_json({report});
+  Json report = {{"schema", kSchema}};
+  report.update(record.metadata);
+  report.update({{"passed", passed}, {"outputs", Json::array()}});
+  for (const Output& output : result.outputs) report["outputs"].push_back(output_json(output));
+  print_json(report);
 }
 
 void print_as_text(const Safetensors& record, const Result& result) {
@@ -115,7 +114,7 @@ void print_as_text(const Safetensors& record, const Result& result) {
 Exit run(const Options& options) {
   const Context context = open_context(options);
   const rocd_device_info device = select_device(context, options);
-  const std::string file = read_file(options.case_path);
+  const std::string file = read_call_file(options.case_path);
   if (same_file(options.case_path, options.output_path)) {
     reject("the output would overwrite the case, {}", quote(options.case_path));
   }

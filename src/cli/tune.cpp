@@ -16,11 +16,11 @@
 namespace rocd::cli {
 namespace {
 
-void print_tune_json(const Json::Array& results) {
-  print_json({Json::Object{{"schema", {kSchema}}, {"results", {results}}}});
+void print_tune_json(const Json& results) {
+  print_json(Json{{"schema", kSchema}, {"results", results}});
 }
 
-std::string device_title(const Json& result) {
+std::string device_title(JsonView result) {
   return text("{} ({})", result["device"].string(), result["arch"].string());
 }
 
@@ -31,7 +31,7 @@ class TuningRun {
 
   void add_file(const std::string& path) {
     attempt(path, [&] {
-      const std::string content = read_file(path);
+      const std::string content = read_call_file(path);
       if (!is_record_file(content)) return add_case(path, content);
       int number = 0;
       for (const std::string& line : impl::split(content, '\n')) {
@@ -60,7 +60,7 @@ class TuningRun {
 
   void add_failure(const std::string& source, const Failure& failure) {
     print_failure({failure.exit(), text("{}: {}", source, failure.what())}, /*as_json=*/false);
-    results_.push_back({Json::Object{{"source", {source}}, {"error", failure_json(failure)}}});
+    results_.push_back({{"source", source}, {"error", failure_json(failure)}});
     exit_ = std::max(exit_, failure.exit());
   }
 
@@ -82,7 +82,7 @@ class TuningRun {
   }
 
   /// The kind of device that the problem was met on, unless --device says otherwise.
-  rocd_device device_for(const Json& record) {
+  rocd_device device_for(JsonView record) {
     const std::string& arch = record["arch"].string();
     if (!options_.device.empty()) return select_device(context_with(0), options_).device;
     if (arch == "cpu") return cpu;
@@ -96,7 +96,7 @@ class TuningRun {
 
   /// Results hold for one number of threads, so use the run's, unless there are fewer here or the
   /// user has chosen.
-  int32_t threads_for(const Json& record, rocd_device device) {
+  int32_t threads_for(JsonView record, rocd_device device) {
     const int64_t recorded = record["threads"].integer();
     const bool applies = device.type == ROCD_DEVICE_CPU && recorded > 0 &&
                          recorded < context_with(0).devices().back().compute_units &&
@@ -121,11 +121,11 @@ class TuningRun {
                                 options_.seconds.value_or(0)};
     char* json = nullptr;
     rocd::check(rocd_tune(context.get(), call.op, call.args, nullptr, &how, &json));
-    Json result = Json::parse(detail::take_text(json), "the timings");
-    auto& members = std::get<Json::Object>(result.value);
-    std::erase_if(members, [](const JsonMember& member) { return member.key == "schema"; });
-    members.insert(members.begin(), {"source", {source}});
-    const Json& not_stored = result["tuning"]["reason"];
+    Json sourced = {{"source", source}};
+    sourced.update(parse_json(detail::take_text(json), "the timings"));
+    sourced.erase("schema");
+    const JsonView result = sourced;
+    const JsonView not_stored = result["tuning"]["reason"];
     if (!not_stored.is_null() && not_stored["code"].string() != "tuning_kept") {
       exit_ = std::max(exit_, Exit::failed);
     }
@@ -134,29 +134,29 @@ class TuningRun {
       print_tuning(result["tuning"], "  ");
       finish_output();
     }
-    results_.push_back(std::move(result));
+    results_.push_back(std::move(sourced));
   }
 
   const Options& options_;
   std::map<int32_t, Context> contexts_;
-  Json::Array results_;
+  Json results_ = Json::array();
   Exit exit_ = Exit::fine;
 };
 
 /// Like devices share their results, which are listed once.
-Json::Array stored_results(const Options& options) {
+Json stored_results(const Options& options) {
   const Context context = open_context(options);
   const std::string wanted = device_id(select_device(context, options).device);
-  const Json machine = Json::parse(context.describe(), "the description");
-  Json::Array results;
+  const Json machine = parse_json(context.describe(), "the description");
+  Json results = Json::array();
   std::set<std::string> files;
-  for (const Json& device : machine["devices"].items()) {
+  for (JsonView device : JsonView(machine)["devices"].items()) {
     if (!options.device.empty() && device["id"].string() != wanted) continue;
-    for (const Json& tuning : device["tunings"].items()) {
+    for (JsonView tuning : device["tunings"].items()) {
       const std::string& file = tuning["file"].string();
       if (!file.empty() && !files.insert(file).second) continue;
       results.push_back(
-          {Json::Object{{"device", device["id"]}, {"arch", device["arch"]}, {"tuning", tuning}}});
+          {{"device", *device["id"]}, {"arch", *device["arch"]}, {"tuning", *tuning}});
     }
   }
   return results;
@@ -174,8 +174,8 @@ void reject_measuring_flags(const Options& options) {
 }
 
 Exit list_or_clear(const Options& options) {
-  const Json::Array results = stored_results(options);
-  for (const Json& result : results) {
+  const Json results = stored_results(options);
+  for (JsonView result : results) {
     const std::string& file = result["tuning"]["file"].string();
     if (options.clear && file.empty()) reject("a snapshot's results cannot be removed");
     if (options.clear && unlink(file.c_str()) != 0 && errno != ENOENT) {

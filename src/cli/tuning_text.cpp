@@ -11,20 +11,20 @@ std::string duration_text(double nanoseconds) {
                            : text("{:.4g} s", nanoseconds / 1e9);
 }
 
-std::string contender_name(const Json& contender) {
+std::string contender_name(JsonView contender) {
   const std::string& variant = contender["variant"].string();
   return contender["provider"].string() + (variant.empty() ? "" : text(" ({})", variant));
 }
 
 }  // namespace
 
-void print_tuning(const Json& tuning, std::string_view indent) {
+void print_tuning(JsonView tuning, std::string_view indent) {
   const std::string inner = text("{}  ", indent);
   const std::string& name = tuning["class"].string();
   print_line(text("{}{}", indent, name.empty() ? tuning["file"].string() : name));
   Table rows;
   double by_default = 0;
-  for (const Json& contender : tuning["contenders"].items()) {
+  for (JsonView contender : tuning["contenders"].items()) {
     if (contender["median_ns"].is_null()) continue;
     const auto time = [&](const char* key) {
       return std::max(static_cast<double>(contender[key].integer()), 1.0);
@@ -38,7 +38,7 @@ void print_tuning(const Json& tuning, std::string_view indent) {
                     contender["variant"].string().empty() ? contender["path"].string() : ""});
   }
   print_table(rows, inner);
-  for (const Json& contender : tuning["contenders"].items()) {
+  for (JsonView contender : tuning["contenders"].items()) {
     print_reason(contender["reason"], inner, contender_name(contender) + " is out: ");
   }
   print_reason(tuning["reason"], inner, "not followed: ");

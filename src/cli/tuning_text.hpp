@@ -2,11 +2,11 @@
 
 #include <string_view>
 
-#include "cli/json.hpp"
+#include "cli/failure.hpp"
 
 namespace rocd::cli {
 
 /// A tuning result: its class, each contender's time, and why it is not followed if it is not.
-void print_tuning(const Json& tuning, std::string_view indent);
+void print_tuning(JsonView tuning, std::string_view indent);
 
 }  // namespace rocd::cli

@@ -2,11 +2,12 @@
 
 #include "dispatch/known_answers/runner.hpp"
 #include "dispatch/self_test.hpp"
-#include "dispatch/setup_lock.hpp"
+#include "support/uncancellable.hpp"
 
 namespace rocd::impl {
 
 Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
+  const Uncancellable uncancellable;
   const std::lock_guard lock(entry.setup_mutex);
   if (Kernels* kernels = entry.ready(op)) return *kernels;
   if (const Reason* reason = entry.disabled(op)) throw Declined(*reason);
@@ -18,10 +19,6 @@ Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
       const ProbeVerdict verdict = context.prober.verdict_on(candidate, state.device, op);
       if (verdict.failure) throw Declined(*verdict.failure);
     }
-    // A forked child must not find the CPU kernels half loaded. Other libraries cannot load under
-    // this lock: their constructors may register fork handlers, which waits for a pending fork.
-    std::optional<SetupLock> holding_off_fork;
-    if (!state.device.gpu && candidate.builtin) holding_off_fork.emplace();
     const RelaxedCapture relaxed(context.devices.hip_for(state));
     Kernels& kernels = entry.load(context.loader);
     if (auto* tested = dynamic_cast<SelfTestedKernels*>(&kernels); tested && !tested->gate) {

@@ -5,7 +5,6 @@ namespace rocd::impl {
 void DeviceState::forget_stream(const Hip& hip, void* stream) {
   StreamScratch& scratch = streams.get(stream);
   const std::lock_guard lock(scratch.mutex);
-  scratch.retire_if_captured();
   release(hip, scratch, stream);
   streams.forget(stream);
 }

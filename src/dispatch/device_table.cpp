@@ -89,6 +89,7 @@ const DeviceTable::Listing& DeviceTable::confirmed_listing() {
 }
 
 const DeviceTable::Listing& DeviceTable::confirm() {
+  const Uncancellable uncancellable;
   const bool already_loaded = loader_.choose_hip().already_loaded;
   if (already_loaded && hip_generation == kNever && inherited_gpu_runtime(sysroot_)) {
     refuse_forked_child();

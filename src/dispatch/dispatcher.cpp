@@ -81,6 +81,7 @@ struct Setbacks {
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_call(Context& context, DeviceState& state,
                                                         const Call& call,
                                                         const Setbacks* setbacks) {
+  const Uncancellable uncancellable;
   const bool touched = setbacks != nullptr && setbacks->touched_outputs;
   if (setbacks != nullptr && setbacks->unprepared && !touched) {
     std::rethrow_exception(setbacks->unprepared);

@@ -58,52 +58,38 @@ void HostScratch::release() {
 }
 
 void* StreamScratch::reserve(const Hip& hip, void* stream, uint64_t bytes, bool capturing) {
-  if (bytes > bytes_) {
-    if (capturing) {
-      fail(ROCD_NOT_PREPARED,
-           "the stream is capturing, and the call needs {} bytes of scratch but has {}; call "
-           "rocd_prepare on this stream first, or bring a workspace",
-           bytes, bytes_);
-    }
-    const RelaxedCapture relaxed(&hip);
-    retire_if_captured();
-    if (memory_ != nullptr) hip.check(hip.hipStreamSynchronize(stream), "wait for the stream");
-    release(hip);
-    const uint64_t capacity = with_room_to_grow(bytes);
-    void* memory = nullptr;
-    const std::string action = text("allocate {} bytes of scratch", capacity);
-    hip.check(hip.hipMalloc(&memory, capacity), action);
-    memory_ = memory;
-    bytes_ = capacity;
+  if (capturing) {
+    if (bytes <= block_.bytes) return graphs_.reserve(hip, stream, bytes);
+    fail(ROCD_NOT_PREPARED,
+         "the stream is capturing, and the call needs {} bytes of scratch but has {}; call "
+         "rocd_prepare on this stream first, or bring a workspace",
+         bytes, block_.bytes);
   }
-  captured_ |= capturing;
-  return memory_;
-}
-
-void StreamScratch::retire_if_captured() {
-  if (!captured_) return;
-  held_by_graphs_.push_back(memory_);
-  memory_ = nullptr;
-  bytes_ = 0;
-  captured_ = false;
+  if (bytes <= block_.bytes) return block_.memory;
+  const RelaxedCapture relaxed(&hip);
+  if (block_.memory != nullptr) {
+    hip.check(hip.hipStreamSynchronize(stream), "wait for the stream");
+    hip.check(hip.hipFree(block_.memory), "free scratch");
+    block_ = {};
+  }
+  DeviceBlock grown{.bytes = with_room_to_grow(bytes)};
+  const std::string action = text("allocate {} bytes of scratch", grown.bytes);
+  hip.check(hip.hipMalloc(&grown.memory, grown.bytes), action);
+  block_ = grown;
+  return block_.memory;
 }
 
 void StreamScratch::release(const Hip& hip) {
-  if (memory_ == nullptr || captured_) return;
+  if (block_.memory == nullptr) return;
   const RelaxedCapture relaxed(&hip);
-  hip.check(hip.hipFree(memory_), "free scratch");
-  memory_ = nullptr;
-  bytes_ = 0;
+  hip.check(hip.hipFree(block_.memory), "free scratch");
+  block_ = {};
 }
 
 void StreamScratch::discard(const Hip& hip) {
-  const auto give_back = [&](void* memory) {
-    if (memory != nullptr && hip.hipFree(memory) != hip::kSuccess) hip.hipGetLastError();
-  };
-  for (void* memory : std::exchange(held_by_graphs_, {})) give_back(memory);
-  give_back(std::exchange(memory_, nullptr));
-  bytes_ = 0;
-  captured_ = false;
+  graphs_.discard(hip);
+  void* memory = std::exchange(block_, {}).memory;
+  if (memory != nullptr && hip.hipFree(memory) != hip::kSuccess) hip.hipGetLastError();
 }
 
 StreamTable::Slot& StreamTable::find_or_add(Key key) {

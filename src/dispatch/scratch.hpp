@@ -8,9 +8,8 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
-#include "platform/hip.hpp"
+#include "dispatch/graph_scratch.hpp"
 
 namespace rocd::impl {
 
@@ -72,14 +71,9 @@ class StreamScratch {
   /// Frees all that HIP will take back, whatever fails.
   void discard(const Hip& hip);
 
-  /// A graph outlives its stream, whose handle HIP may reuse: keep its memory, but lend it no more.
-  void retire_if_captured();
-
  private:
-  void* memory_ = nullptr;
-  uint64_t bytes_ = 0;
-  bool captured_ = false;
-  std::vector<void*> held_by_graphs_;
+  DeviceBlock block_;
+  GraphScratch graphs_;
 };
 
 /// One device's streams.

@@ -25,7 +25,14 @@ GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
 }
 
 // No answer may be kept: the host can free or unregister memory unseen.
-void GpuSession::check_pointers(const Call& call) const {
+void GpuSession::check_runnable(const Call& call) const {
+  constexpr uint32_t kRandom = ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
+  if (capturing() && (call.problem.features & kRandom) == ROCD_FEATURE_DROPOUT &&
+      call.problem.op == ROCD_OP_ATTENTION_FORWARD) {
+    fail(ROCD_INVALID_ARGUMENT,
+         "the stream is capturing, and without dropout.device_offset every replay would draw the "
+         "same mask");
+  }
   for (const Operand& operand : call.operands()) {
     if (operand.count > 0 && hip_.is_unreachable_host_memory(operand.data, launch.device.id)) {
       fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,

@@ -4,6 +4,7 @@
 
 #include "dispatch/context.hpp"
 #include "ops/call.hpp"
+#include "support/uncancellable.hpp"
 
 namespace rocd::impl {
 
@@ -48,10 +49,11 @@ class GpuSession {
     return scratch_->reserve(hip_, launch.stream, bytes, capturing());
   }
 
-  /// Refuses host memory passed as a GPU tensor, where HIP can tell.
-  void check_pointers(const Call& call) const;
+  /// Refuses host memory passed as a GPU tensor, where HIP can tell, and what no graph can hold.
+  void check_runnable(const Call& call) const;
 
  private:
+  Uncancellable uncancellable_;
   const Hip& hip_;
   CurrentDevice current_device_;
   StreamScratch* scratch_ = nullptr;
@@ -68,7 +70,7 @@ template <class Use>
     return use(session);
   }
   GpuSession session(context, state, stream);
-  if (purpose == Purpose::kRun) session.check_pointers(call);
+  if (purpose == Purpose::kRun) session.check_runnable(call);
   return use(session);
 }
 

@@ -2,37 +2,28 @@
 
 #include <pthread.h>
 
-#include <mutex>
-
 #include "loader/locks.hpp"
+#include "support/reentrant_mutex.hpp"
 
 namespace rocd::impl {
 namespace {
 
-// Recursion is counted by hand: a recursive mutex knows its owner by a thread id that fork changes.
-constinit std::mutex mutex;
-constinit thread_local int times_held = 0;
+constinit ReentrantMutex mutex;
 
-void acquire() {
-  if (times_held++ == 0) mutex.lock();
-}
+void acquire() { mutex.lock(); }
+void release() { mutex.unlock(); }
 
-void release() {
-  if (--times_held == 0) mutex.unlock();
+// At load, since a fork that has begun does not run handlers that are registered meanwhile.
+[[gnu::constructor]] void watch_for_fork() {
+  // The loader's locks are taken inside this one, so fork must take them later. Handlers run in
+  // reverse order of registration.
+  static_cast<void>(lock_caches());
+  pthread_atfork(acquire, release, release);
 }
 
 }  // namespace
 
-SetupLock::SetupLock() {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] {
-    // The loader's lock is taken inside this one, so fork must take it second. Handlers run in
-    // reverse order of registration.
-    static_cast<void>(lock_caches());
-    pthread_atfork(acquire, release, release);
-  });
-  acquire();
-}
+SetupLock::SetupLock() { acquire(); }
 
 SetupLock::~SetupLock() { release(); }
 

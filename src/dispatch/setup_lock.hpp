@@ -1,6 +1,7 @@
 #pragma once
 
 #include "support/log.hpp"
+#include "support/uncancellable.hpp"
 
 namespace rocd::impl {
 
@@ -14,6 +15,7 @@ class SetupLock {
   SetupLock& operator=(const SetupLock&) = delete;
 
  private:
+  Uncancellable uncancellable_;
   // The host's log callback may wait for a lock that is held by a thread inside fork.
   LogDelay log_delay_;
 };

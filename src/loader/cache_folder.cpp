@@ -1,17 +1,16 @@
 #include "loader/cache_folder.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <chrono>
 #include <filesystem>
 
 #include "loader/files.hpp"
 #include "platform/sysfs.hpp"
-#include "support/descriptor.hpp"
 #include "support/hash.hpp"
 #include "support/text.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -77,15 +76,7 @@ std::optional<std::string> CacheFolder::write(uint64_t key, std::string_view con
   std::error_code refusal;
   std::filesystem::create_directories(path_, refusal);
   if (refusal) return text("{} cannot be written: {}", path_, refusal.message());
-  const std::string path = path_of(key);
-  const std::string partial =
-      text("{}.{}-{}", path, gettid(), std::chrono::steady_clock::now().time_since_epoch().count());
-  const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (file) errno = ENOSPC;  // What a short write means.
-  if (!file || ::write(file.get(), content.data(), content.size()) != std::ssize(content) ||
-      rename(partial.c_str(), path.c_str()) != 0) {
-    const int error = errno;
-    unlink(partial.c_str());
+  if (const int error = replace_file(path_of(key), content, Sync::kNo)) {
     return text("{} cannot be written: {}", path_, error_text(error));
   }
   prune();

@@ -7,8 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
 
 #include "loader/bytes.hpp"
 #include "loader/steady_files.hpp"
@@ -34,11 +33,11 @@ FileStatus to_status(const struct stat& status) {
 }
 
 [[noreturn]] void reject_unreachable(const std::string& path, int error) {
-  char target[PATH_MAX];
-  const ssize_t length = readlink(path.c_str(), target, sizeof target);
-  if (length <= 0 || (error != ELOOP && error != ENOENT)) reject_unreadable(error);
+  std::error_code no_link;
+  const std::string target = std::filesystem::read_symlink(path, no_link);
+  if (no_link || (error != ELOOP && error != ENOENT)) reject_unreadable(error);
   throw Declined({"broken_link",
-                  text("it is a link to {}, which {}", std::string_view(target, length),
+                  text("it is a link to {}, which {}", target,
                        error == ELOOP ? "leads into a loop of links" : "does not exist"),
                   "Remove the link, or reinstall the package that it belongs to"});
 }
@@ -50,10 +49,10 @@ std::optional<FileStatus> read_status(const std::string& path) {
 }
 
 std::string read_real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  if (realpath(path.c_str(), resolved) != nullptr) return resolved;
-  throw_if_exhausted(errno);
-  return path;
+  std::error_code error;
+  std::string resolved = std::filesystem::canonical(path, error);
+  throw_if_exhausted(error.value());
+  return error ? path : resolved;
 }
 
 /// realpath asks about every directory on the way. This asks only about the last name.
@@ -62,12 +61,12 @@ std::string real_path_by_parent(const std::string& path) {
   if (!path.starts_with('/') || name.empty() || name.starts_with('.')) return read_real_path(path);
   const std::string parent = real_path(parent_of(path));
   const std::string folder = parent.ends_with('/') ? parent : parent + "/";
-  char target[PATH_MAX];
-  const ssize_t length = readlink(path.c_str(), target, sizeof target);
-  if (length < 0) return errno == EINVAL ? folder + name : read_real_path(path);
+  std::error_code error;
+  const std::string target = std::filesystem::read_symlink(path, error);
+  if (error) return error.value() == EINVAL ? folder + name : read_real_path(path);
   // A link that leads somewhere is not part of a loop.
   if (!file_status(path)) return path;
-  return real_path((target[0] == '/' ? "" : folder) + std::string(target, length));
+  return real_path(target.starts_with('/') ? target : folder + target);
 }
 
 }  // namespace

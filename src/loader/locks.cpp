@@ -2,24 +2,33 @@
 
 #include <pthread.h>
 
+#include <utility>
+
 namespace rocd::impl {
 namespace {
 
-std::mutex cache_mutex;
+constexpr std::chrono::seconds kForkPatience(3);
+
+constinit ReentrantMutex cache_mutex, linker_mutex;
 std::recursive_mutex loading_mutex;
+constinit bool linker_was_busy = false;
 
 // A child forked during registration registers again, so the handlers may run more than once.
-thread_local int fork_depth = 0;
-
 void before_fork() {
-  if (fork_depth++ == 0) cache_mutex.lock();
+  linker_mutex.try_lock_for(kForkPatience);
+  cache_mutex.lock();
 }
 
 void after_fork() {
-  if (--fork_depth == 0) cache_mutex.unlock();
+  cache_mutex.unlock();
+  if (linker_mutex.is_mine()) linker_mutex.unlock();
 }
 
 void after_fork_in_child() {
+  if (!linker_mutex.is_mine()) {
+    linker_was_busy = true;
+    std::construct_at(&linker_mutex);
+  }
   after_fork();
   std::construct_at(&loading_mutex);
 }
@@ -32,7 +41,7 @@ void watch_for_fork() {
 
 }  // namespace
 
-std::unique_lock<std::mutex> lock_caches() {
+std::unique_lock<ReentrantMutex> lock_caches() {
   watch_for_fork();
   return std::unique_lock(cache_mutex);
 }
@@ -41,5 +50,12 @@ std::unique_lock<std::recursive_mutex> lock_loading() {
   watch_for_fork();
   return std::unique_lock(loading_mutex);
 }
+
+std::unique_lock<ReentrantMutex> lock_linker() {
+  watch_for_fork();
+  return std::unique_lock(linker_mutex);
+}
+
+bool take_interrupted_dlopen() { return std::exchange(linker_was_busy, false); }
 
 }  // namespace rocd::impl

@@ -5,14 +5,23 @@
 #include <memory>
 #include <mutex>
 
+#include "support/reentrant_mutex.hpp"
+
 namespace rocd::impl {
 
 /// Guards the caches, and is held only briefly. fork waits for it, so a child finds them whole.
-[[nodiscard]] std::unique_lock<std::mutex> lock_caches();
+[[nodiscard]] std::unique_lock<ReentrantMutex> lock_caches();
 
-/// Serialises planning and dlopen. A library's constructor may take seconds, or itself fork, so
-/// fork does not wait for this one: the child gets a new lock.
+/// Serialises planning and dlopen. fork does not wait for this one: the child gets a new lock.
 [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_loading();
+
+/// Held around a dlopen or dlclose. A child forked in between would find the library loaded but not
+/// initialised, so fork waits. It gives up after a few seconds, as the library's constructor may in
+/// turn be waiting for the fork.
+[[nodiscard]] std::unique_lock<ReentrantMutex> lock_linker();
+
+/// True once in the child of a fork that gave up. Asked with the linker locked.
+bool take_interrupted_dlopen();
 
 /// A value made on first use, with no lock. Racing threads may each make one; the first is kept.
 template <class T>

@@ -1,11 +1,14 @@
 #include "loader/open_library.hpp"
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
 
-#include <atomic>
 #include <cerrno>
+#include <climits>
 #include <new>
 
+#include "loader/bytes.hpp"
 #include "loader/library_names.hpp"
 #include "loader/loader.hpp"
 
@@ -17,24 +20,52 @@ std::string linker_error() {
   return error != nullptr ? error : "no reason given";
 }
 
-/// If malloc fails late in dlopen, glibc keeps a library that cannot be unloaded, though it has not
-/// initialised it, and hands it out from then on. Calling it would crash.
-std::atomic<void*> half_loaded = nullptr;
+/// If dlopen is cut short, by a failed malloc or by a fork, glibc keeps the library without having
+/// initialised it, and hands it out from then on. Calling it would crash. Guarded by lock_linker().
+void* half_loaded = nullptr;
+char latest_path[PATH_MAX];
 
-/// Null if the file is refused. A failed malloc is no fault of the file's. It alone sets errno
-/// here: the linker keeps its own errors, such as a failed mmap, for dlerror.
+void note_remains() {
+  if (void* remains = dlopen(latest_path, RTLD_LAZY | RTLD_NOLOAD)) half_loaded = remains;
+  dlerror();
+}
+
+/// The linker words a failed mmap the same way for a full address space and for a noexec mount.
+bool has_room_for(const char* path) {
+  constexpr uint64_t kMargin = 4 << 20;
+  uint64_t bytes = kMargin;
+  try {
+    const OpenFile file(path);
+    const ReadBytes read = [&](uint64_t at, uint64_t size) { return file.read(at, size); };
+    const auto header = read_value<Elf64_Ehdr>(read, 0);
+    for (const auto& segment : read_array<Elf64_Phdr>(read, header.e_phoff, header.e_phnum)) {
+      if (segment.p_type == PT_LOAD) bytes += segment.p_memsz;
+    }
+  } catch (const Declined&) {
+    return true;
+  }
+  void* room = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return room != MAP_FAILED && munmap(room, bytes) == 0;
+}
+
+/// Null if the file is refused. Want of memory is no fault of the file's.
 void* open_library(const char* path, int flags) {
+  const auto lock = lock_linker();
+  if (take_interrupted_dlopen()) note_remains();
+  const bool loads = (flags & RTLD_NOLOAD) == 0;
+  if (loads) copy_text(latest_path, path);
   const uint64_t before = process_generation();
   errno = 0;
   void* handle = dlopen(path, flags);
   if (handle != nullptr && handle == half_loaded) {
     throw Declined({"half_loaded",
-                    text("the dynamic linker ran out of memory part-way through loading {}", path),
+                    text("the dynamic linker stopped part-way through loading {}", path),
                     "Restart the process"});
   }
-  if (handle != nullptr || errno != ENOMEM) return handle;
-  void* remains = process_generation() != before ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-  if (remains != nullptr) half_loaded = remains;
+  // Only malloc sets errno here: the linker keeps its own errors for dlerror.
+  if (handle != nullptr || (errno != ENOMEM && (!loads || has_room_for(path)))) return handle;
+  if (loads && process_generation() != before) note_remains();
   dlerror();
   throw std::bad_alloc();
 }
@@ -42,6 +73,7 @@ void* open_library(const char* path, int flags) {
 /// Closed unless they are kept: they would capture the next candidate's dependencies by SONAME.
 struct OpenedLibraries {
   ~OpenedLibraries() {
+    const auto lock = lock_linker();
     for (; !handles.empty(); handles.pop_back()) dlclose(handles.back());
   }
 

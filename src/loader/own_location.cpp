@@ -20,9 +20,10 @@ std::string own_path() {
   std::string name = static_cast<const link_map*>(handle)->l_name;
   if (name.empty()) return program_path();
   // A relative name was relative to the working directory of that moment, which the linker kept.
-  char origin[PATH_MAX];
-  if (name.starts_with('/') || dlinfo(handle, RTLD_DI_ORIGIN, origin) != 0) return name;
-  return text("{}/{}", static_cast<const char*>(origin), file_name_of(name));
+  if (name.starts_with('/')) return name;
+  std::vector<char> origin(PATH_MAX);
+  if (dlinfo(handle, RTLD_DI_ORIGIN, origin.data()) != 0) return name;
+  return text("{}/{}", static_cast<const char*>(origin.data()), file_name_of(name));
 }
 
 std::vector<std::string> own_directories() {

@@ -286,6 +286,11 @@ class AttentionReader {
     p_.dropout = dropout.probability;
     p_.dropout_seed = dropout.seed;
     p_.dropout_offset = dropout.offset;
+    if (dropout.device_offset == nullptr) return;
+    add_feature(ROCD_FEATURE_DEVICE_OFFSET);
+    const Operand& offset = reader_.input("device_offset", dropout.device_offset);
+    offset.require_dtype(kI64);
+    p_.dropout_device_offset = static_cast<const uint64_t*>(offset.vector(1, "one value").data);
   }
 
   Call& call_;

@@ -1,5 +1,7 @@
 #include "ops/lengths.hpp"
 
+#include <algorithm>
+
 #include "support/error.hpp"
 
 namespace rocd::impl {
@@ -28,11 +30,23 @@ void check_boundaries(const rocd_vector& boundaries, char side, int64_t sequence
   }
 }
 
+/// Entries that no query can see are never followed, and may hold anything.
 void check_pages(const rocd_attention_problem& problem, int64_t sequence, int64_t length) {
+  const rocd_vector& starts = problem.cu_seqlens_q;
+  const int64_t queries =
+      starts.data != nullptr ? at(starts, sequence + 1) - at(starts, sequence) : problem.seq_q;
+  const int64_t diagonal = problem.bottom_right != 0 ? length - queries : 0;
+  const int64_t first = problem.window_left == ROCD_WINDOW_OPEN
+                            ? 0
+                            : std::max<int64_t>(diagonal - problem.window_left, 0);
+  const int64_t end = problem.window_right == ROCD_WINDOW_OPEN
+                          ? length
+                          : std::min(diagonal + queries + problem.window_right, length);
+  if (queries == 0 || first >= end) return;
   const rocd_view& table = problem.block_table;
   const rocd_vector row{static_cast<int32_t*>(table.data) + sequence * table.stride[0],
                         table.stride[1]};
-  for (int64_t slot = 0; slot * problem.rows_k < length; ++slot) {
+  for (int64_t slot = first / problem.rows_k; slot * problem.rows_k < end; ++slot) {
     const int64_t page = at(row, slot);
     if (page >= 0 && page < problem.pages) continue;
     fail(ROCD_INVALID_ARGUMENT, "block_table[{}, {}] is {}, but k has {} pages", sequence, slot,

@@ -15,13 +15,18 @@ std::string tuple_text(const int64_t* values, std::size_t count) {
 }
 
 std::string dtype_text(rocd_dtype dtype) {
-  const char* prefix = dtype.code == ROCD_CODE_INT      ? "i"
-                       : dtype.code == ROCD_CODE_UINT   ? "u"
-                       : dtype.code == ROCD_CODE_FLOAT  ? "f"
-                       : dtype.code == ROCD_CODE_BFLOAT ? "bf"
-                                                        : nullptr;
-  if (prefix != nullptr && dtype.lanes == 1) return text("{}{}", prefix, int{dtype.bits});
-  return text("(code {}, bits {}, lanes {})", int{dtype.code}, int{dtype.bits}, dtype.lanes);
+  // By DLPack's codes. From kFirstSized on, a name implies the width.
+  constexpr const char* kNames[] = {
+      "i",       "u",           "f",          "handle",         "bf",        "complex",
+      "bool",    "f8_e3m4",     "f8_e4m3",    "f8_e4m3b11fnuz", "f8_e4m3fn", "f8_e4m3fnuz",
+      "f8_e5m2", "f8_e5m2fnuz", "f8_e8m0fnu", "f6_e2m3fn",      "f6_e3m2fn", "f4_e2m1fn"};
+  constexpr int kFirstSized = 6;
+  if (dtype.code >= std::size(kNames)) {
+    return text("(code {}, bits {}, lanes {})", int{dtype.code}, int{dtype.bits}, dtype.lanes);
+  }
+  return text("{}{}{}", kNames[dtype.code],
+              dtype.code < kFirstSized ? std::to_string(dtype.bits) : "",
+              dtype.lanes != 1 ? text("x{}", dtype.lanes) : "");
 }
 
 }  // namespace

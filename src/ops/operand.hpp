@@ -14,6 +14,7 @@ namespace rocd::impl {
 using Sizes = std::initializer_list<int64_t>;
 
 inline constexpr rocd_dtype kF32 = ROCD_DTYPE_F32;
+inline constexpr rocd_dtype kI64 = ROCD_DTYPE_I64;
 inline constexpr rocd_dtype kI32 = ROCD_DTYPE_I32;
 inline constexpr rocd_dtype kU8 = ROCD_DTYPE_U8;
 

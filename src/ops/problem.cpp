@@ -27,7 +27,8 @@ std::string feature_names(uint32_t features) {
                                     "softcap",
                                     "sinks",
                                     "dropout",
-                                    "nested scales"};
+                                    "nested scales",
+                                    "a dropout offset on the device"};
   std::vector<std::string> names;
   for (std::size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((features >> bit & 1) != 0) names.emplace_back(kNames[bit]);

@@ -105,7 +105,7 @@ struct NameParts {
 
 /// A deterministic call has the class of any other, so that explanations can say what it ignores.
 uint32_t class_features(const Problem& problem) {
-  return problem.features & ~uint32_t{ROCD_FEATURE_DETERMINISTIC};
+  return problem.features & ~uint32_t{ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET};
 }
 
 }  // namespace

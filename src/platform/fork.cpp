@@ -39,7 +39,7 @@ bool has_open(const struct stat& file) {
 bool has_mapped_driver() {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps(std::fopen("/proc/self/maps", "re"),
                                                              std::fclose);
-  char line[4096];
+  char line[1024];
   while (maps && std::fgets(line, sizeof(line), maps.get()) != nullptr) {
     if (std::string_view(line).find("/dev/kfd") != std::string_view::npos) return true;
   }

@@ -29,6 +29,8 @@ using HipError = int;
   X(false, HipError, hipGetDevicePropertiesR0600, (void*, int))                                    \
   X(true, HipError, hipMalloc, (void**, std::size_t))                                              \
   X(true, HipError, hipFree, (void*))                                                              \
+  X(false, HipError, hipHostMalloc, (void**, std::size_t, unsigned))                               \
+  X(false, HipError, hipHostFree, (void*))                                                         \
   X(true, HipError, hipMemGetInfo, (std::size_t*, std::size_t*))                                   \
   X(true, HipError, hipMemcpyAsync, (void*, const void*, std::size_t, int, void*))                 \
   X(false, HipError, hipMemset, (void*, int, std::size_t))                                         \
@@ -40,6 +42,10 @@ using HipError = int;
   X(true, HipError, hipStreamWaitEvent, (void*, void*, unsigned))                                  \
   X(true, HipError, hipStreamIsCapturing, (void*, int*))                                           \
   X(false, HipError, hipThreadExchangeStreamCaptureMode, (int*))                                   \
+  X(false, HipError, hipStreamGetCaptureInfo_v2,                                                   \
+    (void*, int*, unsigned long long*, void**, const void**, std::size_t*))                        \
+  X(false, HipError, hipUserObjectCreate, (void**, void*, void (*)(void*), unsigned, unsigned))    \
+  X(false, HipError, hipGraphRetainUserObject, (void*, void*, unsigned, unsigned))                 \
   X(false, HipError, hipStreamGetDevice, (void*, int*))                                            \
   X(true, HipError, hipEventCreateWithFlags, (void**, unsigned))                                   \
   X(true, HipError, hipEventRecord, (void*, void*))                                                \

@@ -9,7 +9,6 @@
 #include <charconv>
 #include <memory>
 #include <new>
-#include <system_error>
 
 #include "support/descriptor.hpp"
 #include "support/error.hpp"
@@ -56,7 +55,7 @@ SmallFile read_small_file(const std::string& path) {
   const Descriptor file = open_file(path, O_RDONLY);
   if (!file) return {.error = errno};
   std::string content;
-  char buffer[4096];
+  char buffer[1024];
   while (content.size() < kLargestFile) {
     const ssize_t length = read(file.get(), buffer, sizeof buffer);
     if (length == 0) break;
@@ -92,7 +91,5 @@ int device_access(const std::string& path) {
   const bool granted = !is_plain_file(path) && access(path.c_str(), R_OK | W_OK) == 0;
   return granted ? 0 : try_opening_device(path);
 }
-
-std::string error_text(int error) { return std::generic_category().message(error); }
 
 }  // namespace rocd::impl

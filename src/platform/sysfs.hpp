@@ -34,7 +34,4 @@ int try_opening_device(const std::string& path);
 /// The same answer from permissions and the device cgroup, without troubling the driver.
 int device_access(const std::string& path);
 
-/// strerror, safe in any thread.
-std::string error_text(int error);
-
 }  // namespace rocd::impl

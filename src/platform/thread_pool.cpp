@@ -2,6 +2,7 @@
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,17 +10,16 @@
 #include <atomic>
 #include <chrono>
 #include <csignal>
-#include <functional>
+#include <new>
 #include <thread>
-#include <unsupported/Eigen/CXX11/ThreadPool>
 
 #include "platform/fork.hpp"
 
 namespace rocd::impl {
 namespace {
 
-constexpr int kMostWorkers = 1023;  // Below the length of Eigen's queues, so that none fills up.
-constexpr int kMostJobs = 64;       // Further concurrent callers work alone.
+constexpr int kMostWorkers = 1023;
+constexpr int kMostJobs = 64;                       // Further concurrent callers work alone.
 constexpr std::chrono::microseconds kSpinTime(50);  // A few times the cost of waking a thread.
 
 /// Polls for kSpinTime, and returns whether the condition came true.
@@ -96,41 +96,24 @@ class alignas(64) Job {
   void* argument_ = nullptr;
 };
 
-/// Eigen's own environment throws from a half-built pool when a thread cannot be created. Here
-/// that worker is merely absent, and the others steal from its queue.
-struct Threads : Eigen::StlThreadEnvironment {
-  struct EnvThread {
-    void OnCancel() {}
-  };
-
-  static EnvThread* CreateThread(std::function<void()> loop) noexcept {
-    // A new thread inherits the mask, and must never be picked to handle the host's signals.
-    sigset_t blocked;
-    sigset_t previous;
-    sigfillset(&blocked);
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    try {
-      std::thread worker(std::move(loop));
-      pthread_setname_np(worker.native_handle(), "rocd-worker");
-      worker.detach();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see above.
-    }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return nullptr;
-  }
-};
-
+/// Lasts as long as the process. Its workers neither throw nor use a thread_local, since the first
+/// of either allocates, and a failure there is fatal.
 class Pool {
  public:
-  Pool(int workers, uint64_t generation, Pool* previous)
-      : generation_(generation), previous_(previous), threads_(workers, /*allow_spinning=*/false) {}
+  Pool(uint64_t generation, Pool* parents) : generation_(generation), parents_(parents) {
+    sem_init(&summons_, 0, 0);
+  }
 
   [[nodiscard]] uint64_t generation() const { return generation_; }
-  [[nodiscard]] int workers() const { return threads_.NumThreads(); }
 
-  /// Lets the workers exit. Calls that still use this pool finish without them.
-  void retire() { threads_.Cancel(); }
+  /// If a thread cannot be created, the others do its share.
+  void grow_to(int wanted) {
+    for (int count = workers_; count < wanted; count = workers_) {
+      if (!workers_.compare_exchange_weak(count, count + 1) || start_worker()) continue;
+      --workers_;
+      return;
+    }
+  }
 
   bool try_run(int32_t count, rocd_task_fn task, void* argument) {
     for (int slot = 0; slot < kMostJobs; ++slot) {
@@ -138,7 +121,7 @@ class Pool {
       int used = slots_used_;
       while (used <= slot && !slots_used_.compare_exchange_weak(used, slot + 1)) {
       }
-      recruit(std::min(count - 1, workers()));
+      recruit(std::min(count - 1, workers_.load()));
       jobs_[slot].finish();
       return true;
     }
@@ -150,7 +133,29 @@ class Pool {
     int idle = idle_helpers_;
     while (idle < wanted && !idle_helpers_.compare_exchange_weak(idle, wanted)) {
     }
-    for (; idle < wanted; ++idle) threads_.Schedule([this] { help(); });
+    for (; idle < wanted; ++idle) sem_post(&summons_);
+  }
+
+  bool start_worker() {
+    // A new thread inherits the mask, and must never be picked to handle the host's signals.
+    sigset_t blocked;
+    sigset_t previous;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
+    pthread_t worker{};
+    const bool started = pthread_create(&worker, nullptr, work, this) == 0;
+    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    if (started) pthread_detach(worker);
+    return started;
+  }
+
+  static void* work(void* argument) {
+    Pool& pool = *static_cast<Pool*>(argument);
+    pthread_setname_np(pthread_self(), "rocd-worker");
+    while (true) {
+      if (sem_wait(&pool.summons_) == 0) pool.help();
+    }
   }
 
   Job* open_job() {
@@ -175,44 +180,31 @@ class Pool {
 
   Job jobs_[kMostJobs];
   std::atomic<int> slots_used_ = 0;
-  std::atomic<int> idle_helpers_ = 0;  ///< Scheduled or spinning, and so sure to look for tasks.
+  std::atomic<int> idle_helpers_ = 0;  ///< Summoned or spinning, and so sure to look for tasks.
+  std::atomic<int> workers_ = 0;
+  sem_t summons_;
   uint64_t generation_;
-  [[maybe_unused]] Pool* previous_;  ///< Keeps it reachable for leak checkers.
-  Eigen::ThreadPoolTempl<Threads> threads_;
+  [[maybe_unused]] Pool* parents_;  ///< Keeps it reachable for leak checkers.
 };
 
 std::atomic<Pool*> current_pool = nullptr;
 
-/// A lock that holds its owner's generation plus one, so that a forked child finds it free.
-std::atomic<uint64_t> replacing = 0;
-
-/// An Eigen pool cannot grow, so a larger one replaces it. Null if there is no memory for one.
-Pool* pool_with(int workers) {
+/// A forked child has none of its parent's workers. Null if there is no memory for a pool.
+Pool* live_pool() {
   const uint64_t generation = fork_generation();
-  const auto alive = [&](const Pool* p) { return p != nullptr && p->generation() == generation; };
   Pool* pool = current_pool;
-  if (alive(pool) && pool->workers() >= workers) return pool;
-
-  while (replacing.exchange(generation + 1) == generation + 1) std::this_thread::yield();
-  pool = current_pool;
-  const int present = alive(pool) ? pool->workers() : 0;
-  if (present < workers) {
-    try {
-      // Growing by half bounds the memory that retired pools keep.
-      current_pool = new Pool(std::clamp(present * 3 / 2, workers, kMostWorkers), generation, pool);
-      if (present > 0) pool->retire();
-    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the old pool stays.
-    }
-    pool = current_pool;
-  }
-  replacing = 0;
-  return alive(pool) ? pool : nullptr;
+  if (pool != nullptr && pool->generation() == generation) return pool;
+  Pool* const made = new (std::nothrow) Pool(generation, pool);
+  if (made == nullptr || current_pool.compare_exchange_strong(pool, made)) return made;
+  delete made;
+  return pool;
 }
 
 }  // namespace
 
 void pool_parallel_for(void* /*user*/, int32_t count, rocd_task_fn task, void* argument) {
-  Pool* const pool = count > 1 ? pool_with(std::min(count - 1, kMostWorkers)) : nullptr;
+  Pool* const pool = count > 1 ? live_pool() : nullptr;
+  if (pool != nullptr) pool->grow_to(std::min(count - 1, kMostWorkers));
   if (pool != nullptr && pool->try_run(count, task, argument)) return;
   for (int32_t index = 0; index < count; ++index) task(argument, index);
 }

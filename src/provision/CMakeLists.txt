@@ -10,9 +10,9 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalogue.json)
 
 rocd_layer(rocd_provision
   SOURCES catalogue.cpp console.cpp disk.cpp documents.cpp download.cpp fields.cpp install.cpp
-    libcurl.cpp package.cpp request.cpp sha256.cpp store.cpp this_machine.cpp tree.cpp unpack.cpp
-    url.cpp
-  USES rocd_providers nlohmann_json::nlohmann_json
+    libcurl.cpp package.cpp request.cpp rescue.cpp sha256.cpp store.cpp this_machine.cpp
+    tree.cpp unpack.cpp url.cpp
+  USES rocd_providers
   PRIVATE rocd_libarchive rocd_openssl)
 target_include_directories(rocd_provision SYSTEM PRIVATE ${ROCD_CURL_INCLUDE_DIR})
 target_include_directories(rocd_provision PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

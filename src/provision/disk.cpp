@@ -6,14 +6,22 @@
 
 #include <cstdio>
 #include <filesystem>
-#include <random>
 
 #include "provision/console.hpp"
 #include "provision/failure.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::impl::provision {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+void require_written(int error, const std::string& path) {
+  if (error != 0) give_up("cannot write {}: {}", path, error_text(error));
+}
+
+}  // namespace
 
 File::File(int descriptor, std::string path)
     : descriptor_(checked(descriptor, "open", path)), path_(std::move(path)) {}
@@ -45,9 +53,7 @@ void File::read_in_pieces(const std::function<void(std::string_view)>& consume) 
 }
 
 void File::write(std::string_view bytes) const {
-  while (!bytes.empty()) {
-    bytes.remove_prefix(checked(::write(descriptor_, bytes.data(), bytes.size()), "write", path_));
-  }
+  require_written(write_all(descriptor_, bytes), path_);
 }
 
 void File::truncate() const { checked(ftruncate(descriptor_, 0), "write", path_); }
@@ -55,33 +61,25 @@ void File::truncate() const { checked(ftruncate(descriptor_, 0), "write", path_)
 void File::sync() const { checked(fsync(descriptor_), "write", path_); }
 
 std::string read_file(const std::string& path) {
-  constexpr std::size_t kLargest = std::size_t{256} << 20;
+  static constexpr std::size_t kLargest = std::size_t{256} << 20;
+  const auto require_fit = [&](uint64_t bytes) {
+    if (bytes > kLargest) give_up("{} is larger than {}", path, size_text(kLargest));
+  };
+  const File file(path, O_RDONLY);
+  require_fit(file.size());
   std::string content;
-  File(path, O_RDONLY).read_in_pieces([&](std::string_view piece) {
-    content += piece;
-    if (content.size() > kLargest) give_up("{} is larger than {}", path, size_text(kLargest));
-  });
+  // A pipe has no size.
+  file.read_in_pieces([&](std::string_view piece) { require_fit((content += piece).size()); });
   return content;
 }
 
-void replace_file(const std::string& path, std::string_view content) {
+void write_file(const std::string& path, std::string_view content) {
+  require_written(save_file(path, content), path);
+}
+
+bool is_taken(const std::string& path) {
   std::error_code error;
-  if (fs::is_other(path, error) || fs::is_symlink(path, error)) {
-    // Such as /dev/stdout, which is not ours to replace.
-    File(path, O_WRONLY | O_CREAT | O_TRUNC).write(content);
-    return;
-  }
-  // Process ids repeat across the nodes that share a file system.
-  const std::string temporary = text("{}.{:08x}.tmp", path, std::random_device()());
-  try {
-    const File file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666), path);
-    file.write(content);
-    file.sync();
-    move_path(temporary, path);
-  } catch (const Error&) {
-    unlink(temporary.c_str());
-    throw;
-  }
+  return fs::exists(fs::symlink_status(path, error));
 }
 
 void make_directories(const std::string& path) {

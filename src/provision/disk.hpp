@@ -37,7 +37,10 @@ class File {
 std::string read_file(const std::string& path);
 
 /// Readers see the old content or the new, even with several writers.
-void replace_file(const std::string& path, std::string_view content);
+void write_file(const std::string& path, std::string_view content);
+
+/// A dangling link counts.
+bool is_taken(const std::string& path);
 
 void make_directories(const std::string& path);
 void move_path(const std::string& from, const std::string& to);

@@ -1,6 +1,5 @@
 #include "provision/documents.hpp"
 
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "provision/failure.hpp"
@@ -8,8 +7,6 @@
 
 namespace rocd::impl::provision {
 namespace {
-
-using OrderedJson = nlohmann::ordered_json;
 
 Package read_package(const Fields& fields) {
   fields.allow({"name", "version", "archives"});
@@ -26,11 +23,10 @@ Package read_package(const Fields& fields) {
 
 }  // namespace
 
-nlohmann::ordered_json package_json(const Package& package) {
-  OrderedJson archives = OrderedJson::array();
+Json package_json(const Package& package) {
+  Json archives = Json::array();
   for (const Archive& archive : package.archives) {
-    OrderedJson item = {
-        {"url", archive.url}, {"sha256", archive.sha256}, {"format", archive.format}};
+    Json item = {{"url", archive.url}, {"sha256", archive.sha256}, {"format", archive.format}};
     if (archive.sha256.empty()) item["sha256"] = nullptr;
     if (!archive.only.empty()) item["only"] = archive.only;
     archives.push_back(std::move(item));
@@ -39,20 +35,20 @@ nlohmann::ordered_json package_json(const Package& package) {
 }
 
 std::string lock_file_text(const std::vector<Package>& packages) {
-  OrderedJson items = OrderedJson::array();
+  Json items = Json::array();
   for (const Package& package : packages) items.push_back(package_json(package));
-  return OrderedJson{{"lock_version", 1}, {"packages", items}}.dump(2) + "\n";
+  return Json{{"lock_version", 1}, {"packages", items}}.dump(2) + "\n";
 }
 
 std::string manifest_text(const Manifest& manifest) {
-  OrderedJson files = OrderedJson::array();
+  Json files = Json::array();
   for (const auto& [path, file] : manifest.files) {
     files.push_back(file.link.empty()
-                        ? OrderedJson{{"path", path}, {"size", file.size}, {"sha256", file.sha256}}
-                        : OrderedJson{{"path", path}, {"link", file.link}});
+                        ? Json{{"path", path}, {"size", file.size}, {"sha256", file.sha256}}
+                        : Json{{"path", path}, {"link", file.link}});
   }
-  const OrderedJson package = package_json(manifest.package);
-  return OrderedJson{{"store_version", 1}, {"package", package}, {"files", files}}.dump(2) + "\n";
+  const Json package = package_json(manifest.package);
+  return Json{{"store_version", 1}, {"package", package}, {"files", files}}.dump(2) + "\n";
 }
 
 std::vector<Package> read_lock_file(const std::string& path) {

@@ -1,18 +1,18 @@
 // Lock files and manifests, as JSON. docs/fetching.md defines both formats.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <vector>
 
 #include "provision/package.hpp"
+#include "support/json.hpp"
 
 namespace rocd::impl::provision {
 
 std::vector<Package> read_lock_file(const std::string& path);
 Manifest read_manifest(const std::string& path);
 
-nlohmann::ordered_json package_json(const Package& package);
+Json package_json(const Package& package);
 std::string lock_file_text(const std::vector<Package>& packages);
 std::string manifest_text(const Manifest& manifest);
 

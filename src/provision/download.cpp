@@ -170,6 +170,7 @@ std::string download(Archive& archive, const std::string& folder, uint64_t max_b
   }
 
   console.say(text("{} {}", is_local(url) ? "reading" : "downloading", url));
+  uint64_t furthest = file.size();
   for (int failures = 0;;) {
     // Without a hash, nothing would show that two halves came from different files.
     if (!pinned) file.truncate();
@@ -187,6 +188,10 @@ std::string download(Archive& archive, const std::string& folder, uint64_t max_b
       give_up("wrong checksum: {} has SHA-256 {}, but {} is pinned", url, actual, archive.sha256);
     } else if (next != Next::kRetry) {
       give_up("cannot download {}: {}", url, problem);
+    } else if (pinned && file.size() > furthest) {
+      furthest = file.size();
+      failures = 0;
+      console.say(text("{}; resuming after {}", problem, size_text(furthest)));
     } else if (++failures > options.retries) {
       give_up("cannot download {}, after {} retries: {}", url, options.retries, problem);
     } else {

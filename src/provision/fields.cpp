@@ -1,8 +1,5 @@
 #include "provision/fields.hpp"
 
-#include <nlohmann/json.hpp>
-#include <set>
-
 #include "provision/disk.hpp"
 #include "provision/failure.hpp"
 #include "provision/sha256.hpp"
@@ -10,43 +7,6 @@
 
 namespace rocd::impl::provision {
 namespace {
-
-using Json = nlohmann::json;
-
-/// Windows PowerShell redirects output as UTF-16. What is not ASCII becomes a JSON escape.
-std::string narrowed(std::string_view content) {
-  const bool big_endian = content.starts_with("\xfe\xff");
-  if (!big_endian && !content.starts_with("\xff\xfe")) return std::string(content);
-  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(content[at]); };
-  std::string result;
-  for (std::size_t at = 2; at + 1 < content.size(); at += 2) {
-    const unsigned unit = big_endian ? byte(at) << 8 | byte(at + 1) : byte(at + 1) << 8 | byte(at);
-    result += unit < 0x80 ? std::string(1, static_cast<char>(unit)) : text("\\u{:04x}", unit);
-  }
-  return result;
-}
-
-Json parse_json(const std::string& content, const std::string& file) {
-  constexpr int kDeepest = 16;
-  std::vector<std::set<std::string>> keys;
-  const auto watch = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth > kDeepest) refuse("{} is nested more than {} deep", file, kDeepest);
-    if (event == Json::parse_event_t::object_start) keys.emplace_back();
-    if (event == Json::parse_event_t::object_end) keys.pop_back();
-    if (event == Json::parse_event_t::key &&
-        !keys.back().insert(parsed.get<std::string>()).second) {
-      refuse("{} has the key {} twice in one object", file, parsed.dump());
-    }
-    return true;
-  };
-  if (content.find('\0') != content.npos) refuse("{} is not text: it holds a NUL byte", file);
-  try {
-    return Json::parse(content, watch, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();
-    refuse("{} is not valid JSON: {}", file, message.substr(message.find(']') + 2, 300));
-  }
-}
 
 void require(bool is_right, const Json& value, const std::string& place, const char* wanted) {
   if (is_right) return;
@@ -64,7 +24,7 @@ std::string as_string(const Json& value, const std::string& place) {
 }  // namespace
 
 Fields Fields::parse(std::string_view content, const std::string& file, const char* version_key) {
-  auto root = std::make_shared<const Json>(parse_json(narrowed(content), file));
+  auto root = std::make_shared<const Json>(parse_json(content, file, /*allow_comments=*/true));
   require(root->is_object(), *root, file, "a JSON object");
   Fields fields(std::move(root), file + ": ");
   if (const uint64_t version = fields.number(version_key); version != 1) {

@@ -4,20 +4,19 @@
 #include <cstdint>
 #include <initializer_list>
 #include <memory>
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "provision/package.hpp"
+#include "support/json.hpp"
 
 namespace rocd::impl::provision {
 
 /// One JSON object. Every accessor refuses a value of the wrong type.
 class Fields {
  public:
-  /// Takes UTF-8 or, after a byte order mark, UTF-16. Refuses a key that is given twice, and a
-  /// document whose `version_key` is not 1.
+  /// Refuses a document whose `version_key` is not 1.
   static Fields parse(std::string_view content, const std::string& file, const char* version_key);
   static Fields open(const std::string& path, const char* version_key);
 
@@ -38,13 +37,13 @@ class Fields {
   [[nodiscard]] std::string place(std::string_view key) const;
 
  private:
-  Fields(std::shared_ptr<const nlohmann::json> value, std::string prefix)
+  Fields(std::shared_ptr<const Json> value, std::string prefix)
       : value_(std::move(value)), prefix_(std::move(prefix)) {}
 
-  [[nodiscard]] const nlohmann::json& at(const char* key) const;
-  [[nodiscard]] Fields nested(const nlohmann::json& value, const std::string& where) const;
+  [[nodiscard]] const Json& at(const char* key) const;
+  [[nodiscard]] Fields nested(const Json& value, const std::string& where) const;
 
-  std::shared_ptr<const nlohmann::json> value_;
+  std::shared_ptr<const Json> value_;
   std::string prefix_;
 };
 

@@ -1,9 +1,12 @@
 #include "provision/install.hpp"
 
 #include <filesystem>
+#include <set>
+#include <span>
 
 #include "provision/documents.hpp"
 #include "provision/failure.hpp"
+#include "provision/rescue.hpp"
 #include "provision/unpack.hpp"
 
 namespace rocd::impl::provision {
@@ -12,17 +15,17 @@ namespace {
 using Outcomes = std::vector<Outcome>;
 
 /// Unless the store is to be exact, an entry with images for more GPUs will do.
-bool serves(const Entry& entry, const Package& package, bool exact) {
-  if (package.is_pinned() && entry.name == package.entry_name()) return true;
-  if (!entry.manifest || !entry.manifest->package.includes(package)) return false;
-  return !exact || !package.is_pinned();
-}
-
-Outcome look_up(const Package& package, const std::vector<Entry>& entries,
+Outcome look_up(const Package& package, std::span<const Entry> entries,
                 const InstallOptions& options) {
   Outcome outcome{State::kWanted, package.is_pinned() ? package.entry_name() : "", package};
+  const std::string wanted = outcome.entry;
+  if ((options.locked || options.prune) && package.is_pinned()) {
+    entries = std::ranges::equal_range(entries, wanted, {}, &Entry::name);
+  }
   for (const Entry& entry : entries) {
-    if (!serves(entry, package, options.locked || options.prune)) continue;
+    if (entry.name != wanted && !(entry.manifest && entry.manifest->package.includes(package))) {
+      continue;
+    }
     auto damage = find_damage(entry, options.locked ? Scrutiny::kContents : Scrutiny::kSizes);
     if (damage.empty()) return {State::kPresent, entry.name, entry.manifest->package};
     // A download that was accepted once is the pin from then on.
@@ -37,8 +40,10 @@ Outcomes survey(const Store& store, const std::vector<Package>& packages,
   const std::vector<Entry> entries = store.entries();
   Outcomes outcomes;
   for (const Package& package : packages) outcomes.push_back(look_up(package, entries, options));
+  std::set<std::string> wanted;
+  for (const Outcome& outcome : outcomes) wanted.insert(outcome.entry);
   for (const Entry& entry : entries) {
-    if (std::ranges::count(outcomes, entry.name, &Outcome::entry) != 0) continue;
+    if (wanted.contains(entry.name)) continue;
     if ((options.locked || options.prune) && !entry.manifest) {
       give_up("{} is in the store, but fetch did not put it there, or it is damaged; --remove {}",
               entry.path, entry.name);
@@ -74,7 +79,7 @@ class Downloads {
     std::error_code ignored;
     for (const std::string& name : directory_entries(folder_)) {
       const std::string path = text("{}/{}", folder_, name);
-      const bool is_spent = succeeded_ && std::ranges::count(used_, path) != 0;
+      const bool is_spent = succeeded_ && used_.contains(path);
       if (is_spent || std::filesystem::is_empty(path, ignored))
         std::filesystem::remove(path, ignored);
     }
@@ -83,32 +88,35 @@ class Downloads {
 
   std::string get(Archive& archive, const InstallOptions& options, Console& console) {
     const bool pinned = !archive.sha256.empty();
-    used_.push_back(download(archive, folder_, options.limits.bytes, options.network, console));
+    std::string path = download(archive, folder_, options.limits.bytes, options.network, console);
+    used_.insert(path);
     if (!pinned) {
       console.warn(
           text("{} is accepted unverified; its SHA-256 is {}", archive.url, archive.sha256));
     }
-    return used_.back();
+    return path;
   }
 
   void succeed() { succeeded_ = true; }
 
  private:
   std::string folder_;
-  std::vector<std::string> used_;
+  std::set<std::string> used_;
   bool succeeded_ = false;
 };
 
-void assemble(Package& package, const std::string& folder, Downloads& downloads,
-              const InstallOptions& options, Console& console) {
+Manifest assemble(Package& package, const std::string& folder, Downloads& downloads,
+                  const InstallOptions& options, Console& console) {
   Tree tree(folder, options.limits);
   for (Archive& archive : package.archives) {
     unpack(archive, downloads.get(archive, options, console), tree);
   }
-  replace_file(text("{}/{}", folder, kManifestName), manifest_text({package, tree.files()}));
+  Manifest manifest{package, tree.files()};
+  write_file(text("{}/{}", folder, kManifestName), manifest_text(manifest));
+  return manifest;
 }
 
-void carry_out(Outcomes& outcomes, StoreWriter& writer, Downloads& downloads,
+void carry_out(Outcomes& outcomes, const Store& store, StoreWriter& writer, Downloads& downloads,
                const InstallOptions& options, Console& console) {
   std::vector<std::pair<std::string, std::string>> staged;
   for (Outcome& outcome : outcomes) {
@@ -117,15 +125,17 @@ void carry_out(Outcomes& outcomes, StoreWriter& writer, Downloads& downloads,
       console.warn(text("replacing {}, as {}", outcome.entry, outcome.damage.front()));
     }
     const std::string folder = writer.stage();
-    assemble(outcome.package, folder, downloads, options, console);
+    const Manifest manifest = assemble(outcome.package, folder, downloads, options, console);
+    rescue_files(store, folder, manifest, /*keep_added=*/!options.locked, console);
     outcome = {State::kInstalled, outcome.package.entry_name(), outcome.package};
     staged.emplace_back(folder, outcome.entry);
   }
 
   // An unpinned download may prove to be what the store had from another address.
+  std::set<std::string> installed;
+  for (const auto& [folder, name] : staged) installed.insert(name);
   std::erase_if(outcomes, [&](const Outcome& outcome) {
-    const auto is_it = [&](const auto& folder) { return folder.second == outcome.entry; };
-    return outcome.state != State::kInstalled && std::ranges::any_of(staged, is_it);
+    return outcome.state != State::kInstalled && installed.contains(outcome.entry);
   });
   std::vector<std::string> unwanted;
   for (Outcome& outcome : outcomes) {
@@ -151,7 +161,7 @@ Outcomes install(const Store& store, const std::vector<Package>& packages,
   if (std::ranges::none_of(outcomes, is_pending)) return outcomes;
   if (!options.trust_first_download) require_pins(outcomes);
   Downloads downloads(store.downloads());
-  carry_out(outcomes, writer, downloads, options, console);
+  carry_out(outcomes, store, writer, downloads, options, console);
   return outcomes;
 }
 

@@ -6,6 +6,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <set>
 
 #include "loader/files.hpp"
 #include "loader/store_layout.hpp"
@@ -30,33 +31,10 @@ void check_format(const Store& store) {
       store.path(), format.content.substr(0, 20), kStoreFormat);
 }
 
-bool is_taken(const std::string& path) {
-  std::error_code error;
-  return fs::exists(fs::symlink_status(path, error));
-}
-
 bool matches(const fs::directory_entry& file, const FileRecord& record, Scrutiny scrutiny) {
   if (!record.link.empty()) return file.is_symlink() && fs::read_symlink(file) == record.link;
   if (file.is_symlink() || !file.is_regular_file() || file.file_size() != record.size) return false;
   return scrutiny == Scrutiny::kSizes || sha256_of_file(file.path()) == record.sha256;
-}
-
-std::vector<std::string> compare_files(const Entry& entry, Scrutiny scrutiny) {
-  std::vector<std::string> damage;
-  auto unseen = entry.manifest->files;
-  for (const fs::directory_entry& file : fs::recursive_directory_iterator(entry.path)) {
-    const std::string name = file.path().string().substr(entry.path.size() + 1);
-    if (name == kManifestName || (file.is_directory() && !file.is_symlink())) continue;
-    const auto record = unseen.extract(name);
-    if (record.empty()) {
-      damage.push_back(name + " was added");
-    } else if (!matches(file, record.mapped(), scrutiny)) {
-      damage.push_back(name + " has changed");
-    }
-  }
-  for (const auto& [name, record] : unseen) damage.push_back(name + " is missing");
-  std::sort(damage.begin(), damage.end());
-  return damage;
 }
 
 File take_lock(const Store& store, Console& console) {
@@ -96,20 +74,46 @@ void move_all_or_none(const std::vector<Move>& moves) {
 
 }  // namespace
 
+Differences compare_files(const std::string& folder, const Manifest& manifest, Scrutiny scrutiny) {
+  Differences found;
+  auto unseen = manifest.files;
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator(folder)) {
+    const std::string name = file.path().string().substr(folder.size() + 1);
+    if (name == kManifestName || (file.is_directory() && !file.is_symlink())) continue;
+    const auto record = unseen.extract(name);
+    if (record.empty()) {
+      found.added.push_back(name);
+    } else if (!matches(file, record.mapped(), scrutiny)) {
+      found.changed.push_back(name);
+    }
+  }
+  for (const auto& [name, record] : unseen) found.missing.push_back(name);
+  return found;
+}
+
 std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny) {
   if (!entry.manifest) return {entry.problem};
   if (const std::string name = entry.manifest->package.entry_name(); name != entry.name) {
     return {text("its manifest is that of {}", name)};
   }
+  std::vector<std::string> damage;
   try {
-    return compare_files(entry, scrutiny);
+    Differences found = compare_files(entry.path, *entry.manifest, scrutiny);
+    if (scrutiny == Scrutiny::kSizes) found.added.clear();
+    for (const std::string& name : found.added) damage.push_back(name + " was added");
+    for (const std::string& name : found.changed) damage.push_back(name + " has changed");
+    for (const std::string& name : found.missing) damage.push_back(name + " is missing");
   } catch (const std::runtime_error& error) {
     return {error.what()};
   }
+  std::ranges::sort(damage);
+  return damage;
 }
 
 Store::Store(const std::string& home)
-    : path_(home + "/store"), downloads_(home + "/unfinished-downloads") {
+    : path_(home + "/store"),
+      downloads_(home + "/unfinished-downloads"),
+      set_aside_(home + "/set-aside") {
   if (home.empty()) refuse("there is no place for the store; set ROCM_DISPATCH_HOME or HOME");
   check_format(*this);
 }
@@ -138,8 +142,9 @@ StoreWriter::StoreWriter(const Store& store, Console& console)
   std::error_code ignored;
   fs::remove_all(staging_, ignored);
   const std::vector<std::string> excluded = excluded_from_store(store.path());
+  const std::set<std::string> leftovers(excluded.begin(), excluded.end());
   for (const std::string& name : list_directory(store.path())) {
-    if (std::ranges::count(excluded, name) != 0) remove(name);
+    if (leftovers.contains(name)) remove(name);
   }
   fs::remove(path_of(kStoreExclusions), ignored);
 }
@@ -165,7 +170,7 @@ std::string StoreWriter::stage() {
 
 std::string StoreWriter::stage_lines(const std::vector<std::string>& lines) {
   std::string path = unused_name();
-  replace_file(path, join(lines, "\n") + "\n");
+  write_file(path, join(lines, "\n") + "\n");
   return path;
 }
 

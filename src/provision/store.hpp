@@ -20,7 +20,14 @@ struct Entry {
 
 enum class Scrutiny { kSizes, kContents };
 
-/// How an entry differs from its manifest; empty if it is intact.
+/// Paths within the folder.
+struct Differences {
+  std::vector<std::string> added, changed, missing;
+};
+
+Differences compare_files(const std::string& folder, const Manifest& manifest, Scrutiny scrutiny);
+
+/// How an entry differs from its manifest; empty if it is intact. By sizes, added files are fine.
 std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny);
 
 class Store {
@@ -30,6 +37,7 @@ class Store {
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& downloads() const { return downloads_; }
+  [[nodiscard]] const std::string& set_aside() const { return set_aside_; }
 
   /// Sorted by name.
   [[nodiscard]] std::vector<Entry> entries() const;
@@ -37,6 +45,7 @@ class Store {
  private:
   std::string path_;
   std::string downloads_;
+  std::string set_aside_;
 };
 
 /// The right to change a store, which one process has at a time. An entry is put together out of

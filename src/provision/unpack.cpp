@@ -52,7 +52,10 @@ class Reader {
   archive_entry* next_member() {
     archive_entry* entry = nullptr;
     const int result = archive_read_next_header(handle_.get(), &entry);
-    if (result == ARCHIVE_EOF) return nullptr;
+    if (result == ARCHIVE_EOF) {
+      require_tar_trailer();
+      return nullptr;
+    }
     // A warning is about a name's encoding, and names are checked anyway.
     if (result != ARCHIVE_WARN) check(result);
     return entry;
@@ -69,6 +72,15 @@ class Reader {
     if (!handle_) throw std::bad_alloc();
     container(handle_.get());
     for (const Feature compression : kCompressions) compression(handle_.get());
+  }
+
+  /// libarchive takes the end of the file for the end of a tar archive, even without its marker.
+  void require_tar_trailer() const {
+    archive* reader = handle_.get();
+    const bool is_tar = (archive_format(reader) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+    if (is_tar && archive_filter_bytes(reader, 0) == archive_read_header_position(reader)) {
+      give_up("it is cut short: the tar archive has no end marker");
+    }
   }
 
   la_ssize_t fill_buffer() {

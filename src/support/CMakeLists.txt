@@ -1,6 +1,6 @@
 rocd_layer(rocd_support
-  SOURCES log.cpp settings.cpp text.cpp version.cpp
-  USES Threads::Threads)
+  SOURCES json.cpp log.cpp settings.cpp text.cpp version.cpp writing.cpp
+  USES Threads::Threads nlohmann_json::nlohmann_json)
 
 # A host may have another spdlog or fmt loaded, so ours are compiled in rather than linked.
 set_source_files_properties(log.cpp text.cpp PROPERTIES COMPILE_DEFINITIONS

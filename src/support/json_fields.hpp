@@ -95,8 +95,7 @@ class JsonReader {
 
   template <class T>
   JsonReader& operator()(const char* name, T& value) {
-    const auto found = object_.find(name);
-    read(found != object_.end() ? *found : Json(), text("{}.{}", name_, name), value);
+    read(*JsonView(object_)[name], text("{}.{}", name_, name), value);
     return *this;
   }
 
@@ -106,18 +105,5 @@ class JsonReader {
   const Json& object_;
   const std::string& name_;
 };
-
-inline Json parse_json(std::string_view content) {
-  static constexpr int kMaxDepth = 16;
-  const auto limit_depth = [](int depth, Json::parse_event_t, const Json&) {
-    if (depth > kMaxDepth) fail(ROCD_INVALID_ARGUMENT, "it is nested deeper than {}", kMaxDepth);
-    return true;
-  };
-  try {
-    return Json::parse(content, limit_depth);
-  } catch (const Json::exception& error) {
-    fail(ROCD_INVALID_ARGUMENT, "it is not JSON: {}", printable(error.what()));
-  }
-}
 
 }  // namespace rocd::impl

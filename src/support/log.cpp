@@ -3,12 +3,11 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/base_sink.h>
 
-#include <cerrno>
-#include <csignal>
 #include <cstdio>
 #include <mutex>
 
 #include "support/slow_work_mutex.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -20,18 +19,10 @@ spdlog::level::level_enum to_spdlog(rocd_log_level level) {
 
 constinit thread_local LogDelay* outermost_delay = nullptr;
 
-/// Standard error may be a closed pipe, and SIGPIPE would end the host.
 void write_to_stderr(std::string_view line) {
-  sigset_t pipe_signal, before;
-  sigemptyset(&pipe_signal);
-  sigaddset(&pipe_signal, SIGPIPE);
-  pthread_sigmask(SIG_BLOCK, &pipe_signal, &before);
-  const bool failed = std::fwrite(line.data(), 1, line.size(), stderr) != line.size();
-  if (failed && errno == EPIPE && sigismember(&before, SIGPIPE) == 0) {
-    const timespec at_once{};
-    sigtimedwait(&pipe_signal, nullptr, &at_once);
-  }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  const WriteGuard guard;
+  std::fwrite(line.data(), 1, line.size(), stderr);
+  std::fflush(stderr);  // Left in a buffer, the line would raise its signal later.
 }
 
 class HostSink final : public spdlog::sinks::base_sink<SlowWorkMutex> {
@@ -84,6 +75,7 @@ void Log::write(rocd_log_level level, std::string_view message) const {
     outermost_delay->held_.push_back({this, level, std::string(message)});
     return;
   }
+  const Uncancellable uncancellable;
   backend_->logger.log(to_spdlog(level), spdlog::string_view_t(printable(message)));
 }
 

@@ -1,6 +1,7 @@
 #include "support/text.hpp"
 
 #include <cstdlib>
+#include <system_error>
 
 namespace rocd::impl {
 namespace {
@@ -75,6 +76,13 @@ std::string printable(std::string_view value) {
   }
   return result;
 }
+
+std::string quote(std::string_view value) {
+  constexpr std::size_t kLongest = 200;
+  return text("'{}{}'", printable(value.substr(0, kLongest)), value.size() > kLongest ? "..." : "");
+}
+
+std::string error_text(int error) { return std::generic_category().message(error); }
 
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = secure_getenv(name);

@@ -29,6 +29,12 @@ std::string join(const std::vector<std::string>& pieces, std::string_view separa
 /// Escapes control characters and invalid UTF-8, so that text from a file cannot drive a terminal.
 std::string printable(std::string_view value);
 
+/// A name or value that came from outside, made fit for a message.
+std::string quote(std::string_view value);
+
+/// strerror, safe in any thread.
+std::string error_text(int error);
+
 /// Nothing if unset, or if the process is setuid and must not trust its environment.
 std::optional<std::string> environment_variable(const char* name);
 

@@ -62,12 +62,13 @@ FIELD(rocd_call_options, provider, 8, 8);
 FIELD(rocd_call_options, workspace, 16, 8);
 FIELD(rocd_call_options, workspace_bytes, 24, 8);
 
-STRUCT(rocd_dropout, 32);
+STRUCT(rocd_dropout, 40);
 FIELD(rocd_dropout, struct_size, 0, 4);
 FIELD(rocd_dropout, probability, 4, 4);
 FIELD(rocd_dropout, seed, 8, 8);
 FIELD(rocd_dropout, offset, 16, 8);
 FIELD(rocd_dropout, mask_id, 24, 8);
+FIELD(rocd_dropout, device_offset, 32, 8);
 
 STRUCT(rocd_attention_args, 160);
 FIELD(rocd_attention_args, struct_size, 0, 4);
@@ -169,7 +170,7 @@ STRUCT(rocd_vector, 16);
 FIELD(rocd_vector, data, 0, 8);
 FIELD(rocd_vector, stride, 8, 8);
 
-STRUCT(rocd_attention_problem, 640);
+STRUCT(rocd_attention_problem, 648);
 FIELD(rocd_attention_problem, batch, 0, 8);
 FIELD(rocd_attention_problem, heads_q, 8, 8);
 FIELD(rocd_attention_problem, heads_k, 16, 8);
@@ -205,6 +206,7 @@ FIELD(rocd_attention_problem, dout, 480, 40);
 FIELD(rocd_attention_problem, dq, 520, 40);
 FIELD(rocd_attention_problem, dk, 560, 40);
 FIELD(rocd_attention_problem, dv, 600, 40);
+FIELD(rocd_attention_problem, dropout_device_offset, 640, 8);
 
 STRUCT(rocd_gemm_problem, 216);
 FIELD(rocd_gemm_problem, batch, 0, 16);
@@ -243,12 +245,12 @@ FIELD(rocd_matmul_4bit_problem, x, 120, 40);
 FIELD(rocd_matmul_4bit_problem, out, 160, 40);
 FIELD(rocd_matmul_4bit_problem, bias, 200, 16);
 
-STRUCT(rocd_problem, 656);
+STRUCT(rocd_problem, 664);
 FIELD(rocd_problem, struct_size, 0, 4);
 FIELD(rocd_problem, op, 4, 4);
 FIELD(rocd_problem, type, 8, 4);
 FIELD(rocd_problem, features, 12, 4);
-FIELD(rocd_problem, as.attention, 16, 640);
+FIELD(rocd_problem, as.attention, 16, 648);
 FIELD(rocd_problem, as.gemm, 16, 216);
 FIELD(rocd_problem, as.convert_4bit, 16, 168);
 FIELD(rocd_problem, as.matmul_4bit, 16, 216);

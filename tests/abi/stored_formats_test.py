@@ -164,7 +164,8 @@ class Snapshots(Format):
         for case, device, provider, code in [
             ("attention_forward_f16_varlen", "gpu:0", "aotriton", None),
             ("attention_forward_f16_varlen", "gpu:1", "aotriton", "no_fixup_kernel"),
-            ("attention_backward_bf16_causal_gqa", "gpu:1", "aotriton", None),
+            ("attention_forward_f16", "gpu:1", "aotriton", None),
+            ("attention_backward_bf16_causal_gqa", "gpu:0", "aotriton", None),
             ("attention_forward_f32_odd_dims_scale", "cpu", "first", "wrong_answer"),
             ("attention_forward_f16", "gpu:0", "builtin-gpu", "excluded"),
             ("gemm_f16_trans_b", "gpu:0", "hipblaslt", None),

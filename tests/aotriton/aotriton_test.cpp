@@ -154,6 +154,15 @@ TEST_F(Aotriton, IsCapturedOnlyOncePreparedAndThenReplays) {
   }
 }
 
+TEST_F(Aotriton, AFirstCallLeavesAnotherStreamsCaptureValid) {
+  const Stream stream(context, gpu(0)), other(context, gpu(0));
+  const Trial trial(context, {.causal = kTopLeft});
+  void* graph = nullptr;
+  ASSERT_EQ(HIP(hipStreamBeginCapture)(stream.get(), standin_hip::kCaptureGlobal), 0);
+  EXPECT_STREQ(error_of([&] { trial.run({.stream = other.get()}); }).what(), "");
+  EXPECT_EQ(HIP(hipStreamEndCapture)(stream.get(), &graph), 0);
+}
+
 TEST_F(Aotriton, CapturesOnOneThreadWhatAnotherPrepared) {
   const Stream stream(context, gpu(0));
   // What its assembly kernels are made for.

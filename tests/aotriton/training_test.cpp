@@ -170,10 +170,14 @@ TEST_F(Aotriton, DeclinesMoreDrawsThanItCanNumber) {
   EXPECT_THAT(verdict(call), HasSubstr("2147483648 random draws for dropout"));
 }
 
-TEST_F(Aotriton, NeedsOneFloatARowForBackward) {
-  EXPECT_EQ(
-      context.prepare(Trial(context, {.seq_q = 64, .backward = true}).gradients).workspace_bytes,
-      2 * 2 * 64 * sizeof(float));
+TEST_F(Aotriton, NeedsAFewNumbersARowForBackward) {
+  const auto bytes = [&](int64_t rows, int64_t keys) {
+    const Trial trial(context, {.seq_q = rows, .seq_k = keys, .backward = true});
+    return context.prepare(trial.gradients).workspace_bytes;
+  };
+  constexpr uint64_t kHeads = 4, kEachRow = 24;
+  EXPECT_EQ(bytes(128, 8) - bytes(64, 8), kHeads * 64 * kEachRow);
+  EXPECT_EQ(bytes(64, 128), bytes(64, 8));
 }
 
 TEST_F(Aotriton, CapturesBackwardAndDropoutOncePrepared) {

@@ -136,6 +136,12 @@ void Trial::observe_dropout() {
   dropout_ = {sizeof dropout_, shape_.dropout, 0xfedcba9876543210, 5};
   call.dropout = &dropout_;
   mask_ = suite::observe_mask(spec, dropout_, context_, device_, {});
+  // The same offset, partly on the device.
+  const int64_t on_device = 3;
+  dropout_.offset -= on_device;
+  offset_memory_.emplace(context_, device_, sizeof on_device).upload(&on_device);
+  offset_ = {.data = offset_memory_->data(), .device = device_, .dtype = ROCD_DTYPE_I64};
+  dropout_.device_offset = &offset_;
   problem_.dropout = shape_.dropout;
   problem_.kept = mask_.view();
 }

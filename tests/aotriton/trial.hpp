@@ -79,6 +79,8 @@ class Trial {
   Array q_, k_, v_, bias_, cu_q_, cu_k_, out_{"out"}, lse_{"lse"};
   Array dout_, dq_{"dq"}, dk_{"dk"}, dv_{"dv"};
   rocd_dropout dropout_{};
+  std::optional<Buffer> offset_memory_;
+  rocd_tensor offset_{};
   suite::DropoutMask mask_;
   reference::Attention problem_;
 };

@@ -80,7 +80,7 @@ TEST_F(Validation, Tensors) {
        {"a.device.type is 2", SPOIL(call.a = tensor(f32, {3, 4}, {2, 0}))},
        {"out has type f16, but a has type f32", SPOIL(call.out = tensor(f16, {3, 5}))},
        {"a has type i32; gemm takes f64", SPOIL(call.a = tensor(i32, {3, 4}))},
-       {"lanes 4", SPOIL(call.a = tensor({ROCD_CODE_FLOAT, 32, 4}, {3, 4}))},
+       {"f32x4", SPOIL(call.a = tensor({ROCD_CODE_FLOAT, 32, 4}, {3, 4}))},
        {"a.shape[0] is -3", SPOIL(call.a = tensor(f32, {-3, 4}))},
        {"a.strides[1] is -1", SPOIL(call.a = call.a.with_strides({4, -1}))},
        {"a, with shape (1099511627776, 1099511627776)",

@@ -11,13 +11,13 @@ foreach(release 4700 4800 4900 4902 5000)
 endforeach()
 rocd_standin_vendor(bitsandbytes_xpu SONAME libbitsandbytes_xpu.so
   SOURCES ../blas/standins/foreign.c DEFINES STANDIN_EXPORT_1=cdequantize_blockwise_fp32_nf4
-  STANDIN_EXPORT_2=cquantize_blockwise_fp32_nf4)
+  STANDIN_EXPORT_2=cdequantize_blockwise_fp32_fp4)
 
 function(rocd_bitsandbytes_suite release)
   set(name bitsandbytes_${release})
   rocd_vendor_machine(${name} --bitsandbytes ${release} ${ARGN})
   rocd_operation_suite(operations_${name} PROVIDER bitsandbytes DEVICE gpu MACHINE ${name}
-    OPS quantize_4bit dequantize_4bit)
+    OPS dequantize_4bit)
 endfunction()
 
 rocd_bitsandbytes_suite(0.47.0 gfx90a --hip 6)

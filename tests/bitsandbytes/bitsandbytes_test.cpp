@@ -48,7 +48,6 @@ class Bitsandbytes : public VendorMachine {
   Buffer values = upload(std::vector<float>(256, 1));
   Quantized weights{
       .blocksize = 128, .packed = packed.view(u8, {128}), .absmax = absmax.view(f32, {2})};
-  Quantize4bit quantize{values.view(f32, {256}), weights};
   Dequantize4bit dequantize{weights, values.view(f32, {256})};
   CallOptions options{.stream = stream.get(), .provider = "bitsandbytes"};
 };
@@ -66,18 +65,17 @@ TEST_F(Bitsandbytes, HugeConversionsReachTheLibraryInChunks) {
     const Quantized huge{.blocksize = 128,
                          .packed = codes.view(u8, {count / 2}),
                          .absmax = scales.view(f32, {count / 128})};
-    context.run(Quantize4bit{wide.view(bf16, {count}), huge}, options);
     context.run(Dequantize4bit{huge, wide.view(bf16, {count})}, options);
 
     std::FILE* file = std::fopen(log.c_str(), "re");
     ASSERT_NE(file, nullptr);
     int64_t done = 0;
     for (int64_t call[4]; std::fread(call, sizeof call, 1, file) == 1; done += call[3]) {
-      const int64_t start = done % count;
+      const int64_t start = done;
       EXPECT_THAT(call, testing::ElementsAre(address(wide) + 2 * start, address(codes) + start / 2,
                                              address(scales) + start / 128 * 4, testing::Gt(0)));
     }
-    EXPECT_EQ(done, 2 * count);
+    EXPECT_EQ(done, count);
     std::fclose(file);
     std::remove(log.c_str());
   }
@@ -96,32 +94,6 @@ TEST_F(Bitsandbytes, APendingErrorMovesTheCallOnAndStaysForTheHost) {
   EXPECT_STREQ(context.run(dequantize, options), "bitsandbytes");
 }
 
-TEST_F(Bitsandbytes, QuantizeIsOrderedWithTheCallersStream) {
-  const std::vector<float> negative(256, -3);
-  check(rocd_copy(context.get(), values.data(), device, negative.data(), cpu, values.bytes(),
-                  stream.get()));
-  context.run(quantize, options);
-  EXPECT_THAT(download<float>(absmax), Each(3));
-  EXPECT_EQ(HIP(standin_hip_live)("events"), 0);
-}
-
-TEST_F(Bitsandbytes, QuantizeStaysOutOfCaptures) {
-  context.prepare(quantize, options);
-  begin_capture();
-  EXPECT_THAT(failure(quantize, options), HasSubstr("quantizes on the null stream"));
-  EXPECT_NE(end_capture(), nullptr);
-
-  // The null stream is also barred while any blocking stream is captured.
-  void* blocking = nullptr;
-  HIP(hipSetDevice)(device.id);
-  HIP(hipStreamCreateWithFlags)(&blocking, 0);
-  context.prepare(quantize, options);
-  ASSERT_EQ(HIP(hipStreamBeginCapture)(blocking, 2), 0);
-  EXPECT_THAT(failure(quantize, options), HasSubstr("hipErrorStreamCaptureImplicit"));
-  void* graph = nullptr;
-  EXPECT_EQ(HIP(hipStreamEndCapture)(blocking, &graph), 0);
-}
-
 TEST_F(Bitsandbytes, ACaptureThatTheHostHasSpoiledIsNotEntered) {
   context.prepare(dequantize, options);
   begin_capture();
@@ -130,14 +102,6 @@ TEST_F(Bitsandbytes, ACaptureThatTheHostHasSpoiledIsNotEntered) {
   EXPECT_NE(failure(dequantize, options), "");
   void* graph = nullptr;
   HIP(hipStreamEndCapture)(stream.get(), &graph);
-}
-
-TEST_F(Bitsandbytes, SmallBlocksAreNotQuantizedWithAnotherDevicesWaveSize) {
-  const Buffer scales = upload(std::vector<float>(4));
-  quantize.out.blocksize = 64;
-  quantize.out.absmax = scales.view(f32, {4});
-  EXPECT_THAT(failure(quantize, options),
-              HasSubstr("device 0's wave size, 64; this device's is 32"));
 }
 
 TEST_F(Bitsandbytes, EachNestedOffsetIsPreparedOnceAndKeptForGraphs) {
@@ -150,13 +114,18 @@ TEST_F(Bitsandbytes, EachNestedOffsetIsPreparedOnceAndKeptForGraphs) {
   product.weights.nested_absmax = absmax.view(f32, {1});
   product.weights.nested_map = map.view(f32, {256});
   product.weights.nested_offset = 3;
+  const Stream other(context, device);
   context.prepare(product, options);
 
   begin_capture();
   context.run(product, options);
+  // New constants for another stream leave the capture valid.
+  product.weights.nested_offset = 5;
+  EXPECT_EQ(failure(product, {.stream = other.get(), .provider = options.provider}), "");
   product.weights.nested_offset = 7;
   EXPECT_THAT(failure(product, options), AllOf(HasSubstr("NOT_PREPARED"), HasSubstr("constants")));
   void* graph = end_capture();
+  other.synchronize();
 
   context.run(product, options);
   EXPECT_THAT(download<float>(out), Each(128 * (0.5 * 2 + 7)));

@@ -22,9 +22,10 @@ class BitsandbytesTest(VendorTest):
         folder = "venv/lib/python3.12/site-packages/bitsandbytes"
         return Vendors(root, archs or gpus, int(hip[0]), folder, compressed)
 
-    def quantize(self, blocksize):
-        tensors = {"x": ("F32", [4096])}
-        return self.zeros_case("quantize_4bit", tensors, format="nf4", blocksize=blocksize)
+    def dequantize(self, blocksize):
+        tensors = {"absmax": ("F32", [4096 // blocksize]), "packed": ("U8", [2048])}
+        options = {"format": "nf4", "blocksize": blocksize, "shape": "1,4096", "dtype": "f32"}
+        return self.zeros_case("dequantize_4bit", tensors, **options)
 
     def product(self, rows=1, n=4, k=128, dtype="F32", bias=False):
         tensors = {
@@ -114,10 +115,10 @@ class Files(BitsandbytesTest):
 
 
 class Limits(BitsandbytesTest):
-    def test_quantize_is_its_second_choice(self):
+    def test_it_never_quantizes_since_it_would_make_nan_finite(self):
         self.package().bitsandbytes()
         self.assert_served("builtin-gpu", "quantize_4bit_fp4_f16")
-        self.assert_served(NAME, "quantize_4bit_fp4_f16", "--provider", NAME)
+        self.assertEqual(self.verdicts(NAME, "quantize_4bit_fp4_f16"), [])
 
     def test_smallest_block_size_by_release_and_wave_size(self):
         for release, device, smallest in (
@@ -129,21 +130,17 @@ class Limits(BitsandbytesTest):
         ):
             with self.subTest(release=release, device=device):
                 self.package().bitsandbytes(release)
-                self.assert_served(NAME, self.quantize(smallest), "--provider", NAME, device=device)
+                self.assert_served(
+                    NAME, self.dequantize(smallest), "--provider", NAME, device=device
+                )
                 if smallest > 32:
-                    case = self.quantize(smallest // 2)
+                    case = self.dequantize(smallest // 2)
                     self.assert_declined(NAME, case, "block_size", f"at {smallest}", device=device)
 
     def test_a_missing_block_size_falls_back_to_the_same_values(self):
         self.package().bitsandbytes("0.49.0")
         self.assert_served("builtin-gpu", DEQUANTIZE, device=WAVE64)
         self.assert_served(NAME, DEQUANTIZE, device=WAVE32)
-
-    def test_large_blocks_are_packed_wrongly_by_0_47(self):
-        self.package().bitsandbytes("0.47.0")
-        self.assert_declined(NAME, self.quantize(1024), "known_fault", "above 512")
-        self.package().bitsandbytes("0.48.0")
-        self.assert_served(NAME, self.quantize(1024), "--provider", NAME)
 
     def test_nested_scales_are_not_dequantized(self):
         self.package().bitsandbytes()

@@ -153,6 +153,56 @@ TEST_P(GpuGemm, AWarmUpOnOneStreamAllowsCaptureOnAnother) {
   expect_product();
 }
 
+TEST_P(GpuGemm, PrepareReadiesEachStreamsOwnHandle) {
+  context.run(batched, options);
+  const Stream other(context, device);
+  options.stream = other.get();
+  context.prepare(batched, options);
+  const int64_t allocations = HIP(standin_hip_calls)("hipMalloc");
+  context.run(batched, options);
+  EXPECT_EQ(HIP(standin_hip_calls)("hipMalloc"), allocations);
+}
+
+TEST_P(GpuGemm, APlanWithoutPointersAllowsACaptureInPlace) {
+  single.beta = 1;
+  Gemm plan = single;
+  plan.c = plan.out = Tensor(nullptr, type, {2 * kM, kN}, device);
+  context.prepare(plan, options);
+  single.c = single.out;
+  begin_capture();
+  EXPECT_EQ(failure(single, options), "");
+  ASSERT_EQ(HIP(hipGraphLaunch)(end_capture(), stream.get()), 0);
+  expect_product(1);
+}
+
+TEST_P(GpuGemm, ADenseCNeedsNoKernelOfOurs) {
+  const Buffer c = ones(2 * kM * kN);
+  single.beta = 2;
+  single.c = c.view(type, {2 * kM, kN});
+  EXPECT_STREQ(context.run(single, options), GetParam());
+  expect_product(2);
+  EXPECT_EQ(HIP(standin_hip_calls)("hipModuleLaunchKernel"), 0);
+}
+
+TEST_P(GpuGemm, TuningLeavesAnotherStreamsCaptureValid) {
+  const Stream other(context, device);
+  options.stream = other.get();
+  begin_capture();
+  EXPECT_THAT(context.tune(single, options, {.flags = ROCD_TUNE_DRY_RUN, .seconds = 1e-3}),
+              HasSubstr("winner"));
+  EXPECT_NE(end_capture(), nullptr);
+}
+
+TEST_F(VendorMachine, AKernelIsTestedEvenOnAFullGpu) {
+  const Buffer in = upload(std::vector<float>(4, 1));
+  const Buffer out = upload(std::vector<float>(4));
+  HIP(standin_hip_limit_memory)(0);
+  const Gemm call{in.view(f32, {2, 2}), in.view(f32, {2, 2}), {}, out.view(f32, {2, 2})};
+  EXPECT_EQ(failure(call, {.stream = stream.get(), .provider = "builtin-gpu"}), "");
+  EXPECT_THAT(download<float>(out), Each(2));
+  EXPECT_GT(HIP(standin_hip_calls)("hipHostMalloc"), 0);
+}
+
 TEST_P(GpuGemm, ABiasIsAddedInAGraphToo) {
   single.beta = 1;
   single.c = in.view(type, {kN});

@@ -57,7 +57,7 @@ class BadInputTest(harness.TestCase):
     def test_tensor_entries(self):
         rows = [
             ({"a": 5}, "'a'", "'5'"),
-            ({"a": entry(dtype="I64")}, "'a'", "I64", "I32"),
+            ({"a": entry(dtype="I16")}, "'a'", "I16", "I32"),
             ({"a": entry(dtype=None)}, "'a'", "dtype", "null"),
             ({"a": entry(shape=[-2])}, "'a'", "[-2]"),
             ({"a": entry(shape=[2.5])}, "'a'", "[2.5]"),
@@ -117,8 +117,8 @@ class BadInputTest(harness.TestCase):
         self.machine("gfx942", hip=6)
         paged = inputs_of("serving_f16_paged_decode").changed(seqlens_k=integers(1, 17, 48))
         rows = [
-            ({"seqlens_k": None}, "'seqlens_k' is missing"),
-            ({"seqlens_k": integers(1, 1)}, "3 rows", "2 sequences"),
+            ({"seqlens_k": None}, "seqlens_k is NULL"),
+            ({"seqlens_k": integers(1, 1)}, "seqlens_k has 2 elements", "sequences = 3"),
             ({"seqlens_k": integers(1, -1, 1)}, "seqlens_k[1] is -1", "0 to 48"),
             ({"seqlens_k": integers(1, 1, 49)}, "seqlens_k[2] is 49", "0 to 48"),
             (
@@ -130,7 +130,7 @@ class BadInputTest(harness.TestCase):
                 {"block_table": integers(0, -1, -1, 1, 2, 99, 3, 4, -1, shape=[3, 3])},
                 "[2, 2] is -1",
             ),
-            ({"block_table": None}, "seqlens_k[1] is 17", "0 to 16"),
+            ({"block_table": None}, "k has batch size 9", "q has 3"),
         ]
         self.assert_rejected(rows, paged)
 

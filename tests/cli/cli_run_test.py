@@ -100,6 +100,23 @@ class RunTest(harness.TestCase):
             self.run_case(inputs_of("dequantize_4bit_nf4_bf16").changed(shape=shape, format="NF4"))
             self.assertEqual(self.result().shape, [8, 128])
 
+    def test_a_file_may_be_as_pytorch_saves_it(self):
+        self.run_case(TINY_GEMM.changed(format="pt"))
+        self.assertIn("unknown", self.run_case(TINY_GEMM.changed(format="nf4"), status=2).stderr)
+        pages = Tensor.of("F32", [2, 1, 1, 1], [5, 7])
+        tensors = {
+            "q": Tensor.of("F32", [1, 1, 1, 1], [1]),
+            "k": pages,
+            "v": pages,
+            "seqlens_k": Tensor.of("I64", [1], [2]),
+            "block_table": Tensor.of("I64", [1, 3], [-1, 1, 1 << 40]),
+        }
+        options = {"op": "attention_forward", "causal": "bottom_right", "window_left": "0"}
+        self.run_case(Case(options, tensors))
+        self.assertEqual(self.result().values(), [7])
+        wrapping = Tensor.of("I64", [1, 3], [0, (1 << 32) + 1, 0])
+        self.run_case(Case(options, tensors).changed(block_table=wrapping), status=2)
+
     def test_both_operands_broadcast(self):
         a, b = Tensor.of("F32", [2, 1, 1, 1], [1, 2]), Tensor.of("F32", [3, 1, 1], [3, 4, 5])
         self.run_case(TINY_GEMM.changed(a=a, b=b))

@@ -3,12 +3,12 @@
 
 #include <set>
 
-#include "cli/json.hpp"
 #include "cpu/cpu_kernels.hpp"
 #include "cpu/variant_provider.h"
 #include "operations/attention_trial.hpp"
 #include "operations/four_bit_trial.hpp"
 #include "operations/gemm_trial.hpp"
+#include "support/json.hpp"
 
 namespace rocd::suite {
 namespace {
@@ -56,9 +56,9 @@ class cpu_variants : public cpu_kernels {
   template <class Call>
   void forward(const Call& call) {
     if (!has_pack_) {
-      const auto choice = cli::Json::parse(Context().explain(call, kBuiltin), "the explanation");
+      const auto choice = impl::parse_json(Context().explain(call, kBuiltin), "the explanation");
       forwarding_->pack = static_cast<const rocd_provider*>(
-          symbol_of(choice["chosen"]["path"].string(), "rocd_provider_v1"));
+          symbol_of(choice["chosen"]["path"], "rocd_provider_v1"));
       has_pack_ = true;
     }
     context_.run(call);

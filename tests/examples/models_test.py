@@ -21,7 +21,7 @@ import bitsandbytes
 import generate
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, ViTConfig, ViTModel
 
 HERE = Path(__file__).resolve().parent
 TOKENIZER = AutoTokenizer.from_pretrained(generate.MODEL, pad_token="<|endoftext|>")
@@ -68,6 +68,17 @@ class Products(TorchDispatchMode):
         if name.endswith(("mm", "mv", "linear")) or "matmul" in name or "attention" in name:
             self.counts[name] += 1
         return operator(*args, **(kwargs or {}))
+
+
+class Encoders(unittest.TestCase):
+    @torch.no_grad()
+    def test_attention_is_causal_only_where_the_module_is(self):
+        sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32}
+        model = ViTModel(ViTConfig(num_hidden_layers=1, image_size=64, **sizes)).eval()
+        image = torch.randn(1, 3, 64, 64)
+        wanted = model(image).last_hidden_state
+        model.set_attn_implementation("rocm_dispatch")
+        torch.testing.assert_close(model(image).last_hidden_state, wanted)
 
 
 class Distilgpt2(unittest.TestCase):

@@ -1,3 +1,11 @@
+# A sanitizer needs the address space and the stack that these tests take away.
+if(NOT ROCM_DISPATCH_SANITIZE)
+  add_executable(survival survival.c)
+  target_link_libraries(survival PRIVATE rocd_headers Threads::Threads m ${CMAKE_DL_LIBS})
+  add_dependencies(survival rocm_dispatch)
+  rocd_python_test(survival_test.py)
+endif()
+
 get_property(gpu_targets GLOBAL PROPERTY ROCD_GPU_TARGETS)
 if(NOT (gfx942 IN_LIST gpu_targets AND gfx1100 IN_LIST gpu_targets))
   message(STATUS "No stress or fault tests: they need gfx942 and gfx1100 in ROCM_DISPATCH_GPU_TARGETS")

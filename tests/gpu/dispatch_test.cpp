@@ -1,9 +1,9 @@
 // Calls with nothing forced, on whatever libraries and GPUs the machine has.
 #include <future>
 
-#include "cli/json.hpp"
 #include "gpu/fixture.hpp"
 #include "operations/target.hpp"
+#include "support/json.hpp"
 
 namespace rocd::suite {
 namespace {
@@ -12,7 +12,7 @@ class Dispatch : public OnGpu {
  protected:
   [[nodiscard]] std::string first_choice(const Gemm& gemm) const {
     const std::string json = context_.explain(gemm, {.stream = stream_.get()});
-    return cli::Json::parse(json, "the explanation")["chosen"]["provider"].string();
+    return impl::parse_json(json, "the explanation")["chosen"]["provider"];
   }
 };
 

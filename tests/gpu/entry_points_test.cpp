@@ -144,6 +144,24 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
     }
   }
 
+  void large_rows() {
+    const int64_t many = kernels::kPlainThreads + 3;
+    const bool by_key = kernel_ == Kernel::kLargeKeys;
+    verify(AttentionSpec{.type = by_key ? Type::bf16 : Type::f32,
+                         .heads_q = 2,
+                         .seq_q = by_key ? 5 : many,
+                         .seq_k = by_key ? many : 5,
+                         .dim = 19,
+                         .dim_v = 5,
+                         .q_factor = 1e9,
+                         .layout = Layout::transposed,
+                         .dropout = 0.25F,
+                         .backward = true});
+    const Launched& pass = launched_.end()[by_key ? -1 : -2];
+    EXPECT_EQ(pass.kernel, GetParam().name);
+    EXPECT_THAT(pass.grid, ElementsAre(2, by_key ? 1 : 2, 1));
+  }
+
   void backward_combine() {
     // Five heads in parts of three and two.
     for (const Type each : {Type::f32, Type::f16, Type::bf16}) {
@@ -159,8 +177,8 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
                            .lengths_k = {4, 20},
                            .layout = Layout::bshd,
                            .backward = true});
-      ASSERT_EQ(launched_names().back(), GetParam().name);
-      EXPECT_THAT(launched_.back().grid, ElementsAre(3, heads_k, 2));
+      ASSERT_EQ(launched_names().at(2), GetParam().name);
+      EXPECT_THAT(launched_[2].grid, ElementsAre(3, heads_k, 2));
     }
   }
 
@@ -302,6 +320,9 @@ TEST_P(EntryPoints, MatchTheReferenceAcrossTilesAndTails) {
       return backward();
     case Kernel::kBackwardCombine:
       return backward_combine();
+    case Kernel::kLargeQueries:
+    case Kernel::kLargeKeys:
+      return large_rows();
     case Kernel::kGemm:
     case Kernel::kGemmSkinny:
       return gemm();

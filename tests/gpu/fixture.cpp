@@ -6,8 +6,8 @@
 #include <cstring>
 #include <sstream>
 
-#include "cli/json.hpp"
 #include "loader/elf_file.hpp"
+#include "support/json.hpp"
 
 namespace rocd::suite {
 namespace {
@@ -31,7 +31,7 @@ std::string chosen_code_object() {
   const Tensor matrix(nullptr, ROCD_DTYPE_F32, {1, 1}, kGpu);
   const std::string explanation =
       Context().explain(Gemm{.a = matrix, .b = matrix, .out = matrix}, {.provider = "builtin-gpu"});
-  return cli::Json::parse(explanation, "it")["chosen"]["path"].string();
+  return impl::parse_json(explanation, "it")["chosen"]["path"];
 }
 
 kernels::Target chosen_target() {

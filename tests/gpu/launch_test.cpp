@@ -3,8 +3,8 @@
 
 #include <set>
 
-#include "cli/json.hpp"
 #include "gpu/fixture.hpp"
+#include "support/json.hpp"
 
 namespace rocd::suite {
 namespace {
@@ -41,12 +41,63 @@ class Launches : public OnGpu {
 
 TEST_F(Launches, EveryOperationIsCapturedAfterPrepare) {
   verify_in_graph(*make_trial(AttentionSpec{.seq_q = 1, .seq_k = 300}, 1));
-  verify_in_graph(*make_trial(AttentionSpec{.dropout = 0.5F}, 6));
   verify_in_graph(*make_trial(AttentionSpec{.dim = 20, .dropout = 0.5F, .backward = true}, 7));
   verify_in_graph(*make_trial(kSplitGemm, 2));
   verify_in_graph(*make_trial(QuantizeSpec{.shape = {200}}, 3));
   verify_in_graph(*make_trial(DequantizeSpec{.shape = {200}}, 4));
   verify_in_graph(*make_trial(Matmul4bitSpec{}, 5));
+}
+
+TEST_F(Launches, ACapturedDropoutFollowsItsOffsetOnTheDevice) {
+  const auto trial = make_trial(AttentionSpec{.dropout = 0.5F}, 4);
+  const Placements placements = place(*trial);
+  prepare(*trial);
+  rocd_dropout& dropout = *std::get<Attention>(trial->operation()).dropout;
+  const Buffer more(context_, kGpu, sizeof(int64_t));
+  const Tensor view = more.view(i64, {1});
+  const rocd_tensor offset = view.c();
+  const Graph graph(stream_.get(), [&] {
+    expect_error(*trial, ROCD_INVALID_ARGUMENT, "every replay would draw the same mask");
+    dropout.device_offset = &offset;
+    dropout.offset -= 7;
+    run(*trial);
+  });
+  const auto replay = [&](int64_t value) {
+    more.upload(&value, stream_.get());
+    graph.launch();
+    return placements[3].read_back(stream_.get());
+  };
+  const Bytes other = replay(8);
+  EXPECT_NE(replay(7), other);
+  expect_results(*trial, placements);
+}
+
+TEST_F(Launches, GraphsShareNoScratchAndPassItOnWhenDestroyed) {
+  const auto trial = make_trial(kSplitGemm, 1);
+  const Placements placements = place(*trial);
+  prepare(*trial);
+  const auto capture = [&] { return std::make_unique<Graph>(stream_.get(), [&] { run(*trial); }); };
+  const auto free_bytes = [] {
+    std::size_t free = 0, total = 0;
+    EXPECT_EQ(call_hip("hipMemGetInfo", &free, &total), 0);
+    return free;
+  };
+  const bool is_standin = hip_symbol("standin_hip_fail") != nullptr;
+  std::vector<std::unique_ptr<Graph>> graphs;
+  for (int i = 0; i < 2; ++i) {
+    const std::size_t before = free_bytes();
+    graphs.push_back(capture());
+    // A real runtime may hand out small blocks from larger ones that it holds.
+    EXPECT_TRUE(!is_standin || free_bytes() < before);
+  }
+  const std::size_t before = free_bytes();
+  for (int i = 0; i < 20; ++i) {
+    graphs[0].reset();
+    graphs[0] = capture();
+  }
+  EXPECT_TRUE(!is_standin || free_bytes() == before);
+  graphs[0]->launch();
+  expect_results(*trial, placements);
 }
 
 TEST_F(Launches, AnUnpreparedCallDuringCaptureGetsAStatus) {
@@ -172,13 +223,13 @@ TEST_F(Standin, AFailedLaunchNamesItsKernelAndTheContextLives) {
 TEST_F(Standin, TuningLaunchesEachVariantAndTheyAgree) {
   const auto trial = make_trial(AttentionSpec{.seq_q = 1, .seq_k = 260, .dim = 16}, 1);
   const Placements placements = place(*trial);
-  const cli::Json result =
-      cli::Json::parse(context_.tune(std::get<Attention>(trial->operation()), options(),
+  const impl::Json result =
+      impl::parse_json(context_.tune(std::get<Attention>(trial->operation()), options(),
                                      {.flags = ROCD_TUNE_DRY_RUN, .seconds = 1e-6}),
                        "the result");
-  const auto& contenders = result["tuning"]["contenders"].items();
+  const auto contenders = impl::JsonView(result)["tuning"]["contenders"].items();
   EXPECT_EQ(contenders.size(), 1 + 8);
-  for (const cli::Json& contender : contenders) {
+  for (const impl::JsonView contender : contenders) {
     EXPECT_TRUE(contender["reason"].is_null()) << contender["variant"].string();
   }
   std::set<std::string> seen;

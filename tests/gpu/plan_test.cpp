@@ -75,7 +75,7 @@ void run_step(Plan& plan, const Step& step, bool only_last_workgroup) {
 void run_whole(const Problem& problem) {
   std::vector<char> workspace(make_plan(problem, kMi300, nullptr).workspace_bytes);
   Plan plan = make_plan(problem, kMi300, workspace.data());
-  for (const Step* step : {&plan.setup, &plan.main, &plan.merge}) {
+  for (const Step* step : plan.steps()) {
     if (step->entry) run_step(plan, *step, false);
   }
 }

@@ -90,10 +90,13 @@ class SelfTest(Scenario):
         self.assertEqual(self.launches(GEMM), ["rocd_gemm_skinny_f16"])
 
     def test_the_copy_kernel_is_tried_with_the_library_that_needs_it(self):
-        Vendors(self.root, ["gfx942"], 7).rocblas()
+        vendors = Vendors(self.root, ["gfx942"], 7)
+        vendors.rocblas()
+        vendors.hipblaslt()
         self.spoil("copy_matrix=nothing")
         self.launches(GEMM)
-        self.assertRegex(self.stderr, "rocblas .*known-answer test")
+        for vendor in ("rocblas", "hipblaslt"):
+            self.assertRegex(self.stderr, f"{vendor} .*known-answer test")
 
 
 if __name__ == "__main__":

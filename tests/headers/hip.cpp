@@ -12,10 +12,14 @@ namespace rocd::impl {
 // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments form a type.
 #define CHECK_HIP(required, result, name, parameters) CHECK_IF_##required(name, result parameters)
 ROCD_HIP_FUNCTIONS(CHECK_HIP)
+SAME_SIGNATURE(hipHostFree, int(void*))
 SAME_SIGNATURE(hipMemset, int(void*, int, std::size_t))
 SAME_SIGNATURE(hipThreadExchangeStreamCaptureMode, int(int*))
 
 #if HIP_VERSION_MAJOR >= 6
+SAME_SIGNATURE(hipUserObjectCreate, int(void**, void*, void (*)(void*), unsigned, unsigned))
+SAME_SIGNATURE(hipGraphRetainUserObject, int(void*, void*, unsigned, unsigned))
+static_assert(hipUserObjectNoDestructorSync == 1 && hipGraphUserObjectMove == 1);
 SAME_SIGNATURE(hipStreamGetDevice, int(void*, int*))
 static_assert(hip::kMemoryTypeUnregistered == hipMemoryTypeUnregistered);
 constexpr hip::PropertyLayout kLayout = hip::kR0600Properties;

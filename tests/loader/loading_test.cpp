@@ -277,7 +277,10 @@ ISOLATED_TEST(Threads, AChildForkedWhileAnotherThreadIsInDlopenCanLoad) {
   const std::jthread loading([&] { EXPECT_EQ(call(tree.load("libblocking.so"), "leaf"), 7); });
   char byte = 0;
   EXPECT_EQ(read(sockets[0], &byte, 1), 1);
-  in_child([&] { EXPECT_EQ(call(tree.load("app/libtop.so"), "top"), 111); });
+  in_child([&] {
+    EXPECT_EQ(call(tree.load("app/libtop.so"), "top"), 111);
+    EXPECT_THROW(tree.load("libblocking.so"), Declined);
+  });
   EXPECT_EQ(write(sockets[0], &byte, 1), 1);
 }
 

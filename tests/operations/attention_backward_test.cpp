@@ -64,6 +64,27 @@ TEST(attention_backward, LargeLogitsDoNotOverflow) {
   }
 }
 
+TEST(attention_backward, ScoresBeyondThePrecisionOfLse) {
+  for (const Type type : kTypes) {
+    const double huge = type == Type::f16 ? 1e4 : 1e9;
+    // Few rows, for which forward has another kernel; and many.
+    for (const int64_t rows : {3, 40}) {
+      verify_backward({.type = type, .seq_q = rows, .seq_k = 50, .q_factor = huge});
+    }
+  }
+  verify_backward({.type = Type::bf16,
+                   .batch = 3,
+                   .heads_q = 4,
+                   .heads_k = 2,
+                   .dim = 24,
+                   .causal = kBottomRight,
+                   .lengths_q = {9, 0, 25},
+                   .lengths_k = {12, 3, 21},
+                   .q_factor = 1e9});
+  verify_backward(
+      {.type = Type::f32, .seq_k = 30, .window_left = 3, .window_right = 1, .q_factor = 1e9});
+}
+
 // Such a bias swallows the logarithm of the number of keys in lse. It would swallow scores too.
 TEST(attention_backward, RowsUnderAHugeBiasWeighWhatTheyDidInForward) {
   for (const Type type : kTypes) {

@@ -192,5 +192,18 @@ TEST(attention_forward, DropoutIsIndependentAcrossPlacesAndSeeds) {
   }
 }
 
+TEST(attention_forward, PagesThatHaveLeftTheWindowAreNotFollowed) {
+  for (const int64_t rows : {1, 17}) {
+    verify(AttentionSpec{.batch = 2,
+                         .heads_q = 2,
+                         .seq_q = rows,
+                         .causal = kBottomRight,
+                         .window_left = 40,
+                         .lengths_k = {203, 64 + 40 + rows},
+                         .cached = true,
+                         .page_size = 16});
+  }
+}
+
 }  // namespace
 }  // namespace rocd::suite

@@ -159,7 +159,10 @@ class AttentionTrial : public Trial {
     for (int64_t i = 0; i < std::ssize(pages); ++i) {
       const int64_t remaining = s_.lengths_k[i / slots] - i % slots * s_.page_size;
       used[pages[i]] = remaining;
-      if (remaining <= 0) pages[i] = random_.among({-1, INT32_MAX});
+      const int64_t queries = s_.lengths_q.empty() ? s_.seq_q : s_.lengths_q[i / slots];
+      const bool is_behind = s_.causal == ROCD_CAUSAL_BOTTOM_RIGHT && s_.window_left &&
+                             remaining - s_.page_size - queries >= *s_.window_left;
+      if (remaining <= 0 || is_behind) pages[i] = random_.among({-1, INT32_MAX});
     }
     add_k_and_v(used, s_.page_size, layout);
     block_table_ = integers("block_table", {s_.batch, slots}, pages);
@@ -201,7 +204,9 @@ class AttentionTrial : public Trial {
 
   void work_out_gradients() {
     const Gradients exact = differentiate(Type::f64, {}, {});
-    const Gradients plain = differentiate(s_.type, out_->view(4), lse_->view(3));
+    // Plain arithmetic overflows on such scores, and so earns no allowance.
+    const Gradients plain =
+        s_.q_factor > 1000 ? exact : differentiate(s_.type, out_->view(4), lse_->view(3));
     // dq and dk are differences, which cancel where a row sees one key. With out 0 they do not.
     const double zero = 0;
     const Gradients minuends = differentiate(Type::f64, {&zero, Type::f64, {}}, {});

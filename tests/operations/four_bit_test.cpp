@@ -112,11 +112,23 @@ TEST(quantize_4bit, AllZeroBlocks) {
   for_each_encoding([&](Type type, Format format) { verify_values(type, format, values); });
 }
 
-TEST(quantize_4bit, NanIsLeftOutOfTheScale) {
-  std::vector<double> values(130, 0.25);
-  for (const int position : {0, 31, 63, 100, 129}) values[position] = NAN;
+TEST(quantize_4bit, ABlockThatIsNotFiniteGetsANanScale) {
+  std::vector<double> values(64 * 6 + 3, 0.25);
   values[7] = -3;
+  for (const int position : {0, 64 + 63, 64 * 6 + 2}) values[position] = NAN;
+  values[64 * 3 + 17] = INFINITY;
+  values[64 * 4 + 32] = -INFINITY;
   for_each_encoding([&](Type type, Format format) { verify_values(type, format, values); });
+}
+
+TEST(quantize_4bit, ASubnormalBlockKeepsItsZerosAndItsProportions) {
+  std::vector<double> values(64 * 4 + 3, 0.0);
+  for (const double unit : {0x1p-133, 0x1p-131, 0x1p-128}) {
+    for (int i = 0; i < std::ssize(values); ++i) values[i] = i / 64 == 2 ? 1 : (i % 7 - 3) * unit;
+    for (const Format format : kFormats) {
+      for (const Type type : {Type::f32, Type::bf16}) verify_values(type, format, values);
+    }
+  }
 }
 
 TEST(dequantize_4bit, RandomCalls) { verify_draws(draw_conversion<DequantizeSpec>); }

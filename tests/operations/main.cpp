@@ -2,8 +2,8 @@
 #include <cstdio>
 #include <numeric>
 
-#include "cli/json.hpp"
 #include "operations/suite.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace rocd::suite {
@@ -65,9 +65,10 @@ void filter_by_operation() {
 
 std::vector<std::string> providers_for(rocd_device device) {
   if (!flags.provider.empty()) return {flags.provider};
-  const cli::Json machine = cli::Json::parse(Context().describe(), "the description");
+  const impl::Json machine = impl::parse_json(Context().describe(), "the description");
   std::vector<std::string> names;
-  for (const cli::Json& name : machine["providers"].items()) names.push_back(name.string());
+  for (const impl::JsonView name : impl::JsonView(machine)["providers"].items())
+    names.push_back(name.string());
   std::erase(names, device.type == ROCD_DEVICE_CPU ? "builtin-gpu" : "builtin-cpu");
   return names;
 }
@@ -96,6 +97,7 @@ class FairShare : public testing::Environment {
       const auto has_served = [](const auto& entry) { return entry.second.served > 0; };
       if (flags.requires_vendors && std::ranges::none_of(target.tallies, has_served)) {
         EXPECT_EQ(target.obstacle, "") << target.name() << " is installed, and served nothing";
+        std::printf("%s served nothing: %s\n", target.name().c_str(), target.excuse.c_str());
       }
       for (const std::string& op : flags.ops) {
         const Target::Tally tally = target.tallies[op];

@@ -122,7 +122,8 @@ std::string Operand::fault(Bytes after, bool served, bool by_vendor) const {
       const int64_t byte = byte_of(i);
       const double got = load(type_, &after[byte]);
       const double wanted = expected.values.at(i);
-      if (got != wanted && !(std::abs(got - wanted) <= bounds.at(i))) {
+      const bool is_same = got == wanted || (std::isnan(got) && std::isnan(wanted));
+      if (!is_same && !(std::abs(got - wanted) <= bounds.at(i))) {
         return text("{}[{}] is {}, expected {} within {}", name_, i, got, wanted, bounds[i]);
       }
       std::copy_n(&image_[byte], size_of(type_), &after[byte]);

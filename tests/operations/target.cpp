@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "cli/json.hpp"
+#include "support/json.hpp"
 #include "support/text.hpp"
 
 namespace rocd::suite {
@@ -133,20 +133,22 @@ std::string Target::explain(const Operation& operation) const {
 }
 
 std::string Target::chosen_library(const Operation& operation) const {
-  return cli::Json::parse(explain(operation), "the explanation")["chosen"]["path"].string();
+  return impl::parse_json(explain(operation), "the explanation")["chosen"]["path"];
 }
 
 void Target::note_obstacle(const Operation& operation) {
   constexpr std::string_view kExcuses[] = {
       "not_found", "no_kernels_for_arch", "no_tensile_data", "operation", "type", "known_fault"};
-  const cli::Json explanation = cli::Json::parse(explain(operation), "the explanation");
-  for (const cli::Json& candidate : explanation["candidates"].items()) {
+  const impl::Json explanation = impl::parse_json(explain(operation), "the explanation");
+  for (const impl::JsonView candidate : impl::JsonView(explanation)["candidates"].items()) {
     if (candidate["provider"].string() != provider_) continue;
-    const cli::Json& reason = candidate["reason"];
+    const impl::JsonView reason = candidate["reason"];
     if (reason.is_null()) {
       obstacle = "it accepts a call, and then backs out";
     } else if (std::ranges::count(kExcuses, reason["code"].string()) == 0) {
       obstacle = reason["message"].string();
+    } else {
+      excuse = reason["message"].string();
     }
   }
 }

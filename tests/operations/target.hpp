@@ -38,6 +38,9 @@ class Target {
   /// Why it first declined a call that its files are built for.
   std::string obstacle;
 
+  /// Why it last declined a call that it is not expected to serve.
+  std::string excuse;
+
  private:
   struct Outcome {
     bool served = false;

@@ -95,9 +95,9 @@ class Subproject(InstallationCase):
         self.assertIn('has "x86_64"', result.stderr)
 
     def test_all_that_is_missing_is_named_at_once(self):
-        hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("Eigen3", "nlohmann_json")]
-        message = self.configure(*hidden, status=1).stderr
-        self.assertIn("libeigen3-dev", message)
+        hidden = [f"-DCMAKE_DISABLE_FIND_PACKAGE_{name}=ON" for name in ("CLI11", "nlohmann_json")]
+        message = self.configure(*hidden, "-DROCM_DISPATCH_BUILD_TOOLS=ON", status=1).stderr
+        self.assertIn("libcli11-dev", message)
         self.assertIn("nlohmann-json3-dev", message)
 
 

@@ -1,5 +1,6 @@
 """Every archive format, and archives that try to get out."""
 
+import gzip
 import shutil
 import tarfile
 import unittest
@@ -118,6 +119,14 @@ class BadArchives(FetchCase):
         for name, data in cases.items():
             with self.subTest(name):
                 self.assert_fails(self.arguments_for(name, data), f"cannot unpack {name}: ")
+
+
+class CutShort(FetchCase):
+    def test_a_tar_that_ends_between_members(self):
+        whole = gzip.decompress(tar({"lib/a": b"a" * 512, "lib/b": b"b"}))
+        for name, data in ("a.tar", whole[:1024]), ("a.tgz", gzip.compress(whole[:2048])):
+            self.assert_fails(self.arguments_for(name, data), "cut short")
+        self.fetch(*self.arguments_for("a.tar", whole[:2560]))
 
 
 if __name__ == "__main__":

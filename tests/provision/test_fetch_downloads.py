@@ -56,14 +56,19 @@ class Downloads(FetchCase):
         self.fetch(*self.arguments)
         self.assert_installed_after(0, self.half)
 
+    def test_a_download_that_advances_uses_up_no_retries(self):
+        self.script += ["cut", 503] * 3
+        self.fetch(*self.arguments, "--retries", 1)
+        self.assertEqual(len(self.server.requests), 7)
+
     def test_a_silent_server_times_out_and_the_next_run_resumes(self):
-        self.script += ["cut", "stall"]
+        self.script += ["cut", 503, "stall"]
         self.assert_fails([*self.arguments, "--retries", 0], "cannot download")
         self.server.files[FILE] = b"x" * (self.half + 1)
         self.assert_fails([*self.arguments, "--retries", 0, "--timeout", 1], "too slow")
         self.server.files[FILE] = self.data
         self.fetch(*self.arguments)
-        self.assert_installed_after(0, self.half, self.half)
+        self.assert_installed_after(0, self.half, self.half, self.half)
 
     def test_a_server_that_cannot_resume_starts_over(self):
         for cue in ("no ranges", 416):
@@ -75,12 +80,12 @@ class Downloads(FetchCase):
                 self.fetch("--remove", "sample")
 
     def test_a_spoiled_partial_download_starts_over(self):
-        self.script += ["cut"]
+        self.script += ["cut", 503]
         self.assert_fails([*self.arguments, "--retries", 0])
         (partial,) = (self.home / "unfinished-downloads").iterdir()
         partial.write_bytes(bytes(100))
         self.fetch(*self.arguments)
-        self.assert_installed_after(0, 100, 0)
+        self.assert_installed_after(0, self.half, 100, 0)
 
     def test_an_unpinned_download_needs_consent_and_is_never_resumed(self):
         unpinned = self.arguments[:3]

@@ -79,8 +79,6 @@ class LockFiles(FetchCase):
         spellings = {
             "BOM": self.text.encode("utf-8-sig"),
             "CRLF": self.text.replace("\n", "\r\n").encode(),
-            "UTF-16": f"// é\n{self.text}".encode("utf-16"),
-            "UTF-16, big-endian": f"\ufeff{self.text}".encode("utf-16-be"),
             "upper case": self.text.replace(digest, digest.upper()).encode(),
             "labelled": self.text.replace(digest, f" SHA256:{digest}").encode(),
             "one line": json.dumps(json.loads(self.text), sort_keys=True).encode(),
@@ -91,12 +89,17 @@ class LockFiles(FetchCase):
                 self.fetch(*self.locked, "--offline", "--write-lock", self.lock)
                 self.assertEqual(self.lock.read_text(), self.text)
 
+    def test_a_file_that_is_not_utf_8_is_told_so(self):
+        for encoding in ("utf-16", "utf-16-be", "utf-32"):
+            self.lock.write_bytes(self.text.encode(encoding))
+            self.assert_fails(self.locked, str(self.lock), "not UTF-8", status=2)
+
     def test_faults_are_located(self):
         version, url = '"lock_version": 1', self.server.url
         edits = [
             (version, '"lock_version": 2, "new": 0', "lock_version is 2, and this rocm-dispatch"),
             (version, '"lock_version": "1"', 'lock_version is "1"; it must be a whole number'),
-            (version, f"{version}, {version}", 'the key "lock_version" twice'),
+            (version, f"{version}, {version}", "the key 'lock_version' twice"),
             (version, "<<<<<<< HEAD", "not valid JSON: parse error at line 2"),
             (version, '"a": ' + "[" * 100_000, "nested more than"),
             ('"sha256"', '"sha265"', "packages[0].archives[0].sha265 is not a known key"),

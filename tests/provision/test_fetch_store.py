@@ -147,6 +147,27 @@ class Upkeep(FetchCase):
             self.assertIn("replacing", self.fetch(*self.arguments).stderr)
             self.assertEqual(self.snapshot(), intact)
 
+    def test_a_users_files_are_never_deleted(self):
+        mine = self.entry / "lib/more/mine"
+        mine.parent.mkdir()
+        mine.write_text("added")
+        self.assertIn("present", self.fetch(*self.arguments).stdout)
+
+        (self.entry / "lib/b").write_text("patched")
+        self.assertIn("kept in", self.fetch(*self.arguments, "--write-lock", "lock").stderr)
+        self.assertEqual((mine.read_text(), (self.entry / "lib/b").read_text()), ("added", "bbb"))
+
+        self.fetch("--locked", "lock")
+        self.assertFalse(mine.exists())
+        kept = sorted(path for path in (self.home / "set-aside").rglob("*") if path.is_file())
+        self.assertEqual([path.read_text() for path in kept], ["patched", "added"])
+
+    def test_a_replaced_lock_file_keeps_its_permissions(self):
+        lock = self.tmp / "lock"
+        lock.touch(0o600)
+        self.fetch("--list", "--write-lock", lock)
+        self.assertEqual((lock.stat().st_mode & 0o777, lock.read_text()[0]), (0o600, "{"))
+
     def test_remove_takes_only_what_is_named(self):
         self.fetch(*self.sample("other"))
         self.assert_fails(["--remove"], "needs the name", status=2)

@@ -37,6 +37,14 @@ def address_seen(array):
 
 
 class Arrays(unittest.TestCase):
+    def test_errors_name_types_and_keywords_as_the_caller_does(self):
+        x = torch.ones(2, 2)
+        for dtype, name in ((torch.bool, "bool"), (torch.float8_e4m3fn, "f8_e4m3fn")):
+            with self.assertRaisesRegex(rd.InvalidArgumentError, f"a has type {name};"):
+                rd.gemm(x.to(dtype), x)
+        with self.assertRaisesRegex(TypeError, "^unexpected keyword argument 'alhpa'"):
+            rd.gemm(x, x, alhpa=2)
+
     def test_results_are_of_the_first_arguments_kind(self):
         for a, b in ((A, torch.tensor(B)), (torch.tensor(A), B), (A, Foreign(B))):
             out = rd.gemm(a, b)

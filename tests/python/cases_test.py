@@ -82,6 +82,12 @@ class Cases(harness.TestCase):
         torch.testing.assert_close(outputs["out"], scaled_dot_product_attention(q, q, q, mask))
         self.assertEqual(read(self.tmp / "case")[0]["bias"].shape, (1, 1, 5, 5))
 
+    def test_a_replaced_file_keeps_its_permissions(self):
+        path = self.tmp / "case"
+        path.touch(0o600)
+        rd.save_case(path, rd.gemm, torch.ones(1, 1), torch.ones(1, 1))
+        self.assertEqual(path.stat().st_mode & 0o777, 0o600)
+
     def test_a_call_that_cannot_be_saved_leaves_the_file(self):
         path, q = self.tmp / "case", torch.zeros(1, 1, 4, 8)
         path.write_text("kept")

@@ -37,6 +37,26 @@ class Compile(unittest.TestCase):
                 torch.testing.assert_close(seen(other), layer(other))
         self.assertEqual(Block().to("meta")(torch.empty(3, 5, 16, device="meta")).shape, (3, 5, 16))
 
+    def test_a_graph_keeps_nothing_of_its_example_masks_strides(self):
+        class Attend(nn.Module):
+            def forward(self, q, mask):
+                return scaled_dot_product_attention(q, q, q, mask)
+
+        for batch in ((2,), (2, 3)):
+            q = torch.randn(*batch, 3, 5, 8, device=DEVICE)
+            example = torch.ones(5, dtype=torch.bool, device=DEVICE).expand(*batch, 1, 5, 5)
+            mask = torch.rand(example.shape, device=DEVICE) > 0.4
+            mask[..., 0] = True
+            wanted = nn.functional.scaled_dot_product_attention(q, q, q, mask)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Of deprecation.
+                for graph in (
+                    torch.export.export(Attend(), (q, example)).module(),
+                    torch.jit.trace(Attend(), (q, example)),
+                    make_fx(Attend())(q, example),
+                ):
+                    torch.testing.assert_close(graph(q, mask), wanted)
+
     def test_one_graph_serves_any_length_forward_and_backward(self):
         block = Block().to(DEVICE)
         compiled = torch.compile(

@@ -40,6 +40,8 @@ class HeadGroup {
         k_(keys_.count * p_.dim),
         v_transposed_(p_.dim_v * keys_.count) {
     for (int64_t j = 0; j < keys_.count; ++j) {
+      // The first query's window starts earliest, and a page behind it may be gone.
+      if (p_.block_table && (queries_.count == 0 || is_behind(0, j))) continue;
       for (int64_t d = 0; d < p_.dim; ++d) k_[j * p_.dim + d] = cached(p_.k, j, d);
       for (int64_t d = 0; d < p_.dim_v; ++d)
         v_transposed_[d * keys_.count + j] = cached(p_.v, j, d);
@@ -98,10 +100,16 @@ class HeadGroup {
     return cache.get(page, head_k_, j % p_.page_size, column);
   }
 
+  [[nodiscard]] int64_t diagonal(int64_t i) const {
+    return i + (p_.bottom_right ? keys_.count - queries_.count : 0);
+  }
+
+  [[nodiscard]] bool is_behind(int64_t i, int64_t j) const {
+    return p_.window_left && diagonal(i) - j > *p_.window_left;
+  }
+
   [[nodiscard]] bool sees(int64_t i, int64_t j) const {
-    const int64_t diagonal = i + (p_.bottom_right ? keys_.count - queries_.count : 0);
-    return (!p_.window_left || diagonal - j <= *p_.window_left) &&
-           (!p_.window_right || j - diagonal <= *p_.window_right);
+    return !is_behind(i, j) && (!p_.window_right || j - diagonal(i) <= *p_.window_right);
   }
 
   [[nodiscard]] std::vector<double> scores(int64_t head, int64_t i) const {

@@ -88,19 +88,23 @@ float Quantized::value(int64_t index) const {
          scale_of(*this, index / blocksize);
 }
 
-void quantize(const View& values, const Quantized& out, ZeroBlock zeros) {
-  const auto value = [&](int64_t i) {
-    return i < out.count ? static_cast<float>(values.get(i)) : 0;
-  };
+void quantize(const View& values, const Quantized& out) {
+  const auto value = [&](int64_t i) { return static_cast<float>(values.get(i)); };
   for (int64_t first = 0; first < out.count; first += out.blocksize) {
     const int64_t end = std::min(first + out.blocksize, out.count);
     float absmax = 0;
-    for (int64_t i = first; i < end; ++i) absmax = std::fmax(absmax, std::abs(value(i)));
-    out.absmax.set({first / out.blocksize}, absmax);
-    const float inverse = absmax == 0 && zeros == ZeroBlock::code_for_zero ? 0 : 1 / absmax;
+    for (int64_t i = first; i < end; ++i) {
+      absmax = std::isfinite(value(i)) ? std::max(absmax, std::abs(value(i))) : INFINITY;
+    }
+    out.absmax.set({first / out.blocksize}, std::isinf(absmax) ? NAN : absmax);
+    // As if floats had no least exponent.
+    const int shift = std::fpclassify(absmax) == FP_SUBNORMAL ? -std::ilogb(absmax) : 0;
+    const float inverse = absmax == 0 ? 0 : 1 / std::ldexp(absmax, shift);
+    const auto code = [&](int64_t i) {
+      return encode(out.format, std::ldexp(value(i), shift) * inverse);
+    };
     for (int64_t i = first; i < end; i += 2) {
-      out.packed.set({i / 2}, encode(out.format, value(i) * inverse) << 4 |
-                                  encode(out.format, value(i + 1) * inverse));
+      out.packed.set({i / 2}, code(i) << 4 | (i + 1 < end ? code(i + 1) : encode(out.format, 0)));
     }
   }
 }

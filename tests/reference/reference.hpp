@@ -98,11 +98,8 @@ struct Quantized {
   [[nodiscard]] float value(int64_t index) const;
 };
 
-/// bitsandbytes' GPU kernels give an all-zero block code 0, which in NF4 means -1.
-enum class ZeroBlock { code_for_zero, code_0 };
-
 /// `values` is a vector.
-void quantize(const View& values, const Quantized& out, ZeroBlock zeros = ZeroBlock::code_for_zero);
+void quantize(const View& values, const Quantized& out);
 void dequantize(const Quantized& weights, const View& values);
 
 /// out = x @ W^T + bias, with W (n, k). x and out are indexed (row, column); bias is a vector.

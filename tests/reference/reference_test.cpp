@@ -165,7 +165,7 @@ TEST(Reference, AgreesWithTheCaseFiles) {
   int checked = 0;
   for (const auto& entry : std::filesystem::directory_iterator(ROCD_CASE_DIR)) {
     SCOPED_TRACE(entry.path().string());
-    const std::string file = cli::read_file(entry.path());
+    const std::string file = cli::read_call_file(entry.path());
     const cli::Call call(file, {ROCD_DEVICE_CPU, 0});
     ++checked;
     // Dequantizing has no arithmetic to choose; its cases hold values rounded to the output's type.
@@ -204,15 +204,13 @@ TEST(Reference, RoundsOnceToNearestEven) {
   EXPECT_EQ(rounded(Type::bf16, -259), -260);
 }
 
-TEST(Reference, AZeroBlockHasTwoEncodings) {
+TEST(Reference, AZeroBlockGetsTheCodeForZero) {
   const float zeros[2] = {};
   uint8_t packed = 1;
   float absmax = 1;
   const Quantized out{.count = 2, .packed = {&packed, Type::u8}, .absmax = {&absmax}};
   quantize({zeros}, out);
   EXPECT_EQ(packed, 0x77);
-  quantize({zeros}, out, ZeroBlock::code_0);
-  EXPECT_EQ(packed, 0);
   EXPECT_EQ(absmax, 0);
 }
 

@@ -149,6 +149,13 @@ class Libraries(Doctor):
         )
 
 
+class WithoutAGpu(Scenario):
+    def test_nobody_is_told_to_install_hip(self):
+        self.assertNotIn("fix:", self.cli("info").stdout)
+        self.machine("gfx942")
+        self.assertIn("fix:", self.cli("info").stdout)
+
+
 class Snapshots(Scenario):
     def save(self, status=0, env=None):
         self.path = self.tmp / "machine.json"
@@ -192,6 +199,29 @@ class Snapshots(Scenario):
         for private in ("hunter2", str(self.tmp), "GPU-", "ELF"):
             self.assertNotIn(private, content)
 
+    def test_the_home_is_hidden_by_whatever_path_it_is_reached(self):
+        home = self.tmp / "disk/some one"
+        (home / "lib").mkdir(parents=True)
+        for link in ("homes", "mount"):
+            (self.tmp / link).symlink_to("disk")
+        for folder in ("disk", "homes", "mount"):
+            (home / f"lib/librocm_dispatch_{folder}.so").write_text("not a library")
+            paths = [self.tmp / folder / "some one" / end for end in ("lib", "absent")]
+            env = {
+                "HOME": self.tmp / "homes/some one/",
+                "ROCM_DISPATCH_LIB_PATH": ":".join(map(str, paths)),
+            }
+            self.save(None, env)
+            self.assertNotIn("some one", self.path.read_text())
+            self.assertIn("~/lib/librocm_dispatch_", self.path.read_text())
+            self.assertIn("~/absent", self.path.read_text())
+
+    def test_a_replaced_snapshot_keeps_its_permissions(self):
+        self.save()
+        self.path.chmod(0o600)
+        self.save()
+        self.assertEqual(self.path.stat().st_mode & 0o777, 0o600)
+
     def test_a_broken_machine_is_broken_in_replay(self):
         self.machine("gfx942", hip=6)
         diagnosis = self.save(1, {"STANDIN_HIP_FAIL": "hipModuleLoadData"})
@@ -209,9 +239,9 @@ class Snapshots(Scenario):
         self.path.write_bytes(b"\xef\xbb\xbf" + good.replace(b"\n", b"\r\n"))
         self.replay("doctor")
         for content, words in [
-            (good[:200], "not JSON"),
+            (good[:200], "not valid JSON"),
             (b"{}", "kind"),
-            (b"[" * 100_000, "nested deeper"),
+            (b"[" * 100_000, "levels deep"),
             (good.replace(b'"format": 1', b'"format": 2'), "format 2"),
             (good.replace(b'"wsl": false', b'"wsl": 3'), "snapshot.machine.wsl is 3"),
             (good + b" " * (16 << 20), "the limit is"),

@@ -13,7 +13,7 @@ class DropoutLanes {
   DropoutLanes(const Head& head, Span rows)
       : threshold_(dropout::threshold(head.problem().dropout)) {
     const rocd_attention_problem& p = head.problem();
-    const dropout::Wide call = dropout::call_key(p.dropout_seed, p.dropout_offset);
+    const dropout::Wide call = dropout::call_key(p);
     dropout::Word of_row = 0;
     dropout::HeadMask mask{};
     for (int lane = 0; lane < kLanes; ++lane) {

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "common/lse.hpp"
 #include "cpu/attention/dropout.hpp"
 #include "cpu/vector/exponential.hpp"
 
@@ -41,6 +40,8 @@ void GradientKernel::repeat_softmax(const Head& head, Span panel, float* largest
 }
 
 void GradientKernel::normalize(const Head& head, Span rows, Normalizer* normalizers) const {
+  // Beyond this, the rounding of lse and of forward's scores would show in exp(score - lse).
+  constexpr float kLargestUsableLse = 128;
   for (int64_t index = 0; index * kPanelRows < rows.size(); ++index) {
     const Span panel = rows.part(index, kPanelRows);
     float largest[kPanelRows], sum[kPanelRows];
@@ -48,8 +49,7 @@ void GradientKernel::normalize(const Head& head, Span rows, Normalizer* normaliz
     for (int64_t r = 0; r < panel.size(); ++r) {
       const float lse = head.lse(panel.begin + r);
       normalizers[panel.begin + r] = {lse, 1};
-      if (!head.problem().bias.data || !std::isfinite(lse) || std::abs(lse) <= kLargestUsableLse)
-        continue;
+      if (!std::isfinite(lse) || std::abs(lse) <= kLargestUsableLse) continue;
       if (!std::exchange(repeated, true)) repeat_softmax(head, panel, largest, sum);
       normalizers[panel.begin + r] = {largest[r], sum[r] == 0 ? 0 : 1 / sum[r]};
     }

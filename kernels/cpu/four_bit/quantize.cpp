@@ -34,8 +34,7 @@ ROCD_INLINE void prefetch_next_part(const T* values, int64_t index, int pass) {
 template <class T>
 void find_absmax(const T* values, int64_t blocks, int64_t blocksize, float* keys) {
   for (int64_t block = 0; block < blocks; block += 4) {
-    const Floats none = Absmax<T>::of_nothing();
-    Floats largest[] = {none, none, none, none};
+    Floats largest[4] = {};
     for (int64_t i = 0; i < blocksize; i += kLeastBlocksize) {
       ROCD_UNROLL
       for (int b = 0; b < 4; ++b) {
@@ -95,20 +94,41 @@ void encode(const T* values, int64_t count, int block_shift, Scratch s) {
   }
 }
 
+template <class T>
+void encode(const rocd_packed_4bit& out, const T* values, int64_t blocks, Scratch s) {
+  const auto encoder =
+      out.format == ROCD_FORMAT_NF4 ? encode<ROCD_FORMAT_NF4, T> : encode<ROCD_FORMAT_FP4, T>;
+  encoder(values, blocks * out.blocksize, Weights(out).block_shift(), s);
+}
+
 // From whole blocks of contiguous values into `s`.
 void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t blocks, Scratch s) {
+  Ints any_tiny{};
   with_element<float>(source.type, [&]<class T>(T) {
-    const auto* values = static_cast<const T*>(source.data);
-    find_absmax(values, blocks, out.blocksize, s.absmax);
+    find_absmax(static_cast<const T*>(source.data), blocks, out.blocksize, s.absmax);
     for (int64_t b = 0; b < blocks; b += kLanes) {
       const Floats absmax = Absmax<T>::magnitudes(load(s.absmax + b));
-      store(absmax, s.absmax + b);
-      store(absmax == 0.0f ? Floats{} : 1.0f / absmax, s.factors + b);
+      const Ints finite = absmax < __builtin_inff();
+      const Ints tiny = (absmax < codebooks::kTinyAbsmax) & (absmax > 0.0f);
+      any_tiny |= tiny & (lane_numbers() < static_cast<int32_t>(blocks - b));
+      store(finite ? absmax : splat(__builtin_nanf("")), s.absmax + b);
+      const Floats boosted = tiny ? absmax * codebooks::kTinyBoost : absmax;
+      store((finite & (absmax > 0.0f)) ? 1.0f / boosted : Floats{}, s.factors + b);
     }
-    const auto encoder =
-        out.format == ROCD_FORMAT_NF4 ? encode<ROCD_FORMAT_NF4, T> : encode<ROCD_FORMAT_FP4, T>;
-    encoder(values, blocks * out.blocksize, Weights(out).block_shift(), s);
   });
+  bool boosts = false;
+  for (int lane = 0; lane < kLanes; ++lane) boosts |= any_tiny[lane] != 0;
+  if (!boosts) {
+    return with_element<float>(source.type, [&]<class T>(T) {
+      encode(out, static_cast<const T*>(source.data), blocks, s);
+    });
+  }
+  if (source.data != s.values) load_row(source, blocks * out.blocksize, s.values);
+  for (int64_t b = 0; b < blocks; ++b) {
+    if (s.absmax[b] < codebooks::kTinyAbsmax)
+      scale_row(s.values + b * out.blocksize, out.blocksize, codebooks::kTinyBoost);
+  }
+  encode(out, s.values, blocks, s);
 }
 
 template <class T>
@@ -137,12 +157,6 @@ void quantize_part(const rocd_convert_4bit_problem& problem, rocd_type type, Scr
   const bool in_place = values.size() == kConvertValues && out.packed.stride == 1;
   if (in_place) s.bytes = static_cast<uint8_t*>(out.packed.data) + values.begin / 2;
   quantize_blocks(out, source, blocks, s);
-  if (values.size() % 2 != 0) {
-    // The padding would not do: times the reciprocal of a subnormal absmax, it is NaN.
-    const uint8_t zero = out.format == ROCD_FORMAT_NF4 ? codebooks::kNf4Zero : codebooks::kFp4Zero;
-    uint8_t& last = s.bytes[values.size() / 2];
-    last = (last & 0xf0) | zero;
-  }
   copy_out(s.absmax, blocks, out.absmax, values.begin / out.blocksize);
   if (!in_place) copy_out(s.bytes, ceil_div(values.size(), 2), out.packed, values.begin / 2);
 }

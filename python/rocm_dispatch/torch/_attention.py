@@ -1,4 +1,4 @@
-"""PyTorch's attention function, in terms of the operator's four dimensions and additive bias."""
+"""PyTorch's attention function, in terms of the operator's four dimensions."""
 
 from __future__ import annotations
 
@@ -52,11 +52,7 @@ def _with_heads(tensor: Tensor) -> Tensor:
     return tensor if tensor.dim() >= 3 else tensor[(None,) * (3 - tensor.dim())]
 
 
-def _as_bias(mask: Tensor, q: Tensor, batch: tuple[int, ...]) -> Tensor:
-    if mask.dtype == torch.bool:
-        # A mask that was expanded would otherwise be written out in full.
-        mask = mask[tuple(slice(None) if step else slice(1) for step in mask.stride())]
-        mask = torch.where(mask, q.new_zeros(()), -math.inf)
+def _fit_mask(mask: Tensor, batch: tuple[int, ...]) -> Tensor:
     if mask.dim() <= 3 or len(batch) == 1 == mask.dim() - 3:
         return mask
     return _merge_batch(mask, batch)
@@ -97,7 +93,7 @@ def scaled_dot_product_attention(
     if not plain:
         batch = torch.broadcast_shapes(batch, k.shape[:-3], v.shape[:-3])
         q, k, v = _merge_batch(q, batch), _merge_batch(k, batch), _merge_batch(v, batch)
-    bias = None if mask is None else _as_bias(mask, q, batch)
+    bias = None if mask is None else _fit_mask(mask, batch)
     seed = torch.randint(sys.maxsize, (), device="cpu") if dropout_p else None
     out: Tensor = attention_operator(q, k, v, bias, seed, dropout_p, causal, scale)[0]
     return out if plain else out.view((*batch, *out.shape[1:])[-max(ranks) :])

@@ -3,6 +3,7 @@
 
 #include "cli/cases/call.hpp"
 #include "cli/failure.hpp"
+#include "ops/call.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -13,13 +14,27 @@ const StoredTensor* optional_integers(CaseFields& fields, const std::string& nam
                                       std::size_t rank) {
   if (fields.optional_tensor(name) == nullptr) return nullptr;
   const StoredTensor& tensor = fields.tensor(name, rank, rank);
-  if (tensor.type != &kI32)
-    reject("tensor '{}' has dtype {}, expected I32", name, tensor.type->name);
+  if (tensor.type != &kI32 && tensor.type != &kI64) {
+    reject("tensor '{}' has dtype {}, expected I32 or I64", name, tensor.type->name);
+  }
   return &tensor;
 }
 
 int64_t integer(const StoredTensor& tensor, int64_t i) {
-  return static_cast<int64_t>(tensor.at(i));
+  constexpr double kFarOut = 1e18;
+  return static_cast<int64_t>(std::clamp(tensor.at(i), -kFarOut, kFarOut));
+}
+
+/// The library takes int32. Whatever will be followed has been checked, and fits.
+const rocd_tensor* integer_input(Call& call, const std::string& name, const StoredTensor* given) {
+  if (given == nullptr) return nullptr;
+  std::string& bytes = call.converted.emplace_back();
+  for (int64_t i = 0; i < given->count(); ++i) {
+    const auto value =
+        static_cast<int32_t>(std::clamp<int64_t>(integer(*given, i), INT32_MIN, INT32_MAX));
+    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+  return call.input(name, {&kI32, given->shape, bytes});
 }
 
 /// Reads the boundaries of the sequences packed into `rows` rows, and finds the longest.
@@ -40,49 +55,32 @@ const rocd_tensor* read_boundaries(CaseFields& fields, Call& call, const std::st
     reject("{}[{}] is {}, but the sequences have {} rows in all", name, last, integer(*ends, last),
            rows);
   }
-  return call.input(name, *ends);
+  return integer_input(call, name, ends);
 }
 
-void require_length(int64_t sequence, int64_t length, int64_t capacity) {
-  if (length < 0 || length > capacity) {
-    reject("seqlens_k[{}] is {}, expected 0 to {}", sequence, length, capacity);
-  }
-}
-
-/// Entries past a sequence's length are never followed, and may hold anything.
-void require_pages(const StoredTensor& table, const StoredTensor& lengths, const rocd_tensor& k) {
-  if (table.shape[0] != lengths.count()) {
-    reject("block_table has {} rows, but seqlens_k has {} sequences", table.shape[0],
-           lengths.count());
-  }
-  const int64_t pages = k.shape[0];
-  const int64_t page_size = std::min<int64_t>(k.shape[kRowDimension], INT32_MAX);
-  const int64_t slots = table.shape[1];
-  for (int64_t sequence = 0; sequence < lengths.count(); ++sequence) {
-    const int64_t length = integer(lengths, sequence);
-    require_length(sequence, length, std::min<int64_t>(slots, INT32_MAX) * page_size);
-    for (int64_t slot = 0; slot * page_size < length; ++slot) {
-      const int64_t page = integer(table, sequence * slots + slot);
-      if (page < 0 || page >= pages) {
-        reject("block_table[{}, {}] is {}, but k has {} pages", sequence, slot, page, pages);
-      }
+/// The library's own checks, on the file's copy of the values.
+void require_sound_cache(const Call& call) {
+  const rocd_attention_args& given = call.attention;
+  if (given.seqlens_k == nullptr) return;
+  impl::Call planned = [&] {
+    try {
+      return impl::Call(ROCD_OP_ATTENTION_FORWARD, &given, impl::Purpose::kPlan);
+    } catch (const impl::Error& error) {
+      reject("{}", error.what());
     }
+  }();
+  rocd_attention_problem& problem = planned.problem.as.attention;
+  for (const Operand& operand : call.operands) {
+    void* bytes = const_cast<char*>(operand.stored.bytes.data());
+    if (&operand.tensor == given.cu_seqlens_q) problem.cu_seqlens_q.data = bytes;
+    if (&operand.tensor == given.seqlens_k) problem.seqlens_k.data = bytes;
+    if (&operand.tensor == given.block_table) problem.block_table.data = bytes;
   }
-}
-
-void read_cache(CaseFields& fields, Call& call) {
-  rocd_attention_args& args = call.attention;
-  const StoredTensor* lengths = optional_integers(fields, "seqlens_k", 1);
-  const StoredTensor* table = optional_integers(fields, "block_table", 2);
-  if (table != nullptr) {
-    require_pages(*table, fields.tensor("seqlens_k"), *args.k);
-  } else if (lengths != nullptr) {
-    for (int64_t sequence = 0; sequence < lengths->count(); ++sequence) {
-      require_length(sequence, integer(*lengths, sequence), args.k->shape[kRowDimension]);
-    }
+  try {
+    impl::check_lengths(problem);
+  } catch (const impl::Error& error) {
+    reject("{}", error.what());
   }
-  args.seqlens_k = call.optional_input(fields, "seqlens_k");
-  args.block_table = call.optional_input(fields, "block_table");
 }
 
 void read_options(CaseFields& fields, rocd_attention_args& args) {
@@ -117,7 +115,9 @@ Transposition read_inputs(CaseFields& fields, Call& call) {
                                       args.max_seqlen_q);
   args.cu_seqlens_k = read_boundaries(fields, call, "cu_seqlens_k", args.k->shape[kRowDimension],
                                       args.max_seqlen_k);
-  read_cache(fields, call);
+  args.seqlens_k = integer_input(call, "seqlens_k", optional_integers(fields, "seqlens_k", 1));
+  args.block_table =
+      integer_input(call, "block_table", optional_integers(fields, "block_table", 2));
   read_options(fields, args);
   return layout;
 }
@@ -132,6 +132,7 @@ const void* read_attention_forward(CaseFields& fields, Call& call) {
   rocd_attention_args& args = call.attention;
   args.out = call.output("out", *q.type, out_shape, layout);
   args.lse = call.output("lse", kF32, Shape(args.q->shape, args.q->shape + 3));
+  require_sound_cache(call);
   return &args;
 }
 

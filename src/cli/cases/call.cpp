@@ -62,7 +62,7 @@ Call::Call(std::string_view file, rocd_device device) : device_(device) {
   fields.reject_unread();
 }
 
-Call::Call(const Json& record, rocd_device device) : is_recorded(true), device_(device) {
+Call::Call(JsonView record, rocd_device device) : is_recorded(true), device_(device) {
   const std::string& name = record["op"].string();
   const auto* operation = std::ranges::find(kOperations, name, &Operation::name);
   if (operation == std::end(kOperations)) reject("op is {}, which is no operation", quote(name));

@@ -10,7 +10,7 @@
 
 #include "cli/cases/case_fields.hpp"
 #include "cli/cases/safetensors.hpp"
-#include "cli/json.hpp"
+#include "cli/failure.hpp"
 
 namespace rocd::cli {
 
@@ -40,7 +40,7 @@ class Call {
   /// Throws a Failure if the case is malformed. What the library can check is left to it.
   Call(std::string_view file, rocd_device device);
   /// From a recorded problem, whose operands all count as inputs and have no stored bytes.
-  Call(const Json& record, rocd_device device);
+  Call(JsonView record, rocd_device device);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -54,6 +54,7 @@ class Call {
   rocd_op op = 0;
   const void* args = nullptr;  ///< The struct below that `op` takes.
   std::deque<Operand> operands;
+  std::deque<std::string> converted;  ///< The bytes of operands that are not the file's.
   bool is_recorded = false;
 
   rocd_attention_args attention{sizeof attention};

@@ -121,7 +121,13 @@ std::size_t CaseFields::index_among(const std::string& key, const std::vector<st
   return found - names.begin();
 }
 
-void CaseFields::reject_unread() const {
+void CaseFields::reject_unread() {
+  // Frameworks' writers sign a file this way.
+  const std::set<std::string> frameworks = {"flax", "mlx", "np", "pt", "tf"};
+  const auto format = contents_.metadata.find("format");
+  if (format != contents_.metadata.end() && frameworks.contains(format->second)) {
+    contents_.metadata.erase(format);
+  }
   reject_unknown("tensor", contents_.tensors, known_tensors_);
   reject_unknown("metadata", contents_.metadata, known_keys_);
 }

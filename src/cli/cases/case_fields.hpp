@@ -44,7 +44,7 @@ class CaseFields {
   /// False if absent.
   bool flag(const std::string& key);
 
-  void reject_unread() const;
+  void reject_unread();
 
  private:
   const std::string& value(const std::string& key);

@@ -12,25 +12,25 @@ namespace {
 constexpr std::string_view kRecordKind = "rocm-dispatch problem";
 constexpr int64_t kRecordFormat = 1;
 
-Shape recorded_sizes(const Json& tensor, const std::string& name, const char* key) {
+Shape recorded_sizes(JsonView tensor, const std::string& name, const char* key) {
   Shape sizes;
-  for (const Json& item : tensor[key].items()) {
-    sizes.push_back(item.as<int64_t>() != nullptr ? item.integer() : -1);
+  for (JsonView item : tensor[key].items()) {
+    sizes.push_back(item.is_integer() ? item.integer() : -1);
   }
-  if (tensor[key].as<Json::Array>() == nullptr || sizes.size() > ROCD_MAX_RANK ||
+  if (!tensor[key]->is_array() || sizes.size() > ROCD_MAX_RANK ||
       std::ranges::any_of(sizes, [](int64_t size) { return size < 0; })) {
     reject("tensors.{}.{} is {}, expected at most {} whole numbers from 0", name, key,
-           quote(tensor[key].dump()), ROCD_MAX_RANK);
+           quote(tensor[key].str()), ROCD_MAX_RANK);
   }
   return sizes;
 }
 
-const ElementType& recorded_type(const Json& tensor, const std::string& name) {
+const ElementType& recorded_type(JsonView tensor, const std::string& name) {
   for (const ElementType* type : {&kF64, &kF32, &kF16, &kBf16, &kI32, &kU8}) {
     if (impl::lower_case(type->name) == tensor["dtype"].string()) return *type;
   }
   reject("tensors.{}.dtype is {}, expected f64, f32, f16, bf16, i32 or u8", name,
-         quote(tensor["dtype"].dump()));
+         quote(tensor["dtype"].str()));
 }
 
 /// From the first element to the end of the last.
@@ -49,7 +49,7 @@ int64_t span_of(const Operand& operand) {
 
 class RecordReader {
  public:
-  RecordReader(const Json& record, Call& call) : record_(record), call_(call) {}
+  RecordReader(JsonView record, Call& call) : record_(record), call_(call) {}
 
   const void* read() {
     switch (call_.op) {
@@ -78,7 +78,7 @@ class RecordReader {
  private:
   /// Null if absent: the library says which it needs.
   const rocd_tensor* tensor(const std::string& name) {
-    const Json& described = record_["tensors"][name];
+    JsonView described = record_["tensors"][name];
     if (described.is_null()) return nullptr;
     const rocd_tensor* added = call_.input(
         name, {&recorded_type(described, name), recorded_sizes(described, name, "shape")});
@@ -93,20 +93,19 @@ class RecordReader {
     return added;
   }
 
-  [[nodiscard]] const Json& option(const char* name) const { return record_["options"][name]; }
+  [[nodiscard]] JsonView option(const char* name) const { return record_["options"][name]; }
 
   /// 0 if absent.
   template <class T>
   [[nodiscard]] T number(const char* name) const {
-    const Json& value = option(name);
-    if (value.is_null() || value.as<int64_t>() != nullptr) return static_cast<T>(value.integer());
+    JsonView value = option(name);
+    if (value.is_null() || value.is_integer()) return static_cast<T>(value.integer());
     if constexpr (std::is_floating_point_v<T>) {
-      const double* real = value.as<double>();
-      if (real != nullptr && std::abs(*real) <= std::numeric_limits<T>::max()) {
-        return static_cast<T>(*real);
+      if (value->is_number() && std::abs(value->get<double>()) <= std::numeric_limits<T>::max()) {
+        return value->get<T>();
       }
     }
-    reject("options.{} is {}, expected a number in range", name, quote(value.dump()));
+    reject("options.{} is {}, expected a number in range", name, quote(value.str()));
   }
 
   const rocd_attention_args* attention() {
@@ -166,7 +165,7 @@ class RecordReader {
                                 .nested_blocksize = number<int64_t>("nested_blocksize")});
   }
 
-  const Json& record_;
+  JsonView record_;
   Call& call_;
 };
 
@@ -179,17 +178,16 @@ bool is_record_file(std::string_view content) {
 }
 
 Json parse_record(std::string_view line) {
-  Json record = Json::parse(line, "the record");
+  Json parsed = parse_input(line, "the record");
+  const JsonView record = parsed;
   if (record["kind"].string() != kRecordKind) reject("its \"kind\" is not \"{}\"", kRecordKind);
   if (record["format"].integer() != kRecordFormat) {
-    reject("it has format {}, and this version reads {}", quote(record["format"].dump()),
+    reject("it has format {}, and this version reads {}", quote(record["format"].str()),
            kRecordFormat);
   }
-  return record;
+  return parsed;
 }
 
-const void* read_record(const Json& record, Call& call) {
-  return RecordReader(record, call).read();
-}
+const void* read_record(JsonView record, Call& call) { return RecordReader(record, call).read(); }
 
 }  // namespace rocd::cli

@@ -15,6 +15,6 @@ bool is_record_file(std::string_view content);
 Json parse_record(std::string_view line);
 
 /// Fills in the struct of `call.op`, and returns it.
-const void* read_record(const Json& record, Call& call);
+const void* read_record(JsonView record, Call& call);
 
 }  // namespace rocd::cli

@@ -4,11 +4,9 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
-#include <tuple>
 #include <utility>
 
 #include "cli/failure.hpp"
-#include "cli/json.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -27,7 +25,7 @@ T read(const void* bytes) {
 
 template <class T>
 double load_native(const char* element) {
-  return read<T>(element);
+  return static_cast<double>(read<T>(element));
 }
 
 double load_bf16(const char* element) {
@@ -43,70 +41,81 @@ double load_f16(const char* element) {
   return sign * std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
 }
 
-const ElementType& parse_type(const std::string& name, const Json& dtype) {
+const ElementType& parse_type(const std::string& name, JsonView dtype) {
   std::vector<std::string> known;
-  for (const ElementType* type : {&kF64, &kF32, &kF16, &kBf16, &kI32, &kU8}) {
+  for (const ElementType* type : {&kF64, &kF32, &kF16, &kBf16, &kI64, &kI32, &kU8}) {
     if (type->name == dtype.string()) return *type;
     known.emplace_back(type->name);
   }
   reject("tensor {} has dtype {}, expected one of {}", quote(name),
-         quote(dtype.string().empty() ? dtype.dump() : dtype.string()), join(known));
+         quote(dtype.string().empty() ? dtype.str() : dtype.string()), join(known));
 }
 
-Shape parse_sizes(const std::string& name, const Json& entry, std::string_view key) {
-  const Json& list = entry[key];
-  const auto is_size = [](const Json& item) { return item.as<int64_t>() && item.integer() >= 0; };
-  if (!list.as<Json::Array>() || !std::ranges::all_of(list.items(), is_size)) {
+Shape parse_sizes(const std::string& name, JsonView entry, std::string_view key) {
+  JsonView list = entry[key];
+  const auto is_size = [](JsonView item) { return item.is_integer() && item.integer() >= 0; };
+  if (!list->is_array() || !std::ranges::all_of(list.items(), is_size)) {
     reject("tensor {} has {} {}, expected a list of integers from 0 to 2^63 - 1", quote(name), key,
-           quote(list.dump()));
+           quote(list.str()));
   }
   Shape sizes;
-  for (const Json& item : list.items()) sizes.push_back(item.integer());
+  for (JsonView item : list.items()) sizes.push_back(item.integer());
   return sizes;
 }
 
-StoredTensor parse_tensor(const std::string& name, const Json& entry, std::string_view data) {
-  if (!entry.as<Json::Object>()) {
-    reject("tensor {} is described by {}, expected an object", quote(name), quote(entry.dump()));
+/// Where a tensor's bytes are in the data.
+struct Extent {
+  int64_t start, size;
+  std::string name;
+
+  auto operator<=>(const Extent&) const = default;
+};
+
+/// Of a file whose data has not been read: the tensors have no bytes yet.
+struct Header {
+  Safetensors contents;
+  std::vector<Extent> extents;
+  std::size_t bytes = 0;
+};
+
+void add_tensor(Header& header, const std::string& name, JsonView entry, int64_t data_bytes) {
+  if (!entry->is_object()) {
+    reject("tensor {} is described by {}, expected an object", quote(name), quote(entry.str()));
   }
   StoredTensor tensor{&parse_type(name, entry["dtype"]), parse_sizes(name, entry, "shape")};
   if (tensor.shape.size() > ROCD_MAX_RANK) {
     reject("tensor {} has rank {}, limit {}", quote(name), tensor.shape.size(), ROCD_MAX_RANK);
   }
   const Shape offsets = parse_sizes(name, entry, "data_offsets");
-  if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > std::ssize(data)) {
+  if (offsets.size() != 2 || offsets[0] > offsets[1] || offsets[1] > data_bytes) {
     reject("tensor {} has data_offsets {}, expected a start and an end within {} bytes of data",
-           quote(name), quote(entry["data_offsets"].dump()), data.size());
+           quote(name), quote(entry["data_offsets"].str()), data_bytes);
   }
-  tensor.bytes = data.substr(offsets[0], offsets[1] - offsets[0]);
+  const int64_t size = offsets[1] - offsets[0];
   const int64_t needed = byte_size(name, *tensor.type, tensor.shape);
-  if (std::ssize(tensor.bytes) != needed) {
-    reject("tensor {} has {} bytes, but {} {} needs {}", quote(name), tensor.bytes.size(),
-           tensor.type->name, shape_text(tensor.shape), needed);
+  if (size != needed) {
+    reject("tensor {} has {} bytes, but {} {} needs {}", quote(name), size, tensor.type->name,
+           shape_text(tensor.shape), needed);
   }
-  return tensor;
+  header.contents.tensors[name] = std::move(tensor);
+  header.extents.push_back({offsets[0], size, name});
 }
 
-std::map<std::string, std::string> parse_metadata(const Json& entry) {
+std::map<std::string, std::string> parse_metadata(JsonView entry) {
   if (entry.is_null()) return {};
-  const auto* members = entry.as<Json::Object>();
-  if (members == nullptr) reject("{} is {}, expected an object", kMetadataKey, quote(entry.dump()));
+  if (!entry->is_object()) reject("{} is {}, expected an object", kMetadataKey, quote(entry.str()));
   std::map<std::string, std::string> metadata;
-  for (const auto& [key, value] : *members) {
-    if (!value.as<std::string>()) {
-      reject("metadata {} is {}, expected a string", quote(key), quote(value.dump()));
+  for (const auto& member : entry->items()) {
+    const JsonView value = member.value();
+    if (!value->is_string()) {
+      reject("metadata {} is {}, expected a string", quote(member.key()), quote(value.str()));
     }
-    metadata[key] = value.string();
+    metadata[member.key()] = value.string();
   }
   return metadata;
 }
 
-void require_exact_cover(const Safetensors& contents, std::string_view data) {
-  std::vector<std::tuple<int64_t, int64_t, std::string_view>> extents;
-  extents.reserve(contents.tensors.size());
-  for (const auto& [name, tensor] : contents.tensors) {
-    extents.emplace_back(tensor.bytes.data() - data.data(), tensor.bytes.size(), name);
-  }
+void require_exact_cover(std::vector<Extent>& extents, int64_t data_bytes) {
   std::ranges::sort(extents);
   int64_t covered = 0;
   for (const auto& [start, size, name] : extents) {
@@ -116,9 +125,34 @@ void require_exact_cover(const Safetensors& contents, std::string_view data) {
     }
     covered += size;
   }
-  if (covered != std::ssize(data)) {
-    reject("the tensors cover {} bytes, but the file has {} bytes of data", covered, data.size());
+  if (covered != data_bytes) {
+    reject("the tensors cover {} bytes, but the file has {} bytes of data", covered, data_bytes);
   }
+}
+
+Header parse_header(std::string_view start, uint64_t file_bytes) {
+  if (start.size() < kLengthBytes) {
+    reject("not a safetensors file: it has {} bytes, and the header's length alone takes {}",
+           start.size(), kLengthBytes);
+  }
+  const auto length = read<uint64_t>(&start.front());
+  if (length > file_bytes - kLengthBytes) {
+    reject("not a safetensors file, or a truncated one: the header claims {} bytes, but {} follow",
+           length, file_bytes - kLengthBytes);
+  }
+  if (length > kMaxHeaderBytes)
+    reject("the header has {} bytes, limit {}", length, kMaxHeaderBytes);
+  const Json parsed = parse_input(start.substr(kLengthBytes, length), "the header");
+  const JsonView entries = parsed;
+  if (!parsed.is_object()) reject("the header is {}, expected an object", quote(entries.str()));
+
+  Header header{{parse_metadata(entries[kMetadataKey])}, {}, kLengthBytes + length};
+  const auto data_bytes = static_cast<int64_t>(file_bytes - header.bytes);
+  for (const auto& entry : parsed.items()) {
+    if (entry.key() != kMetadataKey) add_tensor(header, entry.key(), entry.value(), data_bytes);
+  }
+  require_exact_cover(header.extents, data_bytes);
+  return header;
 }
 
 }  // namespace
@@ -127,6 +161,7 @@ const ElementType kF64{"F64", ROCD_DTYPE_F64, load_native<double>};
 const ElementType kF32{"F32", ROCD_DTYPE_F32, load_native<float>};
 const ElementType kF16{"F16", ROCD_DTYPE_F16, load_f16};
 const ElementType kBf16{"BF16", ROCD_DTYPE_BF16, load_bf16};
+const ElementType kI64{"I64", {ROCD_CODE_INT, 64, 1}, load_native<int64_t>};
 const ElementType kI32{"I32", ROCD_DTYPE_I32, load_native<int32_t>};
 const ElementType kU8{"U8", ROCD_DTYPE_U8, load_native<uint8_t>};
 
@@ -147,37 +182,20 @@ int64_t byte_size(std::string_view name, const ElementType& type, const Shape& s
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
 
-Safetensors parse_safetensors(std::string_view file) {
-  if (file.size() < kLengthBytes) {
-    reject("not a safetensors file: it has {} bytes, and the header's length alone takes {}",
-           file.size(), kLengthBytes);
-  }
-  const auto header_bytes = read<uint64_t>(&file.front());
-  file.remove_prefix(kLengthBytes);
-  if (header_bytes > file.size()) {
-    reject("not a safetensors file, or a truncated one: the header claims {} bytes, but {} follow",
-           header_bytes, file.size());
-  }
-  if (header_bytes > kMaxHeaderBytes) {
-    reject("the header has {} bytes, limit {}", header_bytes, kMaxHeaderBytes);
-  }
-  const Json header = Json::parse(file.substr(0, header_bytes), "the header");
-  const auto* entries = header.as<Json::Object>();
-  if (entries == nullptr) reject("the header is {}, expected an object", quote(header.dump()));
+void check_safetensors(std::string_view start, uint64_t file_bytes) {
+  parse_header(start, file_bytes);
+}
 
-  const std::string_view data = file.substr(header_bytes);
-  Safetensors contents{parse_metadata(header[kMetadataKey])};
-  for (const auto& [name, entry] : *entries) {
-    if (name != kMetadataKey) contents.tensors[name] = parse_tensor(name, entry, data);
+Safetensors parse_safetensors(std::string_view file) {
+  Header header = parse_header(file, file.size());
+  for (const auto& [start, size, name] : header.extents) {
+    header.contents.tensors[name].bytes = file.substr(header.bytes + start, size);
   }
-  require_exact_cover(contents, data);
-  return contents;
+  return std::move(header.contents);
 }
 
 std::string serialize(const Safetensors& contents) {
-  Json::Object metadata;
-  for (const auto& [key, value] : contents.metadata) metadata.push_back({key, {value}});
-  Json::Object entries{{kMetadataKey, {metadata}}};
+  Json entries = {{kMetadataKey, contents.metadata}};
 
   // Wider types go first, which keeps every tensor aligned for readers that map the file.
   std::multimap<int64_t, const std::string*, std::greater<>> order;
@@ -186,12 +204,10 @@ std::string serialize(const Safetensors& contents) {
   for (const auto& [width, name] : order) {
     const StoredTensor& tensor = contents.tensors.at(*name);
     const int64_t start = std::exchange(end, end + std::ssize(tensor.bytes));
-    entries.push_back({*name,
-                       {Json::Object{{"dtype", {std::string(tensor.type->name)}},
-                                     {"shape", json_array(tensor.shape)},
-                                     {"data_offsets", json_array({start, end})}}}});
+    entries[*name] = {
+        {"dtype", tensor.type->name}, {"shape", tensor.shape}, {"data_offsets", {start, end}}};
   }
-  std::string header = Json{entries}.dump();
+  std::string header = impl::dump(entries, /*indent=*/-1);
   header.append(-header.size() % kLengthBytes, ' ');
 
   const uint64_t header_bytes = header.size();

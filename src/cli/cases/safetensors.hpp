@@ -24,7 +24,7 @@ struct ElementType {
   [[nodiscard]] int64_t bytes() const { return dtype.bits / 8; }
 };
 
-extern const ElementType kF64, kF32, kF16, kBf16, kI32, kU8;
+extern const ElementType kF64, kF32, kF16, kBf16, kI64, kI32, kU8;
 
 /// Dense and row-major. It does not own its bytes, which need not be aligned.
 struct StoredTensor {
@@ -46,9 +46,12 @@ struct Safetensors {
 
 inline constexpr uint64_t kMaxHeaderBytes = 1 << 20;
 
-/// The result points into `file`. Limits: kMaxHeaderBytes, ROCD_MAX_RANK dimensions, and the six
+/// The result points into `file`. Limits: kMaxHeaderBytes, ROCD_MAX_RANK dimensions, and the
 /// types above. The tensors must cover the data exactly. Anything else throws a Failure.
 Safetensors parse_safetensors(std::string_view file);
+
+/// Throws likewise, given only enough of the file's start for any header.
+void check_safetensors(std::string_view start, uint64_t file_bytes);
 
 std::string serialize(const Safetensors& contents);
 

@@ -34,6 +34,9 @@ std::optional<KnownCall> known_call(rocd_op op, rocd_type type, std::size_t inde
       {2, 4, 6, 5, 0.5, 2},
       {1, 64, 64, 64},
       {1, 24, 40, 32, 1, 1, kBias},
+      // No library reads these, so they also test the kernel that copies them, tails and all.
+      {1, 21, 19, 40, 1, 0.5, kBias},
+      {1, 21, 19, 40, 1, 0.5, kColumn},
       {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/false, /*b_along_n=*/true},
       {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/true},
       {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/false}};

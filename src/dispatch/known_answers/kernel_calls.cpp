@@ -78,6 +78,8 @@ std::vector<known::AttentionShape> backward_shapes(const TestedKernel& kernel) {
            .heads_k = 1,
            .dim = head,
            .causal = ROCD_CAUSAL_TOP_LEFT},
+          // Rows whose lse is too large to use. With this head size their scores are exact.
+          {.sequences = {{5, 19}}, .heads_k = 1, .dim = 16, .bias = true, .first_bias = -8192},
           {.sequences = {{9, 19}}, .heads_q = 1, .heads_k = 1, .dim = head + 8}};
 }
 

@@ -19,9 +19,11 @@ Values multiply(const Values& a, const Values& b, int64_t m, int64_t n, int64_t 
   return out;
 }
 
-/// `c` is repeated to the size of `out`.
-void scale_and_add(Values& out, double alpha, double beta, const Values& c) {
-  for (std::size_t i = 0; i < out.size(); ++i) out[i] = alpha * out[i] + beta * c[i % c.size()];
+/// Each of `c` serves `run` values in a row, and `c` is repeated to the size of `out`.
+void scale_and_add(Values& out, double alpha, double beta, const Values& c, int64_t run = 1) {
+  for (std::size_t i = 0; i < out.size(); ++i) {
+    out[i] = alpha * out[i] + beta * c[i / run % c.size()];
+  }
 }
 
 /// Of (batch, rows, k) values, stored transposed if `along_rows`.
@@ -88,13 +90,17 @@ KnownCall gemm(rocd_type type, const GemmShape& shape) {
   Builder builder(type);
   const Values a = builder.random(batch * m * k);
   const Values b = builder.random(batch * n * k);
-  const Values c = builder.random(in_place ? batch * m * n : n);
+  const bool by_column = shape.c == Addend::kColumn;
+  const Values c = builder.random(in_place ? batch * m * n : by_column ? m : n);
   Values out = multiply(a, b, m, n, k);
-  scale_and_add(out, shape.alpha, shape.beta, c);
+  scale_and_add(out, shape.alpha, shape.beta, c, by_column ? n : 1);
 
   const Placed at_a = place_factor(builder, a, m, k, shape.a_along_m);
   const Placed at_b = place_factor(builder, b, n, k, shape.b_along_n);
-  const Placed at_c = builder.input(c, builder.dtype, in_place ? Dims{batch, m, n} : Dims{n});
+  const Placed at_c = builder.input(c, builder.dtype,
+                                    in_place    ? Dims{batch, m, n}
+                                    : by_column ? Dims{m, 1}
+                                                : Dims{n});
   if (in_place) builder.expect("out", at_c, out, builder.tolerance);
   const Placed at_out =
       in_place ? at_c : builder.output("out", out, builder.dtype, {batch, m, n}, builder.tolerance);

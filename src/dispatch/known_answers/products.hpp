@@ -6,7 +6,7 @@
 namespace rocd::impl::known {
 
 /// What `c` is.
-enum class Addend { kOut, kBias };
+enum class Addend { kOut, kBias, kColumn };
 
 struct GemmShape {
   int64_t batch, m, n, k;

@@ -40,7 +40,7 @@ class TestStream {
   std::optional<std::string> run(const KnownCall& call) {
     const Workbench bench(hip_, stream_);
     const auto allocate = [&](uint64_t bytes) {
-      return static_cast<char*>(allocations_.emplace_back(bench.allocate(bytes)).get());
+      return static_cast<char*>(allocations_.emplace_back(bench.allocate_anywhere(bytes)).get());
     };
     char* memory = allocate(call.memory.size());
     const Problem problem = call.problem(memory, subject_.device.id);

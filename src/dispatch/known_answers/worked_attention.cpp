@@ -44,6 +44,9 @@ WorkedAttention::WorkedAttention(Builder& builder, const AttentionShape& shape, 
       dk(k.size()),
       dv(v.size()),
       shape_(shape) {
+  // A bias that is the same for every key shifts lse, and nothing else.
+  const int64_t shifted = shape.first_bias != 0 ? 3 : 0;
+  std::fill_n(bias.begin(), shifted * total.keys, 0);
   for (int64_t head = 0, row = 0; head < shape.heads_q; ++head) {
     const int64_t head_k = head / (shape.heads_q / shape.heads_k);
     for (int64_t sequence = 0, key = 0; sequence < std::ssize(shape.sequences); ++sequence) {
@@ -55,6 +58,8 @@ WorkedAttention::WorkedAttention(Builder& builder, const AttentionShape& shape, 
       key += shape.sequences[sequence].keys;
     }
   }
+  std::fill_n(bias.begin(), shifted * total.keys, shape.first_bias);
+  for (int64_t row = 0; row < shifted; ++row) lse[row] += shape.first_bias;
 }
 
 bool WorkedAttention::sees(const Query& query, int64_t key) const {

@@ -18,6 +18,7 @@ struct AttentionShape {
   rocd_causal causal = ROCD_CAUSAL_NONE;
   std::optional<int64_t> window_left, window_right;
   bool bias = false, lse = false, sinks = false;
+  double first_bias = 0;  ///< If not 0, the whole bias of the first few queries.
   int64_t page_size = 0;  ///< Without bias.
   float softcap = 0;      ///< Forward only, as are pages and sinks.
   float dropout = 0;      ///< Worked out with the built-in kernels' mask, for seed and offset 0.

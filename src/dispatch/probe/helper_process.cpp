@@ -17,6 +17,7 @@
 #include "platform/sysfs.hpp"
 #include "support/descriptor.hpp"
 #include "support/text.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -109,7 +110,7 @@ std::vector<std::string> command_line(const std::string& helper, int time_limit_
 
 /// Appends what is there now, keeping the last `limit` bytes. False once the pipe has closed.
 bool drain(const Descriptor& pipe, std::string& received, std::size_t limit) {
-  char buffer[4096];
+  char buffer[1024];
   for (int round = 0; round < 64; ++round) {
     const ssize_t count = read(pipe.get(), buffer, sizeof(buffer));
     if (count <= 0) return count < 0 && (errno == EAGAIN || errno == EINTR);
@@ -192,13 +193,6 @@ HelperRun run_helper(const std::vector<std::string>& request, int time_limit_sec
   return run;
 }
 
-void reply(const Record& record) {
-  const std::string line = format_record(record);
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t count = write(kReply, rest.data(), rest.size());
-    if (count < 0 && errno != EINTR) return;
-    rest.remove_prefix(std::max<ssize_t>(count, 0));
-  }
-}
+void reply(const Record& record) { static_cast<void>(write_all(kReply, format_record(record))); }
 
 }  // namespace rocd::impl

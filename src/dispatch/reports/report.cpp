@@ -120,7 +120,10 @@ Json describe_device(Context& context, DeviceState& state, const Gpu* gpu) {
 }
 
 void describe_runtime(Context& context, Json& json) {
-  const HipChoice choice = context.runtime();
+  HipChoice choice = context.runtime();
+  const Machine& machine = context.devices.machine();
+  const bool could_use_hip = !machine.gpus.empty() || machine.wsl || !machine.findings.empty();
+  if (choice.problem && !could_use_hip) choice.problem->fix.clear();
   json["runtime"] = nullptr;
   if (choice.file) {
     json["runtime"] = {{"path", choice.file->path},

@@ -1,11 +1,14 @@
 #include "dispatch/reports/snapshot.hpp"
 
 #include <algorithm>
+#include <map>
 
+#include "dispatch/reports/homes.hpp"
 #include "dispatch/reports/judgement.hpp"
 #include "dispatch/self_test.hpp"
 #include "dispatch/tuning/fields.hpp"
 #include "loader/files.hpp"
+#include "loader/steady_files.hpp"
 
 namespace rocd::impl {
 
@@ -115,13 +118,11 @@ void fields(Archive& field, Contents& all) {
   field("tunings", all.tunings);
 }
 
-void hide_home(Json& json, const std::string& home) {
+void hide_homes(Json& json, const HomeFilter& filter) {
   if (json.is_structured()) {
-    for (Json& item : json) hide_home(item, home);
+    for (Json& item : json) hide_homes(item, filter);
   } else if (auto* value = json.get_ptr<std::string*>()) {
-    for (std::size_t at = 0; (at = value->find(home + "/", at)) != std::string::npos; ++at) {
-      value->replace(at, home.size(), "~");
-    }
+    *value = filter.apply(*value);
   }
 }
 
@@ -131,7 +132,20 @@ std::string finder_name(const Provider& provider) {
 
 class Replay final : public Survey {
  public:
-  explicit Replay(Contents contents) : all_(std::move(contents)) {}
+  explicit Replay(Contents contents) : all_(std::move(contents)) {
+    for (const Library& library : all_.libraries) {
+      by_finder_[{library.device, library.finder}].push_back(&library);
+      for (const Tried& tried : library.tried) {
+        verdicts_.try_emplace({library.device, library.facts.file.path, tried.op, tried.kernel},
+                              ProbeVerdict{tried.failure});
+      }
+    }
+    for (const SavedTuning& saved : *all_.tunings) {
+      std::vector<Tuning>& results = tunings_[{saved.device, saved.op, saved.type}];
+      // The file is on another machine, and nobody must take the name for one of this one's.
+      results.emplace_back(saved.result).file.clear();
+    }
+  }
 
   [[nodiscard]] bool is_live() const override { return false; }
   [[nodiscard]] std::string provider_rules() const override { return all_.provider_rules; }
@@ -142,10 +156,8 @@ class Replay final : public Survey {
 
   Candidates candidates(const Provider& provider, const Device& device) override {
     Candidates restored;
-    for (const Library& library : all_.libraries) {
-      if (library.device != device_name(device.id) || library.finder != finder_name(provider)) {
-        continue;
-      }
+    for (const Library* found : at(by_finder_, {device_name(device.id), finder_name(provider)})) {
+      const Library& library = *found;
       const bool is_absent =
           library.facts.rejection && library.facts.rejection->code == "not_found";
       auto candidate = is_absent ? absent_candidate("", "") : provider.blank(device);
@@ -159,29 +171,29 @@ class Replay final : public Survey {
   std::optional<ProbeVerdict> verdict(const Candidate& candidate, const Device& device,
                                       Probed part) override {
     const auto kernel = part.kernel != nullptr ? std::optional(part.name()) : std::nullopt;
-    for (const Library& library : all_.libraries) {
-      if (library.device != device_name(device.id)) continue;
-      if (library.facts.file.path != candidate.file.path) continue;
-      for (const Tried& tried : library.tried) {
-        if (tried.op == part.op && tried.kernel == kernel) return ProbeVerdict{tried.failure};
-      }
-    }
-    return std::nullopt;
+    return at(verdicts_, {device_name(device.id), candidate.file.path, part.op, kernel});
   }
 
   std::vector<Tuning> tunings(const Device& device, rocd_op op, rocd_type type) override {
-    std::vector<Tuning> found;
-    for (const SavedTuning& saved : *all_.tunings) {
-      if (saved.device == device_name(device.id) && saved.op == op && saved.type == type) {
-        // The file is on another machine, and nobody must take the name for one of this one's.
-        found.emplace_back(saved.result).file.clear();
-      }
-    }
-    return found;
+    return at(tunings_, {device_name(device.id), op, type});
   }
 
  private:
+  /// Empty if there is none.
+  template <class Key, class Value>
+  static Value at(const std::map<Key, Value>& index, const std::type_identity_t<Key>& key) {
+    const auto found = index.find(key);
+    return found != index.end() ? found->second : Value();
+  }
+
+  using Text = std::string;
+
   Contents all_;
+  // Each by device first.
+  std::map<std::pair<Text, Text>, std::vector<const Library*>> by_finder_;
+  std::map<std::tuple<Text, Text, rocd_op, std::optional<Text>>, std::optional<ProbeVerdict>>
+      verdicts_;
+  std::map<std::tuple<Text, rocd_op, rocd_type>, std::vector<Tuning>> tunings_;
 };
 
 void add_libraries(Context& context, DeviceState& state, std::vector<Library>& libraries) {
@@ -232,14 +244,13 @@ std::string write_snapshot(Context& context, const std::vector<Reason>& faults) 
     add_tunings(*state, *all.tunings);
   }
   Json json = JsonWriter::write(all);
-  std::string home = environment_variable("HOME").value_or("");
-  while (home.ends_with('/')) home.pop_back();
-  if (home.starts_with('/')) hide_home(json, home);
+  const SteadyFiles steady;
+  hide_homes(json, HomeFilter());
   return dump(json);
 }
 
 std::unique_ptr<Survey> parse_snapshot(std::string_view content, const Settings& settings) {
-  const Json json = parse_json(content);
+  const Json json = parse_json(content, "it");
   if (!json.is_object() || json.value("kind", Json()) != kKind) {
     fail(ROCD_INVALID_ARGUMENT, "its \"kind\" is not \"{}\"", kKind);
   }

@@ -1,6 +1,7 @@
 #include "dispatch/selection/catalog.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "dispatch/setup_lock.hpp"
 #include "loader/steady_files.hpp"
@@ -65,15 +66,16 @@ const Catalog::Entries& Catalog::discover(const Provider& provider) {
 }
 
 void Catalog::log_rejections(const Entries& entries) const {
+  // A folder of builds for several machines has done its job if one of them fits.
+  std::set<std::string_view> fitting;
+  for (const auto& entry : entries) {
+    const Candidate& candidate = entry->candidate();
+    if (candidate.file.is_override && !candidate.rejection) fitting.insert(candidate.provider);
+  }
   for (const auto& entry : entries) {
     const Candidate& candidate = entry->candidate();
     if (!candidate.rejection) continue;
-    // A folder of builds for several machines has done its job if one of them fits.
-    const bool override_fits = std::ranges::any_of(entries, [&](const auto& other) {
-      const Candidate& sibling = other->candidate();
-      return sibling.provider == candidate.provider && sibling.file.is_override &&
-             !sibling.rejection;
-    });
+    const bool override_fits = fitting.contains(candidate.provider);
     log_(candidate.file.is_override && !override_fits ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
          "{}: {} {} is rejected: {}", device_name(device_.id), candidate.provider,
          candidate.file.path, candidate.rejection->message);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "dispatch/scratch.hpp"
+#include "support/error.hpp"
 
 namespace rocd::impl {
 
@@ -28,6 +29,18 @@ Workbench::Handle Workbench::allocate(uint64_t bytes) const {
   void* memory = nullptr;
   hip_->check(hip_->hipMalloc(&memory, bytes), "allocate for a trial");
   return owned(memory, hip_->hipFree);
+}
+
+Workbench::Handle Workbench::allocate_anywhere(uint64_t bytes) const {
+  try {
+    return allocate(bytes);
+  } catch (const Error& error) {
+    const bool can_pin = hip_ != nullptr && hip_->hipHostMalloc && hip_->hipHostFree;
+    if (error.status() != ROCD_OUT_OF_MEMORY || !can_pin) throw;
+  }
+  void* memory = nullptr;
+  hip_->check(hip_->hipHostMalloc(&memory, bytes, 0), "allocate for a trial");
+  return owned(memory, hip_->hipHostFree);
 }
 
 void Workbench::copy_and_wait(void* to, const void* from, uint64_t bytes, int kind) const {

@@ -20,6 +20,9 @@ class Workbench {
 
   [[nodiscard]] Handle allocate(uint64_t bytes) const;
 
+  /// On a full GPU, host memory that the GPU can reach: as right, but too slow to time anything on.
+  [[nodiscard]] Handle allocate_anywhere(uint64_t bytes) const;
+
   // Each waits for the stream.
   void upload(void* to, const Bytes& from) const;
   [[nodiscard]] Bytes download(const void* from, uint64_t bytes) const;

@@ -7,6 +7,7 @@
 #include "platform/sysfs.hpp"
 #include "support/hash.hpp"
 #include "support/json.hpp"
+#include "support/writing.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -75,6 +76,7 @@ std::string format_problem(const Call& call, const Device& device, int threads) 
 void Recorder::note(const Call& call, const Device& device, int threads) {
   if (stopped_ || !is_new(class_key(call.problem, threads) ^ stable_hash(device.arch))) return;
   try {
+    const Uncancellable uncancellable;
     const std::optional<std::string> problem = append(format_problem(call, device, threads));
     if (problem && !stopped_.exchange(true)) {
       log_(ROCD_LOG_WARN, "no more problems are recorded in {}: {}", path_, *problem);
@@ -124,13 +126,12 @@ std::optional<std::string> Recorder::append(const std::string& line) const {
       status.st_size >= kMaxRecordFileBytes) {
     return text("it is full, and the limit is {} problems", kMaxRecords);
   }
-  errno = ENOSPC;  // What a short write means.
-  if ((whole_lines == status.st_size || ftruncate(file.descriptor(), whole_lines) == 0) &&
-      write(file.descriptor(), addition.data(), addition.size()) == std::ssize(addition)) {
-    return {};
+  if (whole_lines != status.st_size && ftruncate(file.descriptor(), whole_lines) != 0) {
+    return error_text(errno);
   }
-  const int error = errno;
-  return ftruncate(file.descriptor(), whole_lines) == 0 ? error_text(error) : error_text(errno);
+  const int error = write_all(file.descriptor(), addition);
+  if (error == 0) return {};
+  return error_text(ftruncate(file.descriptor(), whole_lines) == 0 ? error : errno);
 }
 
 }  // namespace rocd::impl

@@ -52,7 +52,8 @@ Tuning read_sound_tuning(uint64_t key, std::string_view content) {
     fail(ROCD_INVALID_ARGUMENT, "it is not in format {}", kTuningFormat);
   }
   Tuning tuning;
-  JsonReader::read(parse_json(std::string_view(*lines).substr(heading.size())), "result", tuning);
+  JsonReader::read(parse_json(std::string_view(*lines).substr(heading.size()), "it"), "result",
+                   tuning);
   if (tuning.key != key) fail(ROCD_INVALID_ARGUMENT, "it is for another class of problem");
   if (tuning.winner >= tuning.contenders.size()) fail(ROCD_INVALID_ARGUMENT, "it has no winner");
   return tuning;

@@ -244,6 +244,7 @@ TuneOutcome tune_call(Context& context, const Call& call, void* stream,
     if (session.capturing()) {
       fail(ROCD_NOT_PREPARED, "the stream is capturing; tune before the capture");
     }
+    const RelaxedCapture relaxed(session.hip());
     return Contest(context, state, call, session.hip(), session.launch)
         .run(options.seconds > 0 ? options.seconds : kDefaultSeconds);
   };

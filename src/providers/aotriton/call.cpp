@@ -76,17 +76,14 @@ std::array<Operand, 4> Call::gradients() const {
 }
 
 bool Call::converts_rows() const {
-  if (may_leave_rows() || mask.keyless_rows) return true;
+  if (backward || may_leave_rows() || mask.keyless_rows) return true;
   if (!args.lse.data) return false;
   return release.lse_base != LogBase::kNatural || !lse_is_dense(args) || !is_aligned(args.lse.data);
 }
 
 bool Call::stages(const Operand& gradient) const { return !layout_fits(gradient, release); }
 
-bool Call::needs_fixups() const {
-  const auto is_staged = [this](const Operand& gradient) { return stages(gradient); };
-  return converts_rows() || drops() || (backward && std::ranges::any_of(gradients(), is_staged));
-}
+bool Call::needs_fixups() const { return converts_rows() || drops(); }
 
 int64_t Call::lse_count() const {
   return args.heads_q * (packed() && release.packs_lse() ? args.rows_q : sequences() * args.seq_q);

@@ -9,10 +9,6 @@
 namespace rocd::impl::aotriton {
 namespace {
 
-/// AOTriton adds an element's index to its offset, so consecutive offsets would give one mask,
-/// shifted. Multiples of 2^64 over the golden ratio stay as far apart as any can.
-uint64_t first_counter(uint64_t offset) { return offset * 0x9e3779b97f4a7c15; }
-
 SelectRows selection_of(const Call& call, const Buffers& buffers) {
   if (!call.packed()) return {};
   const rocd_attention_problem& args = call.args;
@@ -59,11 +55,11 @@ FinishRows finish_of(const Call& call, const Buffers& buffers) {
 
 Gradients gradients_of(const Call& call, const Buffers& buffers) {
   const auto& [dout, dq, dk, dv] = buffers.gradients;
-  Gradients gradients{finish_of(call, buffers), rows_of(dout.view), rows_of(dq.view),
-                      rows_of(dk.view),         rows_of(dv.view),   buffers.redone_rows,
-                      buffers.redone_heads};
-  gradients.forward.threads_per_row =
-      static_cast<int>(std::max(call.args.dim, call.args.dim_v) / kColumnsPerThread);
+  Gradients gradients{finish_of(call, buffers), buffers.large, call.args};
+  gradients.problem.dout = dout.view;
+  gradients.problem.dq = dq.view;
+  gradients.problem.dk = dk.view;
+  gradients.problem.dv = dv.view;
   return gradients;
 }
 
@@ -104,21 +100,16 @@ void FixupKernels::copy_if_staged(const Call& call, const Buffers& buffers, Grad
 void FixupKernels::before(const Call& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
   if (call.drops()) {
-    const Philox philox{args.dropout_seed, first_counter(args.dropout_offset)};
-    launch(kSeedDropout, SeedDropout{buffers.philox, philox}, {1, 1, 1}, stream);
+    launch(kSeedDropout,
+           SeedDropout{buffers.philox, args.dropout_seed, args.dropout_offset,
+                       args.dropout_device_offset},
+           {1, 1, 1}, stream);
   }
   if (call.packed()) launch(kSelectRows, selection_of(call, buffers), {args.batch, 1, 1}, stream);
   if (!call.backward) return;
 
   copy_if_staged(call, buffers, kDout, stream);
-  if (buffers.redone_heads) {
-    hip_.check(hip_.hipMemsetAsync(buffers.redone_heads, 0, args.batch * args.heads_q * sizeof(int),
-                                   stream),
-               "zero the fix-up kernels' flags");
-  }
-  if (call.converts_rows()) {
-    launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch}, stream);
-  }
+  launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch}, stream);
 }
 
 void FixupKernels::after(const Call& call, const Buffers& buffers, void* stream) const {
@@ -130,12 +121,9 @@ void FixupKernels::after(const Call& call, const Buffers& buffers, void* stream)
                   {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
   }
 
-  if (call.may_leave_rows()) {
-    const Gradients gradients = gradients_of(call, buffers);
-    const int64_t per_row = gradients.forward.threads_per_row;
-    launch(kFinishQueries, gradients, {args.seq_q * per_row, args.heads_q, args.batch}, stream);
-    launch(kFinishKeys, gradients, {args.seq_k * per_row, args.heads_k, args.batch}, stream);
-  }
+  const Gradients gradients = gradients_of(call, buffers);
+  launch(kFinishQueries, gradients, {args.seq_q, args.heads_q, args.batch}, stream);
+  launch(kFinishKeys, gradients, {args.seq_k, args.heads_k, args.batch}, stream);
   for (const Gradient which : {kDq, kDk, kDv}) copy_if_staged(call, buffers, which, stream);
 }
 

@@ -1,14 +1,8 @@
 // What each thread of the fix-up kernels does, apart from backward's. Threads never cooperate.
 #pragma once
 
-#include "common/lse.hpp"
+#include "common/elements.hpp"
 #include "providers/aotriton/fixups.hpp"
-
-#ifdef __HIP__
-#define ROCD_FIXUP __attribute__((device)) inline
-#else
-#define ROCD_FIXUP inline
-#endif
 
 namespace rocd::impl::aotriton {
 
@@ -22,18 +16,19 @@ inline constexpr float kInfinity = __builtin_huge_valf();
 /// what plain arithmetic loses on ordinary logits. Both scale with the type's precision, so one
 /// limit serves.
 inline constexpr float kLargest16BitBias = 16;
-static_assert(kLargest16BitBias <= kLargestUsableLse);
 
 /// A sequence's rows and keys, of which rows [first, last) see a key.
 struct Sequence {
   int start_q, rows, start_k, keys;
   int first, last;
 
-  [[nodiscard]] ROCD_FIXUP bool has_rows() const { return first < last; }
-  [[nodiscard]] ROCD_FIXUP bool sees_keys(long row) const { return row >= first && row < last; }
+  [[nodiscard]] ROCD_PER_THREAD bool has_rows() const { return first < last; }
+  [[nodiscard]] ROCD_PER_THREAD bool sees_keys(long row) const {
+    return row >= first && row < last;
+  }
 };
 
-ROCD_FIXUP Sequence packed_sequence(const SelectRows& args, long index) {
+ROCD_PER_THREAD Sequence packed_sequence(const SelectRows& args, long index) {
   const int start_q = args.cu_seqlens_q[index * args.stride_q];
   const int start_k = args.cu_seqlens_k[index * args.stride_k];
   const int rows = args.cu_seqlens_q[(index + 1) * args.stride_q] - start_q;
@@ -49,15 +44,18 @@ ROCD_FIXUP Sequence packed_sequence(const SelectRows& args, long index) {
   return sequence;
 }
 
-ROCD_FIXUP long slot_of(const SelectRows& args, long sequence) {
+ROCD_PER_THREAD long slot_of(const SelectRows& args, long sequence) {
   return 2 * (args.sequences - 1 - sequence);
 }
 
-ROCD_FIXUP void seed_dropout(const SeedDropout& args, long thread, long, long) {
-  if (thread == 0) *args.to = args.value;
+ROCD_PER_THREAD void seed_dropout(const SeedDropout& args, long thread, long, long) {
+  // AOTriton adds an element's index to its offset, so consecutive offsets would give one mask,
+  // shifted. Multiples of 2^64 over the golden ratio stay as far apart as any can.
+  const uint64_t offset = args.offset + (args.device_offset != nullptr ? *args.device_offset : 0);
+  if (thread == 0) *args.to = {args.seed, offset * 0x9e3779b97f4a7c15};
 }
 
-ROCD_FIXUP void select_rows(const SelectRows& args, long index, long, long) {
+ROCD_PER_THREAD void select_rows(const SelectRows& args, long index, long, long) {
   if (index >= args.sequences) return;
   const Sequence sequence = packed_sequence(args, index);
   const long slot = slot_of(args, index);
@@ -68,42 +66,24 @@ ROCD_FIXUP void select_rows(const SelectRows& args, long index, long, long) {
   args.bounds_k[slot + 1] = sequence.start_k + (sequence.has_rows() ? sequence.keys : 0);
 }
 
-ROCD_FIXUP long offset_of(const StridedRows& rows, long sequence, long head, long row) {
+ROCD_PER_THREAD long offset_of(const StridedRows& rows, long sequence, long head, long row) {
   return sequence * rows.stride[0] + head * rows.stride[1] + row * rows.stride[2];
 }
 
-ROCD_FIXUP float load_element(const StridedRows& rows, rocd_type type, long at) {
-  if (type == ROCD_TYPE_F32) return static_cast<const float*>(rows.data)[at];
-  if (type == ROCD_TYPE_F16) return static_cast<const _Float16*>(rows.data)[at];
-  const unsigned bits = static_cast<const uint16_t*>(rows.data)[at];
-  return __builtin_bit_cast(float, bits << 16);
-}
-
-ROCD_FIXUP void store_element(const StridedRows& rows, rocd_type type, long at, float value) {
-  if (type == ROCD_TYPE_F32) {
-    static_cast<float*>(rows.data)[at] = value;
-  } else if (type == ROCD_TYPE_F16) {
-    static_cast<_Float16*>(rows.data)[at] = static_cast<_Float16>(value);
-  } else {
-    const auto bits = __builtin_bit_cast(unsigned, value);
-    const unsigned to_nearest_even = __builtin_isnan(value) ? 0 : 0x7fff + ((bits >> 16) & 1);
-    static_cast<uint16_t*>(rows.data)[at] = static_cast<uint16_t>((bits + to_nearest_even) >> 16);
-  }
-}
-
-ROCD_FIXUP float dot(rocd_type type, const StridedRows& a, long at_a, const StridedRows& b,
-                     long at_b, long count) {
+ROCD_PER_THREAD float dot(rocd_type type, const StridedRows& a, long at_a, const StridedRows& b,
+                          long at_b, long count) {
   float sum = 0;
   for (long i = 0; i < count; ++i) {
-    sum += load_element(a, type, at_a + i) * load_element(b, type, at_b + i);
+    sum += load_element(a.data, type, at_a + i) * load_element(b.data, type, at_b + i);
   }
   return sum;
 }
 
 /// Of a dense problem with a bias. In double, where even the lowest float has room.
-ROCD_FIXUP double score_of(const FinishRows& args, long sequence, long head, long row, long key) {
+ROCD_PER_THREAD double score_of(const FinishRows& args, long sequence, long head, long row,
+                                long key) {
   const float bias =
-      load_element(args.bias, args.type, offset_of(args.bias, sequence, head, row) + key);
+      load_element(args.bias.data, args.type, offset_of(args.bias, sequence, head, row) + key);
   if (bias == -kInfinity) return bias;
   const long key_row = offset_of(args.k, sequence, head / args.heads_per_kv_head, key);
   const long query = offset_of(args.q, sequence, head, row);
@@ -120,22 +100,24 @@ struct RowPart {
 
 /// Before 0.14, AOTriton multiplies the bias by log2(e) in the bias's own type. A large bias then
 /// spoils LSE, and the lowest finite one overflows and hides a row that it should not.
-ROCD_FIXUP bool bias_spoils(const FinishRows& args, long sequence, long head, long row, float lse) {
+ROCD_PER_THREAD bool bias_spoils(const FinishRows& args, long sequence, long head, long row,
+                                 float lse) {
   const bool is_real = lse >= kLowestRealLse && lse < kInfinity;
   if (!is_real) return true;
-  const float limit = args.type == ROCD_TYPE_F32 ? kLargestUsableLse : kLargest16BitBias;
+  const float limit =
+      args.type == ROCD_TYPE_F32 ? largest_usable_lse(args.type) : kLargest16BitBias;
   if (__builtin_fabsf(lse) <= limit) return false;
   // Large scores under an ordinary mask are common, and lose nothing.
   const long first = offset_of(args.bias, sequence, head, row);
   float highest = -kInfinity;
   for (long key = 0; key < args.seq_k; ++key) {
-    highest = __builtin_fmaxf(highest, load_element(args.bias, args.type, first + key));
+    highest = __builtin_fmaxf(highest, load_element(args.bias.data, args.type, first + key));
   }
   return __builtin_fabsf(highest) > limit;
 }
 
-ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, long row,
-                             long column) {
+ROCD_PER_THREAD RowPart recompute(const FinishRows& args, long sequence, long head, long row,
+                                  long column) {
   const long kv_head = head / args.heads_per_kv_head;
   RowPart part;
   double& highest = part.highest_score;
@@ -151,7 +133,7 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
     const long value_row = offset_of(args.v, sequence, kv_head, key) + column;
     for (int i = 0; i < kColumnsPerThread; ++i) {
       part.values[i] =
-          part.values[i] * kept + weight * load_element(args.v, args.type, value_row + i);
+          part.values[i] * kept + weight * load_element(args.v.data, args.type, value_row + i);
     }
   }
   if (total == 0) return part;
@@ -160,24 +142,24 @@ ROCD_FIXUP RowPart recompute(const FinishRows& args, long sequence, long head, l
   return part;
 }
 
-ROCD_FIXUP long raw_lse_offset(const FinishRows& args, const Sequence& sequence, long index,
-                               long head, long row) {
+ROCD_PER_THREAD long raw_lse_offset(const FinishRows& args, const Sequence& sequence, long index,
+                                    long head, long row) {
   if (args.lse_is_packed != 0) return head * args.packing.total_rows + sequence.start_q + row;
   const long slot = args.packing.sequences != 0 ? slot_of(args.packing, index) : index;
   return (slot * args.heads + head) * args.seq_q + row - sequence.first;
 }
 
-ROCD_FIXUP Sequence sequence_of(const FinishRows& args, long index) {
+ROCD_PER_THREAD Sequence sequence_of(const FinishRows& args, long index) {
   if (args.packing.sequences != 0) return packed_sequence(args.packing, index);
   return {0, args.seq_q, 0, args.seq_k, 0, args.seq_q};
 }
 
-ROCD_FIXUP void store_columns(const StridedRows& rows, rocd_type type, long at,
-                              const float (&values)[kColumnsPerThread]) {
-  for (int i = 0; i < kColumnsPerThread; ++i) store_element(rows, type, at + i, values[i]);
+ROCD_PER_THREAD void store_columns(const StridedRows& rows, rocd_type type, long at,
+                                   const float (&values)[kColumnsPerThread]) {
+  for (int i = 0; i < kColumnsPerThread; ++i) store_element(rows.data, type, at + i, values[i]);
 }
 
-ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long index) {
+ROCD_PER_THREAD void finish_rows(const FinishRows& args, long thread, long head, long index) {
   const Sequence sequence = sequence_of(args, index);
   const long row = thread / args.threads_per_row;
   const long column = thread % args.threads_per_row * kColumnsPerThread;
@@ -196,8 +178,8 @@ ROCD_FIXUP void finish_rows(const FinishRows& args, long thread, long head, long
     store_columns(args.out, args.type, at, part.values);
   }
   if (args.lse.data && column == 0) {
-    store_element(args.lse, ROCD_TYPE_F32, offset_of(args.lse, index, head, sequence.start_q + row),
-                  part.lse);
+    store_element(args.lse.data, ROCD_TYPE_F32,
+                  offset_of(args.lse, index, head, sequence.start_q + row), part.lse);
   }
 }
 

@@ -2,13 +2,13 @@
 
 namespace fixups = rocd::impl::aotriton;
 
-ROCD_FIXUP long thread_in_grid() {
+ROCD_PER_THREAD long thread_in_grid() {
   return long{__builtin_amdgcn_workgroup_id_x()} * fixups::kFixupThreads +
          __builtin_amdgcn_workitem_id_x();
 }
 
 #define ROCD_FIXUP_KERNEL(name, Args)                                               \
-  extern "C" __attribute__((global)) void aotriton_##name##_v2(fixups::Args args) { \
+  extern "C" __attribute__((global)) void aotriton_##name##_v3(fixups::Args args) { \
     fixups::name(args, thread_in_grid(), __builtin_amdgcn_workgroup_id_y(),         \
                  __builtin_amdgcn_workgroup_id_z());                                \
   }

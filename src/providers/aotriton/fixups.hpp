@@ -4,6 +4,8 @@
 
 #include <rocm_dispatch/provider.h>
 
+#include "common/lse.hpp"
+
 namespace rocd::impl::aotriton {
 
 enum Fixup {
@@ -19,9 +21,9 @@ enum Fixup {
 
 // The suffix changes with the structs below, so that another version's code object is passed over.
 inline constexpr const char* kFixupNames[kFixupCount] = {
-    "aotriton_seed_dropout_v2", "aotriton_select_rows_v2", "aotriton_finish_rows_v2",
-    "aotriton_copy_rows_v2",    "aotriton_ready_rows_v2",  "aotriton_finish_queries_v2",
-    "aotriton_finish_keys_v2"};
+    "aotriton_seed_dropout_v3", "aotriton_select_rows_v3", "aotriton_finish_rows_v3",
+    "aotriton_copy_rows_v3",    "aotriton_ready_rows_v3",  "aotriton_finish_queries_v3",
+    "aotriton_finish_keys_v3"};
 
 inline constexpr int kFixupThreads = 256;
 inline constexpr int kColumnsPerThread = 8;
@@ -39,7 +41,8 @@ struct Philox {
 /// For seed_dropout. Unlike a copy from the host, a kernel's arguments are kept by a graph.
 struct SeedDropout {
   Philox* to;
-  Philox value;
+  uint64_t seed, offset;
+  const uint64_t* device_offset;
 };
 
 /// For select_rows, with one thread a sequence.
@@ -85,21 +88,12 @@ struct CopyRows {
   int element_bytes;
 };
 
-/// A row that backward keeps from AOTriton, because its bias is too large for an f32 LSE to give
-/// back the weights.
-struct RedoneRow {
-  double highest_score;
-  float total_weight;  ///< 0 if the row is not redone.
-  float delta;         ///< The product of its `out` and `dout`.
-};
-
-/// For backward's kernels. ready_rows, with a thread for each row, converts LSE. finish_queries and
+/// For backward's kernels, with a thread for each row. ready_rows converts LSE. finish_queries and
 /// finish_keys then supply the gradients of what AOTriton was not given.
 struct Gradients {
-  FinishRows forward;  ///< With `threads_per_row` enough for the larger head size.
-  StridedRows dout, dq, dk, dv;
-  RedoneRow* redone_rows;  ///< By sequence, head and row. Null without a bias.
-  int* redone_heads;       ///< By sequence and head: whether it has such a row. Starts as zeros.
+  FinishRows forward;
+  LargeRows large;
+  rocd_attention_problem problem;  ///< With the gradients where AOTriton has them.
 };
 
 }  // namespace rocd::impl::aotriton

@@ -192,6 +192,7 @@ class LoadedKernels final : public Kernels {
     args.rows_q = args.seq_q;
     args.rows_k = args.seq_k;
     args.lse = {};
+    args.dropout_device_offset = nullptr;
 
     const auto row = static_cast<int64_t>(std::bit_ceil<uint64_t>(args.dim + args.dim_v));
     const int64_t head = std::max(args.seq_q, args.seq_k) * row;

@@ -58,8 +58,8 @@ class Library final : public Candidate {
     types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
     // Forward's one atomic hands out whole tiles, and so changes no result. Backward is held to
     // kernels that have none.
-    features =
-        ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS | ROCD_FEATURE_DROPOUT;
+    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
+               ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
     if (!adopt_file(*this, kName, found)) return;
     try {
       install_ = inspect(*file.elf);

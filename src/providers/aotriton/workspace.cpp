@@ -3,6 +3,9 @@
 namespace rocd::impl::aotriton {
 namespace {
 
+/// With dropout a large row is lost, so the limit is where f32's spacing reaches 0.2%.
+constexpr float kLargestLseWithDropout = 16384;
+
 constexpr int64_t round_up(int64_t value, int64_t multiple) {
   return (value + multiple - 1) / multiple * multiple;
 }
@@ -34,10 +37,10 @@ Workspace::Workspace(const Call& call, void* workspace)
 
 void Workspace::take_for_backward(const Call& call) {
   buffers.delta = take<float>(call.lse_count());
-  if (call.biased()) {
-    buffers.redone_rows = take<RedoneRow>(call.lse_count());
-    buffers.redone_heads = take<int>(call.args.batch * call.args.heads_q);
-  }
+  const rocd_attention_problem& args = call.args;
+  buffers.large = {take<LargeRow>((call.packed() ? 1 : args.batch) * args.heads_q * args.rows_q),
+                   take<int32_t>(args.batch * args.heads_k),
+                   call.drops() ? kLargestLseWithDropout : largest_usable_lse(call.type)};
   buffers.gradients = call.gradients();
   for (Operand& gradient : buffers.gradients) {
     if (!call.stages(gradient)) continue;

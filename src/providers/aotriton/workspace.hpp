@@ -18,8 +18,7 @@ struct Buffers {
   int32_t* starts_q = nullptr;
   float* lse = nullptr;  ///< The caller's own, if AOTriton can use it as it is.
   float* delta = nullptr;
-  RedoneRow* redone_rows = nullptr;
-  int* redone_heads = nullptr;
+  LargeRows large{};
   std::array<Operand, 4> gradients{};  ///< Call::gradients, each the caller's own unless staged.
 };
 

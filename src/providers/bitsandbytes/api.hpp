@@ -5,10 +5,6 @@
 
 namespace rocd::impl::bitsandbytes {
 
-/// cquantize_blockwise_<type>_<format>. It runs on the null stream.
-using Quantize = void(const float* unused, const void* values, float* absmax, uint8_t* packed,
-                      int blocksize, int count);
-
 /// cdequantize_blockwise_<type>_<format>
 using Dequantize = void(const float* unused, const uint8_t* packed, const float* absmax,
                         void* values, int blocksize, int count, void* stream);

@@ -10,8 +10,8 @@
 namespace rocd::impl::bitsandbytes {
 namespace {
 
-constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) |
-                                 ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
+// Its quantize turns NaN and infinities into ordinary weights, which no caller can foresee.
+constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
 constexpr const char* kTypicalExport = "cdequantize_blockwise_fp32_nf4";
 
 class BitsandbytesCandidate final : public Candidate {
@@ -25,7 +25,7 @@ class BitsandbytesCandidate final : public Candidate {
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
-    return load_kernels(loader, file, release_of(version), wave_size);
+    return load_kernels(loader, file, release_of(version));
   }
 
   [[nodiscard]] Rank rank(const Problem&) const override {
@@ -76,7 +76,7 @@ void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu) {
   candidate.types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
   candidate.features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_NESTED | ROCD_FEATURE_BIAS;
   check_backend(candidate);
-  require_exports(candidate, {kTypicalExport, "cquantize_blockwise_fp32_nf4"});
+  require_exports(candidate, {kTypicalExport});
   if (candidate.rejection) return;
 
   const std::optional<Version> runtime = loader.choose_hip().version;

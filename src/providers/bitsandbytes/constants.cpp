@@ -25,6 +25,7 @@ const float* DeviceConstants::find_or_upload(std::span<const float> values, cons
                     text("all {} places for distinct nested offsets are in use", kCapacity),
                     {}});
   }
+  const RelaxedCapture relaxed(&hip_);
   if (!memory_) memory_.emplace(hip_, kCapacity * sizeof(float), "bitsandbytes' constants");
   auto* slot = static_cast<float*>(memory_->data()) + used_;
   hip_.check(

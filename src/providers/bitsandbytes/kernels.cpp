@@ -17,7 +17,6 @@ namespace rocd::impl::bitsandbytes {
 namespace {
 
 constexpr const char* kVendor = "bitsandbytes";
-constexpr int kWaveSizeAttribute = 87;
 constexpr int kCaptureInvalidated = 2;
 constexpr int64_t kSmallestBlock = 32;
 
@@ -48,13 +47,12 @@ Operands operands_at(const Problem& problem, int64_t start) {
 
 class BitsandbytesKernels final : public Kernels {
  public:
-  BitsandbytesKernels(const Hip& hip, void* library, const Release& release, int wave_size)
-      : hip_(hip), library_(library), release_(release), wave_size_(wave_size), constants_(hip) {
+  BitsandbytesKernels(const Hip& hip, void* library, const Release& release)
+      : hip_(hip), library_(library), constants_(hip) {
     for (const auto& [type, type_name] : kTypeNames) {
       for (const auto& [format, format_name] : kFormatNames) {
-        const std::string rest = text("quantize_blockwise_{}_{}", type_name, format_name);
-        bind_symbol(library, "c" + rest, quantize_[type][format]);
-        bind_symbol(library, "cde" + rest, dequantize_[type][format]);
+        bind_symbol(library, text("cdequantize_blockwise_{}_{}", type_name, format_name),
+                    dequantize_[type][format]);
       }
     }
     if (release.product == Product::kFused) {
@@ -72,21 +70,19 @@ class BitsandbytesKernels final : public Kernels {
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    enter(problem, launch);
+    enter(launch);
     if (problem.op == ROCD_OP_MATMUL_4BIT) constants_for(problem.as.matmul_4bit.weights, launch);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
-    enter(problem, launch);
-    if (problem.op == ROCD_OP_QUANTIZE_4BIT) return quantize(problem, launch.stream);
+    enter(launch);
     if (problem.op == ROCD_OP_DEQUANTIZE_4BIT) return dequantize(problem, launch);
     multiply(problem.as.matmul_4bit, launch);
   }
 
  private:
-  void enter(const Problem& problem, const Launch& launch) {
+  void enter(const Launch& launch) {
     decline_if_error_pending(hip_, kVendor);
-    if (problem.op == ROCD_OP_QUANTIZE_4BIT) check_quantize(problem, launch);
     check_stream(launch.stream);
     if (code_loaded_.load(std::memory_order_acquire)) return;
     if (is_capturing(launch)) {
@@ -111,25 +107,6 @@ class BitsandbytesKernels final : public Kernels {
          {}});
   }
 
-  void check_quantize(const Problem& problem, const Launch& launch) const {
-    if (is_capturing(launch)) {
-      throw Declined({"stream_unusable",
-                      "the stream is capturing, and bitsandbytes quantizes on the null stream",
-                      "Quantize outside the capture"});
-    }
-    check_stream(nullptr);
-    const int64_t blocksize = problem.as.convert_4bit.weights.blocksize;
-    if (!release_.asks_device_0 || blocksize >= 128) return;
-    int first = 0;
-    hip_.check(hip_.hipDeviceGetAttribute(&first, kWaveSizeAttribute, 0), "reading the wave size");
-    if (first == wave_size_) return;
-    throw Declined({"mixed_wave_sizes",
-                    text("bitsandbytes quantizes blocks of {} with device 0's wave size, {}; this "
-                         "device's is {}",
-                         blocksize, first, wave_size_),
-                    "Put this GPU first in HIP_VISIBLE_DEVICES"});
-  }
-
   /// HIP loads device code at the first launch, which can fail though the arch is there: on a newer
   /// bundle or code object format, say. Asking about a kernel loads it with a status to look at.
   void load_code() const {
@@ -146,34 +123,6 @@ class BitsandbytesKernels final : public Kernels {
                              hip_.hipGetErrorName(error)),
                         "Install a bitsandbytes built for this HIP version and GPU"});
       }
-    }
-  }
-
-  /// Later work on `waiting` starts after the work now on `awaited`.
-  void order(void* waiting, void* awaited) const {
-    if (waiting == awaited) return;
-    void* event = nullptr;
-    hip_.check(hip_.hipEventCreateWithFlags(&event, hip::kEventWithoutTiming), "creating an event");
-    const std::unique_ptr<void, HipError (*)(void*)> owner(event, hip_.hipEventDestroy);
-    hip_.check(hip_.hipEventRecord(event, awaited), "recording an event");
-    hip_.check(hip_.hipStreamWaitEvent(waiting, event, 0), "waiting for an event");
-  }
-
-  void quantize(const Problem& problem, void* stream) const {
-    const rocd_packed_4bit& weights = problem.as.convert_4bit.weights;
-    order(nullptr, stream);
-    for (int64_t index = 0; index < chunk_count(weights.count); ++index) {
-      const Chunk chunk = chunk_at(weights.count, index);
-      const Operands at = operands_at(problem, chunk.start);
-      quantize_[problem.type][weights.format](nullptr, at.values, at.absmax, at.packed,
-                                              static_cast<int>(weights.blocksize), chunk.count);
-    }
-    try {
-      order(stream, nullptr);
-    } catch (const std::exception& error) {
-      // The caller cannot wait for kernels on a stream that is not theirs.
-      hip_.hipStreamSynchronize(nullptr);
-      fail(ROCD_LAUNCH_FAILED, "after quantizing: {}", error.what());
     }
   }
 
@@ -233,12 +182,9 @@ class BitsandbytesKernels final : public Kernels {
 
   const Hip& hip_;
   void* library_;
-  Release release_;
-  int wave_size_;
   DeviceConstants constants_;
   std::atomic<bool> code_loaded_ = false;
   // By type and format.
-  Quantize* quantize_[ROCD_TYPE_BF16 + 1][ROCD_FORMAT_FP4 + 1] = {};
   Dequantize* dequantize_[ROCD_TYPE_BF16 + 1][ROCD_FORMAT_FP4 + 1] = {};
   MatrixVector* matrix_vector_ = nullptr;
   Matmul* matmul_ = nullptr;
@@ -246,10 +192,10 @@ class BitsandbytesKernels final : public Kernels {
 
 }  // namespace
 
-std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, const Release& release,
-                                      int wave_size) {
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
+                                      const Release& release) {
   const Hip& hip = loader.hip();
-  return std::make_unique<BitsandbytesKernels>(hip, loader.load(file), release, wave_size);
+  return std::make_unique<BitsandbytesKernels>(hip, loader.load(file), release);
 }
 
 }  // namespace rocd::impl::bitsandbytes

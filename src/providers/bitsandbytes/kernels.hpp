@@ -8,7 +8,7 @@
 namespace rocd::impl::bitsandbytes {
 
 /// Loads the file for a GPU of this wave size. Throws Declined.
-std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file, const Release& release,
-                                      int wave_size);
+std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
+                                      const Release& release);
 
 }  // namespace rocd::impl::bitsandbytes

@@ -50,22 +50,15 @@ bool takes_weights(const rocd_packed_4bit& weights, const Version& version, int 
                   groups(blocks, weights.nested_blocksize), 1, why);
 }
 
-bool converts(const Problem& problem, const Version& version, Why why) {
+bool converts(const Problem& problem, Why why) {
   const rocd_convert_4bit_problem& p = problem.as.convert_4bit;
   if (p.weights.nested_blocksize != 0) {
     why.decline("nested_scales", "the scales are nested, and its dequantize takes only f32 ones");
     return why.fix("Pass the decoded scales");
   }
-  const int64_t largest = release_of(version).max_quantize_block;
-  if (problem.op == ROCD_OP_QUANTIZE_4BIT && p.weights.blocksize > largest) {
-    why.decline("known_fault", "block size {}; bitsandbytes {} packs wrong codes above {}",
-                p.weights.blocksize, version.str(), largest);
-    return why.fix(kUpgrade);
-  }
-  const char* name = problem.op == ROCD_OP_QUANTIZE_4BIT ? "x" : "out";
   int64_t wanted = 1;
   for (int d = 3; d >= 0; --d) {
-    if (!is_dense(name, p.values.stride[d], p.shape[d], wanted, why)) return false;
+    if (!is_dense("out", p.values.stride[d], p.shape[d], wanted, why)) return false;
     wanted *= p.shape[d];
   }
   return true;
@@ -140,7 +133,7 @@ bool within_limits(const Problem& problem, const Version& version, int wave_size
            takes_weights(problem.as.matmul_4bit.weights, version, wave_size, why);
   }
   return takes_weights(problem.as.convert_4bit.weights, version, wave_size, why) &&
-         converts(problem, version, why);
+         converts(problem, why);
 }
 
 }  // namespace rocd::impl::bitsandbytes

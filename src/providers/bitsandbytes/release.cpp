@@ -11,12 +11,9 @@ namespace rocd::impl::bitsandbytes {
 namespace {
 
 constexpr Release kReleases[] = {
-    // From blocks of 1024, quantize mixes every second byte with the one before it.
-    {{0, 47, 0}, 128, 128, 512, Product::kNone, false},
-    {{0, 48, 0}, 128, 128, 4096, Product::kMatrixVector, false},
-    {{0, 49, 0}, 64, 128, 4096, Product::kMatrixVector, false},
-    {{0, 49, 2}, 64, 64, 4096, Product::kMatrixVector, false},
-    {{0, 50, 0}, 32, 32, 4096, Product::kFused, true},
+    {{0, 47, 0}, 128, 128, Product::kNone},        {{0, 48, 0}, 128, 128, Product::kMatrixVector},
+    {{0, 49, 0}, 64, 128, Product::kMatrixVector}, {{0, 49, 2}, 64, 64, Product::kMatrixVector},
+    {{0, 50, 0}, 32, 32, Product::kFused},
 };
 constexpr Version kFirstUnknown{0, 51, 0};
 

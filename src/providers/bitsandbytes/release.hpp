@@ -16,10 +16,7 @@ struct Release {
   Version first;
   int64_t min_block_wave32;
   int64_t min_block_wave64;
-  int64_t max_quantize_block;
   Product product;
-  /// It sizes quantize launches for blocks under 128 by the wave size of device 0.
-  bool asks_device_0;
 };
 
 const Release& release_of(const Version& version);

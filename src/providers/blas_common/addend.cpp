@@ -30,7 +30,7 @@ std::optional<Gemm> lower(const Problem& problem, Addends addends, int64_t hazar
     const std::optional<Gemm> apart = to_column_major(problem, kInt32Limit);
     if (apart && (apart->c.ld == apart->out.ld || (hazards & kMixesUpStrides) == 0)) return apart;
   }
-  if ((hazards & kLacksCopyKernel) != 0) {
+  if ((hazards & kLacksCopyKernel) != 0 && !is_plain_copy(p)) {
     why.decline(
         "layout",
         "c must first be copied into out, and this GPU's built-in kernels are not installed");

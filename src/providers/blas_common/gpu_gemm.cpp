@@ -26,8 +26,7 @@ Variant variant_of(const GemmCall& call) {
           gemm.beta == 0, gemm.beta == 1,     gemm.copies_c};
 }
 
-/// Those run before, on any stream, so that the vendor has loaded what they need. A host that never
-/// repeats a shape must not grow the record without end.
+/// Those run before. A host that never repeats a shape must not grow the record without end.
 class WarmVariants {
  public:
   [[nodiscard]] bool contains(const Variant& variant) const {
@@ -65,7 +64,8 @@ class WarmVariants {
 
 struct StreamState {
   std::unique_ptr<StreamHandle> handle;
-  bool captured = false;  ///< A graph may refer to the handle's device memory.
+  WarmVariants rehearsed;  ///< The handle has grown its own memory for these.
+  bool captured = false;   ///< A graph may refer to the handle's device memory.
 };
 
 /// A vendor allocates and loads whenever it sees fit, so every call into one has a RelaxedCapture.
@@ -90,23 +90,27 @@ class GemmKernels final : public Kernels {
     const GemmCall call = describe(problem, launch);
     decline_if_error_pending(hip_, vendor_);
     const RelaxedCapture relaxed(&hip_);
-    return enter(call, launch).workspace_bytes(call.gemm);
+    return enter(call, launch).handle->workspace_bytes(call.gemm);
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    const GemmCall call = describe(problem, launch);
     decline_if_error_pending(hip_, vendor_);
     const RelaxedCapture relaxed(&hip_);
-    StreamHandle& handle = enter(call, launch);
-    if (!warm_.contains(variant_of(call))) rehearse(call, handle, launch.stream);
-    warm_.add_prepared(variant_of(call));
+    warm_up(describe(problem, launch), launch);
+    // A plan may have no pointers, and then cannot tell whether `c` will be `out`.
+    const rocd_gemm_problem& p = problem.as.gemm;
+    if (has_separate_c(p) && std::ranges::equal(p.c.stride, p.out.stride)) {
+      Problem in_place = problem;
+      in_place.as.gemm.c = p.out;
+      if (candidate_.supports(in_place, {})) warm_up(describe(in_place, launch), launch);
+    }
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
     const GemmCall whole = describe(problem, launch);
     decline_if_error_pending(hip_, vendor_);
     const RelaxedCapture relaxed(&hip_);
-    StreamHandle& handle = enter(whole, launch);
+    StreamHandle& handle = *enter(whole, launch).handle;
     std::set<Variant> record = warm_.record_for(variant_of(whole));
     if (whole.gemm.copies_c) copy_c_to_out(hip_, copy_kernel_, problem, launch.stream);
     for (int64_t index = 0; index < whole.gemm.calls; ++index) {
@@ -139,6 +143,18 @@ class GemmKernels final : public Kernels {
             launch.workspace};
   }
 
+  void warm_up(const GemmCall& call, const Launch& launch) {
+    StreamState& state = enter(call, launch);
+    if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) return;
+    const Variant variant = variant_of(call);
+    const bool handle_grows = workspace_ == Workspace::kInHandle;
+    if (!(handle_grows ? state.rehearsed : warm_).contains(variant)) {
+      rehearse(call, *state.handle, launch.stream);
+    }
+    if (handle_grows) state.rehearsed.add_prepared(variant);
+    warm_.add_prepared(variant);
+  }
+
   /// No vendor loads a kernel on request, so this runs the product on memory of its own.
   void rehearse(GemmCall call, StreamHandle& handle, void* stream) const {
     Gemm& gemm = call.gemm;
@@ -168,7 +184,7 @@ class GemmKernels final : public Kernels {
   }
 
   /// A capture may be on a stream that has seen no call, as PyTorch's are, so it can make a handle.
-  StreamHandle& enter(const GemmCall& call, const Launch& launch) {
+  StreamState& enter(const GemmCall& call, const Launch& launch) {
     const bool capturing = (launch.flags & ROCD_LAUNCH_CAPTURING) != 0;
     if (capturing && !warm_.contains(variant_of(call))) {
       fail(ROCD_NOT_PREPARED,
@@ -176,13 +192,13 @@ class GemmKernels final : public Kernels {
            "rocd_prepare before the capture",
            vendor_);
     }
-    if (call.gemm.copies_c && copy_kernel_ == nullptr) {
-      copy_kernel_ = load_copy_kernel(hip_, copy_file_.value());
+    if (call.gemm.copies_c && copy_kernel_ == nullptr && copy_file_) {
+      copy_kernel_ = load_copy_kernel(hip_, *copy_file_);
     }
     StreamState& state = state_of(launch.stream);
     if (!state.handle) state.handle = open_(launch);
     state.captured |= capturing;
-    return *state.handle;
+    return state;
   }
 
   const Hip& hip_;
@@ -192,7 +208,7 @@ class GemmKernels final : public Kernels {
   const char* vendor_;
   Workspace workspace_;
   OpenHandle open_;
-  WarmVariants warm_;
+  WarmVariants warm_;  ///< On any stream, so that the vendor has loaded their kernels.
   std::mutex mutex_;
   std::map<std::pair<void*, std::thread::id>, StreamState> streams_;
 };

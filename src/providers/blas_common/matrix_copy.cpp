@@ -21,6 +21,16 @@ std::optional<FoundFile> find_copy_kernel(Loader& loader, const Gpu& gpu) {
   return std::nullopt;
 }
 
+bool is_plain_copy(const rocd_gemm_problem& p) {
+  const int64_t sizes[] = {p.batch[0], p.batch[1], p.m, p.n};
+  int64_t span = 1;
+  for (int d = 0; d < 4; ++d) {
+    if (sizes[d] > 1 && p.c.stride[d] != p.out.stride[d]) return false;
+    span += (sizes[d] - 1) * p.out.stride[d];
+  }
+  return span == p.batch[0] * p.batch[1] * p.m * p.n;
+}
+
 bool can_copy(const rocd_gemm_problem& problem, Why why) {
   const int64_t most = std::max(problem.m * problem.n, problem.batch[0] * problem.batch[1]);
   return most <= kInt32Limit ||
@@ -39,6 +49,12 @@ void* load_copy_kernel(const Hip& hip, const FoundFile& file) {
 void copy_c_to_out(const Hip& hip, void* kernel, const Problem& problem, void* stream) {
   constexpr int64_t kPackBytes = 16, kMostWorkgroups = 65535;
   const rocd_gemm_problem& p = problem.as.gemm;
+  if (is_plain_copy(p)) {
+    const int64_t bytes = p.batch[0] * p.batch[1] * p.m * p.n * type_bytes(problem.type);
+    return require_success(
+        hip, hip.hipMemcpyAsync(p.out.data, p.c.data, bytes, hip::kCopyDeviceToDevice, stream),
+        "copying c");
+  }
   gpu::CopyArguments arguments{.element_bytes = static_cast<uint32_t>(type_bytes(problem.type)),
                                .batch = {p.batch[0], p.batch[1]},
                                .rows = p.m,

@@ -10,6 +10,9 @@ namespace rocd::impl::blas {
 /// The code object that is installed with this library for `gpu`, if there is one.
 std::optional<FoundFile> find_copy_kernel(Loader& loader, const Gpu& gpu);
 
+/// Whether `c` and `out` are dense and alike, so that no kernel is needed.
+bool is_plain_copy(const rocd_gemm_problem& problem);
+
 /// Whether the kernel's 32-bit counts hold the problem.
 bool can_copy(const rocd_gemm_problem& problem, Why why);
 

@@ -39,8 +39,8 @@ class CodeObject final : public Candidate {
     version = kLibraryVersion;
     operations = kOperations;
     for (const rocd_type type : kTypes) types |= ROCD_BIT(type);
-    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
-               ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
+    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET | ROCD_FEATURE_MASK |
+               ROCD_FEATURE_BIAS | ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
                ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
                ROCD_FEATURE_NESTED;
     dropout_mask_id = stable_hash("builtin-gpu, mask 1");
@@ -60,10 +60,7 @@ class CodeObject final : public Candidate {
     return load_kernels(loader, file, {target_, device_.gpu->compute_units}, table_);
   }
 
-  [[nodiscard]] Rank rank(const Problem& problem) const override {
-    if (problem.op == ROCD_OP_QUANTIZE_4BIT) {
-      return {ROCD_RANK_VENDOR + 1, "bitsandbytes' quantizer cannot take a stream"};
-    }
+  [[nodiscard]] Rank rank(const Problem&) const override {
     return {ROCD_RANK_BUILTIN, "the built-in kernels have a higher rank"};
   }
 

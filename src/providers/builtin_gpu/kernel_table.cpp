@@ -55,6 +55,8 @@ std::optional<TestedKernel> describe_kernel(const gpu::EntryPoint& entry, rocd_t
     case kAttentionCombine:
     case kBackwardSetup:
     case kBackwardCombine:
+    case kLargeQueries:
+    case kLargeKeys:
     case kGemmReduce:
     case kCopyMatrix:
       break;

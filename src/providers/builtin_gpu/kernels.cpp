@@ -23,7 +23,7 @@ class Launcher {
         [&](auto& arguments) {
           static_assert(offsetof(std::remove_reference_t<decltype(arguments)>, origin) == 0);
           Submission submission{arguments.origin, sizeof arguments, launch.stream};
-          for (const Step* step : {&plan.setup, &plan.main, &plan.merge}) {
+          for (const Step* step : plan.steps()) {
             if (step->entry) run(*step, submission);
           }
         },

@@ -27,11 +27,17 @@ struct Step {
 struct Plan {
   Step setup;  ///< Has an entry point only if `main` needs something worked out first.
   Step main;
-  Step merge;  ///< Has an entry point only if `main` splits its sums over workgroups.
+  Step merge;     ///< Has an entry point only if `main` splits its sums over workgroups.
+  Step after[2];  ///< What `main` leaves out, if anything.
   uint64_t workspace_bytes = 0;
   std::variant<gpu::AttentionArguments, gpu::BackwardArguments, gpu::GemmArguments,
                gpu::ConvertArguments>
       arguments;
+
+  /// In order. Those without an entry point are skipped.
+  [[nodiscard]] std::array<const Step*, 5> steps() const {
+    return {&setup, &main, &merge, &after[0], &after[1]};
+  }
 };
 
 /// How far to split sums over workgroups, in halves of what the planner aims for.

@@ -34,8 +34,7 @@ int32_t bounded_window(int64_t window) {
 }
 
 gpu::Dropout describe_dropout(const rocd_attention_problem& problem) {
-  return {dropout::call_key(problem.dropout_seed, problem.dropout_offset),
-          dropout::threshold(problem.dropout), 1.0f / (1.0f - problem.dropout)};
+  return {dropout::threshold(problem.dropout), 1.0f / (1.0f - problem.dropout)};
 }
 
 /// Lays out the workspace of a backward call.
@@ -52,15 +51,20 @@ class BackwardWorkspace {
 
   rocd_view statistics() { return take_for_setup(gpu::kQueries, 1, sizeof(gpu::QueryStatistics)); }
 
-  /// The caller's own tensor if its rows are whole packs and setup leaves them, or else room for a
-  /// copy.
-  gpu::BackwardOperand operand(gpu::Side side, const rocd_view& view, int64_t columns,
-                               bool is_changed = false) {
+  LargeRows large_rows(rocd_type type) {
+    return {
+        static_cast<LargeRow*>(take_for_setup(gpu::kQueries, 1, sizeof(LargeRow)).data),
+        static_cast<int32_t*>(take({problem_.batch, problem_.heads_k, 1, 1}, sizeof(int32_t)).data),
+        largest_usable_lse(type)};
+  }
+
+  /// The caller's own tensor if its rows are whole packs, or else room for a copy.
+  gpu::BackwardOperand operand(gpu::Side side, const rocd_view& view, int64_t columns) {
     constexpr int64_t kPackBytes = 16;
     const int64_t width = divide_up(columns * element_bytes_, kPackBytes) * kPackBytes;
     rocd_view bytes = view;
     for (int64_t& stride : bytes.stride) stride *= element_bytes_;
-    const bool in_packs = !is_changed && view.stride[3] == 1 && width == columns * element_bytes_ &&
+    const bool in_packs = view.stride[3] == 1 && width == columns * element_bytes_ &&
                           bytes.stride[2] < gpu::kRowBytesLimit;
     return {.bytes = in_packs ? bytes : take_for_setup(side, width, 1),
             .source = in_packs ? rocd_view{} : view,
@@ -198,9 +202,9 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
       .type = type,
       .dropout = describe_dropout(problem),
       .statistics = memory.statistics(),
+      .large = memory.large_rows(type),
       .operands = {{memory.operand(gpu::kQueries, problem.q, problem.dim),
-                    memory.operand(gpu::kQueries, problem.dout, problem.dim_v,
-                                   problem.bias.data != nullptr)},
+                    memory.operand(gpu::kQueries, problem.dout, problem.dim_v)},
                    {memory.operand(gpu::kKeys, problem.k, problem.dim),
                     memory.operand(gpu::kKeys, problem.v, problem.dim_v)}},
       .problem = problem};
@@ -253,6 +257,15 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
                   {divide_up(rows, gpu::kSetupRows),
                    problem.heads_q + (key_rows > 0 ? problem.heads_k : 0), memory.batch()},
                   gpu::kPlainThreads};
+  }
+  if (memory.rows(gpu::kQueries) > 0 && problem.seq_q > 0 && problem.seq_k > 0) {
+    const auto by_row = [&](Kernel kernel, int64_t rows, int64_t side_heads) {
+      return Step{find_entry_point(kernel, type),
+                  {divide_up(rows, gpu::kPlainThreads), side_heads, problem.batch},
+                  gpu::kPlainThreads};
+    };
+    plan.after[0] = by_row(Kernel::kLargeQueries, problem.seq_q, problem.heads_q);
+    plan.after[1] = by_row(Kernel::kLargeKeys, problem.seq_k, problem.heads_k);
   }
   return plan;
 }

@@ -1,1 +1,1 @@
-target_sources(rocd_providers PRIVATE cblas.cpp mkl_parts.cpp)
+target_sources(rocd_providers PRIVATE cblas.cpp fork_gate.cpp mkl_parts.cpp)

@@ -5,12 +5,16 @@
 #include <limits>
 #include <memory>
 #include <string>
+#include <thread>
 
 #include "loader/files.hpp"
+#include "loader/process.hpp"
 #include "providers/blas_common/column_major.hpp"
+#include "providers/cblas/fork_gate.hpp"
 #include "providers/cblas/mkl_parts.hpp"
 #include "providers/self_threaded.hpp"
 #include "providers/vendor_file.hpp"
+#include "support/uncancellable.hpp"
 
 namespace rocd::impl::cblas {
 namespace {
@@ -107,6 +111,8 @@ class CblasKernels final : public SelfThreadedKernels {
   }
 
   void launch(const Problem& problem, const Launch&) override {
+    const Uncancellable uncancellable;
+    const ForkGate gate;
     if (problem.type == ROCD_TYPE_F64) return multiply<double>(problem, dgemm_);
     multiply<float>(problem, sgemm_);
   }
@@ -131,6 +137,25 @@ class CblasKernels final : public SelfThreadedKernels {
   Gemm<double>* dgemm_ = nullptr;
 };
 
+/// A fork that waits for the load misses OpenBLAS's fork handler, and its child would wait for
+/// threads that it lacks. So they are stopped here, as that handler does. A call restarts them.
+void* open_blas(Loader& loader, const FoundFile& file) {
+  const LogDelay log_delay;
+  const auto loading = lock_loading();
+  const auto status = file_status(file.path);
+  const bool is_hosts = status && read_process()->loaded_from(status->inode) != nullptr;
+  const auto linker = lock_linker();
+  void* library = loader.load(file);
+  ForkGate::precede_handlers();
+  if (void* stop = is_hosts ? nullptr : find_symbol(library, "blas_thread_shutdown_")) {
+    // A fork that began just now may be entering that handler ahead of the gate. Nothing tells of
+    // it, and if it came second it would stop the threads of our first call.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    reinterpret_cast<int (*)()>(stop)();
+  }
+  return library;
+}
+
 class CblasCandidate final : public Candidate {
  public:
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
@@ -140,7 +165,7 @@ class CblasCandidate final : public Candidate {
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
     // The host may have loaded more since this was judged.
     if (auto reason = taken_over()) throw Declined(*reason);
-    return std::make_unique<CblasKernels>(loader.load(file), *family, naming, limit());
+    return std::make_unique<CblasKernels>(open_blas(loader, file), *family, naming, limit());
   }
 
   [[nodiscard]] Rank rank(const Problem&) const override {

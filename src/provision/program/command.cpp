@@ -1,6 +1,8 @@
 #include "provision/program/command.hpp"
 
+#include <map>
 #include <set>
+#include <utility>
 
 #include "provision/documents.hpp"
 #include "provision/failure.hpp"
@@ -107,7 +109,7 @@ void write_lock(const std::string& path, Outcomes outcomes) {
     }
     packages.push_back(outcome.package);
   }
-  replace_file(path, lock_file_text(packages));
+  write_file(path, lock_file_text(packages));
 }
 
 /// Tells now what would otherwise show only as a slower provider later.
@@ -137,12 +139,15 @@ void warn_if_unusable(const std::string& folder, const std::string& name, ThisMa
 void review(const Report& report, const Options& options, const Settings& settings,
             Console& console) {
   std::optional<ThisMachine> machine;
+  std::map<std::string, Names> others;
+  for (const Outcome& other : report.outcomes) {
+    if (other.state == State::kOther) others[other.package.name].push_back(other.entry);
+  }
   for (const Outcome& added : report.outcomes) {
     if (added.state != State::kInstalled) continue;
-    for (const Outcome& other : report.outcomes) {
-      if (other.state != State::kOther || other.package.name != added.package.name) continue;
+    for (const std::string& other : std::exchange(others[added.package.name], {})) {
       console.warn(
-          text("the store also holds {0}, which may be chosen instead; --remove {0}", other.entry));
+          text("the store also holds {0}, which may be chosen instead; --remove {0}", other));
     }
     // A store elsewhere, such as a bundle's, will not be searched as this process would search it.
     if (!options.request.is_for_this_machine() || !options.home.empty()) continue;

@@ -1,15 +1,12 @@
 #include "provision/program/output.hpp"
 
 #include <cstdio>
-#include <nlohmann/json.hpp>
 
 #include "provision/documents.hpp"
 #include "support/text.hpp"
 
 namespace rocd::impl::provision {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kSchema = 1;
 
@@ -32,9 +29,7 @@ const char* name_of(State state) {
 
 void print_line(const std::string& line) { std::puts(printable(line).c_str()); }
 
-void print_document(const Json& json) {
-  std::puts(json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace).c_str());
-}
+void print_document(const Json& json) { std::puts(dump(json).c_str()); }
 
 void print_outcome(const Outcome& outcome, const Report& report, const Options& options) {
   constexpr std::size_t kMostDamageShown = 10;

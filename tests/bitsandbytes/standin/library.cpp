@@ -72,25 +72,6 @@ bool logged(const void* values, const void* packed, const void* absmax, int coun
   return true;
 }
 
-void quantize(Type type, Format format, const void* values, float* absmax, uint8_t* packed,
-              int blocksize, int count) {
-  if (logged(values, packed, absmax, count)) return;
-  const int smallest = standin_release >= 5000 ? 32 : standin_release >= 4900 ? 64 : 128;
-  if (blocksize < smallest) return exit_on_error();
-  const bool lacks_kernel = standin_release == 4900 && blocksize == 64 && own_wave_size() == 64;
-  // Small blocks share a wave, and half of them are missed if that is not the assumed size.
-  const bool wrong_grid =
-      standin_release >= 5000 && blocksize < 128 && assumed_wave_size() != own_wave_size();
-  launch_or_exit(nullptr, lacks_kernel ? 0 : count, [=] {
-    touch(values, count * reference::size_of(type), "the values");
-    const Quantized out =
-        weights_at(format, packed, absmax, blocksize, wrong_grid ? count / 2 : count);
-    reference::quantize({values, type}, out, reference::ZeroBlock::code_0);
-    if (standin_release >= 4800 || blocksize < 1024) return;
-    for (int64_t i = 1; i < groups(count, 2); i += 2) packed[i] |= packed[i - 1];
-  });
-}
-
 void dequantize(Type type, Format format, const uint8_t* packed, const float* absmax, void* values,
                 int blocksize, int count, void* stream) {
   if (logged(values, packed, absmax, count)) return;
@@ -115,11 +96,6 @@ void require_aligned(const void* pointer) {
 }
 
 #define DEFINE_CONVERSIONS(name, type, format)                                                \
-  STANDIN_EXPORT void cquantize_blockwise_##name##_##format(const float*, const void* values, \
-                                                            float* absmax, uint8_t* packed,   \
-                                                            int blocksize, int count) {       \
-    quantize(Type::type, Format::format, values, absmax, packed, blocksize, count);           \
-  }                                                                                           \
   STANDIN_EXPORT void cdequantize_blockwise_##name##_##format(                                \
       const float*, const uint8_t* packed, const float* absmax, void* values, int blocksize,  \
       int count, void* stream) {                                                              \

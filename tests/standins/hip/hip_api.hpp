@@ -47,6 +47,8 @@ int hipDeviceSynchronize();
 
 int hipMalloc(void** pointer, std::size_t size);
 int hipFree(void* pointer);
+int hipHostMalloc(void** pointer, std::size_t size, unsigned flags);
+int hipHostFree(void* pointer);
 int hipMemGetInfo(std::size_t* free, std::size_t* total);
 int hipMemcpy(void* to, const void* from, std::size_t size, int kind);
 int hipMemcpyAsync(void* to, const void* from, std::size_t size, int kind, void* stream);
@@ -70,6 +72,11 @@ int hipStreamIsCapturing(void* stream, int* status);
 int hipStreamBeginCapture(void* stream, int mode);
 int hipStreamEndCapture(void* stream, void** graph);
 int hipThreadExchangeStreamCaptureMode(int* mode);
+int hipStreamGetCaptureInfo_v2(void* stream, int* status, unsigned long long* id, void** graph,
+                               const void** dependencies, std::size_t* count);
+int hipUserObjectCreate(void** object, void* data, void (*destroy)(void*), unsigned count,
+                        unsigned flags);
+int hipGraphRetainUserObject(void* graph, void* object, unsigned count, unsigned flags);
 int hipGraphInstantiate(void** executable, void* graph, void** node, char* log, std::size_t size);
 int hipGraphLaunch(void* executable, void* stream);
 int hipGraphDestroy(void* graph);

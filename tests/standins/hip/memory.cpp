@@ -59,7 +59,6 @@ class Arena {
   }
 
   void* allocate(std::size_t size, int device) {
-    require(size <= free_bytes(device), kOutOfMemory);
     char* const start = find_gap(size);
     const auto end = static_cast<std::size_t>(start - base_) + padded(size);
     require(end + kPage <= kArenaBytes, kOutOfMemory);
@@ -199,9 +198,21 @@ int hipMalloc(void** pointer, std::size_t size) {
   return call(__func__, [&] {
     const int device = current_device();
     forbid_during_capture();
+    require(size <= arena().free_bytes(device), kOutOfMemory);
     *pointer = size == 0 ? nullptr : arena().allocate(size, device);
   });
 }
+
+// Like device memory, but without its limit.
+int hipHostMalloc(void** pointer, std::size_t size, unsigned /*flags*/) {
+  return call(__func__, [&] {
+    const int device = current_device();
+    forbid_during_capture();
+    *pointer = arena().allocate(size, device);
+  });
+}
+
+int hipHostFree(void* pointer) { return hipFree(pointer); }
 
 int hipFree(void* pointer) {
   return call(__func__, [&] {

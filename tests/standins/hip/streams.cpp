@@ -37,6 +37,7 @@ struct Capture {
   pthread_t thread = pthread_self();
   bool spoiled = false;
   Graph graph;
+  uint64_t id = 0;
 };
 
 struct Stream {
@@ -62,7 +63,8 @@ struct Queues {
   Handles<Graph> graphs{"graphs"};
   std::vector<std::shared_ptr<Stream>> all;
   std::map<std::pair<int, uint64_t>, std::shared_ptr<Stream>> implicit;  ///< By device and thread.
-  uint64_t threads = 0;
+  uint64_t threads = 0, captures = 0;
+  std::vector<std::pair<void*, void (*)(void*)>> user_objects;
   int work_error = kSuccess;
   std::optional<double> scripted_milliseconds;
 };
@@ -306,7 +308,8 @@ int hipStreamBeginCapture(void* handle, int mode) {
     const auto stream = stream_at(handle);
     require(!stream->null, kCaptureUnsupported);
     require(!stream->capture, kIllegalState);
-    stream->capture = std::make_shared<Capture>(Capture{.origin = stream.get(), .mode = mode});
+    stream->capture = std::make_shared<Capture>(
+        Capture{.origin = stream.get(), .mode = mode, .id = ++queues().captures});
   });
 }
 
@@ -321,6 +324,37 @@ int hipStreamEndCapture(void* handle, void** graph) {
     *graph = nullptr;
     require(!capture->spoiled, kCaptureInvalidated);
     *graph = queues().graphs.add(std::make_shared<Graph>(std::move(capture->graph)));
+  });
+}
+
+int hipStreamGetCaptureInfo_v2(void* stream, int* status, unsigned long long* id, void** graph,
+                               const void** /*dependencies*/, std::size_t* /*count*/) {
+  return call(__func__, [&] {
+    Capture* const capture = stream_at(stream)->capture.get();
+    *status = capture == nullptr ? 0 : capture->spoiled ? 2 : 1;
+    if (*status != 1) return;
+    *id = capture->id;
+    *graph = &capture->graph;
+  });
+}
+
+int hipUserObjectCreate(void** object, void* data, void (*destroy)(void*), unsigned count,
+                        unsigned flags) {
+  return call(__func__, [&] {
+    require(count == 1 && flags == 1);
+    queues().user_objects.emplace_back(data, destroy);
+    *object = data;
+  });
+}
+
+// Only for the graph of a capture, which takes over the one reference.
+int hipGraphRetainUserObject(void* graph, void* object, unsigned count, unsigned flags) {
+  return call(__func__, [&] {
+    auto& objects = queues().user_objects;
+    const auto found = std::ranges::find(objects, object, [](auto& pair) { return pair.first; });
+    require(count == 1 && flags == 1 && found != objects.end());
+    static_cast<Graph*>(graph)->push_back([held = std::shared_ptr<void>(object, found->second)] {});
+    objects.erase(found);
   });
 }
 
