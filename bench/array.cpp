@@ -19,17 +19,13 @@ int64_t product(const Dims& shape) {
   return size;
 }
 
-int exponent_bias(const Type& type) {
-  return (1 << (type.dtype.bits - type.mantissa_bits - 2)) - 1;
-}
-
 void fill(const Type& type, char* memory, uint64_t bytes) {
   // The exponent is the bias, which is all ones, with its two low bits left random.
   uint64_t random_bits = ~uint64_t{0};
   uint64_t set_bits = 0;
-  for (int shift = 0; type.mantissa_bits > 0 && shift < 64; shift += type.dtype.bits) {
+  for (int shift = 0; type.fraction_bits > 0 && shift < 64; shift += type.dtype.bits) {
     random_bits &= ~(uint64_t{1} << (shift + type.dtype.bits - 2));
-    set_bits |= static_cast<uint64_t>(exponent_bias(type) & ~3) << (shift + type.mantissa_bits);
+    set_bits |= static_cast<uint64_t>(exponent_bias(type) & ~3) << (shift + type.fraction_bits);
   }
   for (uint64_t at = 0; at < bytes; at += sizeof(uint64_t)) {
     const uint64_t word = (generator()() & random_bits) | set_bits;
@@ -56,16 +52,7 @@ Tensor Array::part(int64_t first, const Dims& shape) const {
 }
 
 double Array::operator[](int64_t index) const {
-  uint64_t bits = 0;
-  std::memcpy(&bits, host<char>() + index * type_.bytes(), type_.bytes());
-  const int bias = exponent_bias(type_);
-  const int exponent = static_cast<int>(bits >> type_.mantissa_bits) & (2 * bias + 1);
-  if (exponent == 2 * bias + 1) return NAN;
-  const uint64_t unit = uint64_t{1} << type_.mantissa_bits;
-  const auto significand = static_cast<double>(bits % unit + (exponent > 0 ? unit : 0));
-  const double magnitude =
-      std::ldexp(significand, std::max(exponent, 1) - bias - type_.mantissa_bits);
-  return bits >> (type_.dtype.bits - 1) ? -magnitude : magnitude;
+  return decode(host<char>() + index * type_.bytes(), type_);
 }
 
 void Array::upload() const {
@@ -80,9 +67,9 @@ double Expected::scale() const { return std::sqrt(squares_); }
 
 void Expected::compare(const Array& result, int64_t index, double leeway) const {
   // The result and each term may be rounded to the type, and each partial sum to at least f32.
-  const int bits = result.type().mantissa_bits;
+  const int bits = result.type().fraction_bits;
   const double relative =
-      std::ldexp(2, -bits) + std::ldexp(128, -std::max(bits, kF32.mantissa_bits));
+      std::ldexp(2, -bits) + std::ldexp(128, -std::max(bits, kF32.fraction_bits));
   if (std::abs(result[index] - sum_) <= leeway * relative * (std::abs(sum_) + scale())) return;
   throw std::runtime_error("wrong result: element " + std::to_string(index) + " is " +
                            std::to_string(result[index]) + ", expected " + std::to_string(sum_));

@@ -3,24 +3,17 @@
 
 #include <optional>
 
+#include "ops/types.hpp"
 #include "workload.hpp"
 
 namespace rocd::bench {
 
-struct Type {
-  const char* name;
-  rocd_dtype dtype;
-  int mantissa_bits;  // 0 for an integer.
+using impl::kF32, impl::kI32, impl::kU8;
+using Type = impl::DataType;
 
-  int bytes() const { return dtype.bits / 8; }
-};
-
-inline constexpr Type kF64{"f64", f64, 52};
-inline constexpr Type kF32{"f32", f32, 23};
-inline constexpr Type kF16{"f16", f16, 10};
-inline constexpr Type kBf16{"bf16", bf16, 7};
-inline constexpr Type kI32{"i32", i32, 0};
-inline constexpr Type kU8{"u8", u8, 0};
+inline constexpr const Type& kF64 = impl::data_type(f64);
+inline constexpr const Type& kF16 = impl::data_type(f16);
+inline constexpr const Type& kBf16 = impl::data_type(bf16);
 
 // A dense tensor on the target's device, with a copy on the host. Floating-point values start with
 // random signs and mantissas, and magnitudes from 1/8 to 2; integers with random bits.

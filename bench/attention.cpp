@@ -52,7 +52,7 @@ class Forward : public Operation {
 
   void check(std::string_view author) const override {
     // ggml keeps its running sum of f16 values in f16.
-    const bool sums_in_f16 = author == "ggml" && out_.type().mantissa_bits == kF16.mantissa_bits;
+    const bool sums_in_f16 = author == "ggml" && out_.type().fraction_bits == kF16.fraction_bits;
     for (const int64_t index : spots(out_.size())) {
       const int64_t row = index / kDim;
       const std::vector<double> weights = softmax(row);
@@ -175,7 +175,7 @@ void add_causal(Cases& cases, const Target& target, const std::string& family, d
     const std::string name = family + "/" + type.name;
     cases.push_back({.name = name,
                      .make = maker<Kind>(target, type, prefill(target, 8, 2048)),
-                     .rivals = {{"PyTorch", ratio}},
+                     .rivals = {{"PyTorch", ratio, family == "backward" && type.bytes() == 2}},
                      .quick = name == "prefill/f32",
                      .limit = "limit/fma/f32"});
   }
@@ -187,6 +187,7 @@ void add_causal(Cases& cases, const Target& target, const std::string& family, d
                      .shows_workspace = true});
   }
   cases.back().rivals = {{usual, 0.95}};
+  cases.back().is_slow = true;
 }
 
 void add_decode(Cases& cases, const Target& target) {

@@ -3,7 +3,9 @@
 #include <rocm_dispatch/provider.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <future>
+#include <sstream>
 
 #include "json.hpp"
 #include "workload.hpp"
@@ -11,12 +13,14 @@
 namespace rocd::bench {
 namespace {
 
+constexpr const char* kNothing = "librocm_dispatch_nothing.so";
 constexpr int64_t kDim = 128;
 constexpr int64_t kMostKeys = 8192;
 
 // Doing nothing would fail the probe.
 Context context_for_nothing() {
-  return Context({.lib_path = ROCD_NOTHING_PROVIDER, .provider = "nothing", .probe = ROCD_OFF});
+  return Context(
+      {.lib_path = bench_file(kNothing).c_str(), .provider = "nothing", .probe = ROCD_OFF});
 }
 
 // Calls go through the C interface, with their arguments built once.
@@ -78,7 +82,7 @@ class WarmAttention : public Warm {
 class Direct : public Workload {
  public:
   Direct() {
-    void* library = dlopen(ROCD_NOTHING_PROVIDER, RTLD_NOW | RTLD_LOCAL);
+    void* library = dlopen(bench_file(kNothing).c_str(), RTLD_NOW | RTLD_LOCAL);
     provider_ =
         library ? static_cast<const rocd_provider*>(dlsym(library, "rocd_provider_v1")) : nullptr;
     if (provider_ == nullptr) throw std::runtime_error(dlerror());
@@ -122,46 +126,76 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-// Each call is a new process of cold_start.cpp, which reports its own time.
-class ColdStart : public Workload {
+// See fresh_process.cpp. With a `last` argument, each call is a process; without, one makes all.
+class InFreshProcess : public Workload {
  public:
-  ColdStart(const char* name, const std::string& path, const char* last = "")
+  InFreshProcess(const char* name, const char* mode, const std::string& path, const char* last)
       : name_(name),
-        command_(shell_word(ROCD_COLD_START) + " " + name + " " + shell_word(path) + " " + last) {}
+        command_(shell_word(std::filesystem::read_symlink("/proc/self/exe")) + " " +
+                 kFreshProcessFlag + " " + mode + " " + shell_word(path) + " "),
+        last_(last) {}
 
-  const char* run() override { return time(1), name_; }
+  const char* run() override { return time(last_ != nullptr ? 1 : 0), name_; }
 
   double time(int64_t calls) override {
+    if (last_ == nullptr) return measure(command_ + std::to_string(calls));
     double seconds = 0;
-    for (int64_t call = 0; call < calls; ++call) {
-      std::FILE* child = popen(command_.c_str(), "r");  // NOLINT(bugprone-command-processor)
-      std::string reply(4096, '\0');
-      if (child != nullptr) reply.resize(std::fread(reply.data(), 1, reply.size(), child));
-      if (child == nullptr || pclose(child) != 0) throw std::runtime_error(command_ + ": " + reply);
-      seconds += std::stod(reply);
-    }
+    for (int64_t call = 0; call < calls; ++call) seconds += measure(command_ + last_);
     return seconds;
   }
 
  private:
+  double measure(const std::string& command) {
+    std::FILE* child = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor)
+    std::string reply(4096, '\0');
+    if (child != nullptr) reply.resize(std::fread(reply.data(), 1, reply.size(), child));
+    if (child == nullptr || pclose(child) != 0) throw std::runtime_error(command + ": " + reply);
+    std::istringstream words(reply);
+    double seconds = 0;
+    words >> seconds;
+    for (std::string name; words >> name;) words >> counts[name];
+    return seconds;
+  }
+
   const char* name_;
   std::string command_;
+  const char* last_;
 };
 
+// Only a build tree with the tests has them.
+std::string test_file(const std::string& path, const std::string& needed) {
+  const std::string tests = bench_file("../../../tests/");
+  if (access((tests + needed).c_str(), F_OK) != 0)
+    throw Unavailable("it needs the tests' stand-ins");
+  return std::filesystem::canonical(tests + path);
+}
+
 std::unique_ptr<Workload> rank_crowded_machine(const char* gpus) {
-  if (access(ROCD_CROWDED_MACHINE "/dev/kfd", F_OK) != 0) {
-    throw Unavailable("build the tests' target standin_machine_crowded");
+  const std::string machine = test_file("machines/crowded", "machines/crowded/dev/kfd");
+  return std::make_unique<InFreshProcess>("rank", "rank", machine, gpus);
+}
+
+std::unique_ptr<Workload> call_stand_in_gpu() {
+  if (access(bench_file("../rocm_dispatch_gpu_gfx942.hsaco").c_str(), F_OK) != 0) {
+    throw Unavailable("it needs gfx942's kernels");
   }
-  return std::make_unique<ColdStart>("rank", ROCD_CROWDED_MACHINE, gpus);
+  const std::string machine = test_file("machines/builtin_gfx942", "host_kernels/gfx942.so");
+  return std::make_unique<InFreshProcess>("stand-in HIP", "gpu", machine, nullptr);
 }
 
 std::unique_ptr<Workload> load_hip(const Target& target) {
-  const std::string path = survey(target.context).runtime_path;
+  const std::string path = describe_machine(target.context).runtime_path;
   if (path.empty()) throw Unavailable("there is no HIP runtime");
-  return std::make_unique<ColdStart>("dlopen", path);
+  return std::make_unique<InFreshProcess>("dlopen", "dlopen", path, "");
 }
 
 }  // namespace
+
+std::string bench_file(const std::string& name) {
+  Dl_info library{};
+  dladdr(rocd_version(), &library);
+  return std::filesystem::path(library.dli_fname).parent_path() / "rocm_dispatch/bench" / name;
+}
 
 void add_dispatch(Cases& cases, const Target& target) {
   cases.push_back({"dispatch/gemm",
@@ -178,6 +212,7 @@ void add_dispatch(Cases& cases, const Target& target) {
                    [&] { return std::make_unique<TwoThreads>(target); },
                    Metric::kTime,
                    {{"dispatch/attention", 0.95}}});
+  cases.push_back({"dispatch/gpu", call_stand_in_gpu, Metric::kTime});
   cases.push_back({.name = "dispatch/cold",
                    .make = [] { return rank_crowded_machine("1"); },
                    .metric = Metric::kTime,

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "../kernels/common/codebooks.hpp"
+#include "common/codebooks.hpp"
 #include "operation.hpp"
 
 namespace rocd::bench {
@@ -37,7 +37,9 @@ struct Matrices {
     return index % 2 == 0 ? pair >> 4 : pair & 15;
   }
   double scale(int64_t index) const { return absmax[index / kBlocksize]; }
-  double value(int64_t index) const { return codebooks::kNf4Values[code(index)] * scale(index); }
+  double value(int64_t index) const {
+    return impl::codebook_of(ROCD_FORMAT_NF4).values[code(index)] * scale(index);
+  }
 
   int64_t side, count;
   Array packed, absmax;
@@ -69,7 +71,7 @@ class Quantize : public Conversion {
       for (int64_t i = 0; i < kBlocksize; ++i)
         absmax = std::max(absmax, std::abs(values_[index - index % kBlocksize + i]));
       double nearest = absmax;
-      for (const float code : codebooks::kNf4Values)
+      for (const float code : impl::codebook_of(ROCD_FORMAT_NF4).values)
         nearest = std::min(nearest, std::abs(code * absmax - values_[index]));
       if (weights_.scale(index) != absmax ||
           std::abs(weights_.value(index) - values_[index]) > nearest + 1e-6) {

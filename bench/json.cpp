@@ -30,9 +30,9 @@ Json number_or_null(std::optional<double> value) { return value ? Json(*value) :
 
 }  // namespace
 
-Survey survey(const Context& context) {
+Machine describe_machine(const Context& context) {
   const Json machine = Json::parse(context.describe());
-  Survey found{.providers = machine.at("providers")};
+  Machine found{.providers = machine.at("providers")};
   if (const Json& runtime = machine.at("runtime"); !runtime.is_null()) {
     found.runtime_path = runtime.at("path");
     found.runtime_version = runtime.at("version");
@@ -42,9 +42,9 @@ Survey survey(const Context& context) {
   return found;
 }
 
-std::vector<Library> libraries_in(const Contest& contest) {
+std::vector<Library> libraries_in(const Comparison& comparison) {
   std::map<std::string, Library> by_path;
-  for (const Entry& entry : contest.entries()) {
+  for (const Entry& entry : comparison.entries()) {
     auto* operation = dynamic_cast<Operation*>(entry.workload.get());
     if (operation == nullptr) continue;
     const auto add = [&](const Contender& contender) {
@@ -71,8 +71,8 @@ std::string cpu_pack(const Context& context, const std::string& isa) {
   return "";
 }
 
-std::string to_json(const Header& header, const Contest& contest, const std::vector<Row>& rows,
-                    bool publishable) {
+std::string to_json(const Header& header, const Comparison& comparison,
+                    const std::vector<Row>& rows, bool publishable) {
   Json table = Json::array();
   for (const Row& row : rows) {
     Json cells;
@@ -83,9 +83,11 @@ std::string to_json(const Header& header, const Contest& contest, const std::vec
                      {"target", number_or_null(row.target)}});
   }
   Json cases = Json::object();
-  for (const Entry& entry : contest.entries()) {
+  for (const Entry& entry : comparison.entries()) {
     Json contenders = Json::array({measurements(entry.own)});
-    for (const Contender& other : entry.others) contenders.push_back(measurements(other));
+    for (const Contender& other : entry.others) {
+      if (other.takes_part()) contenders.push_back(measurements(other));
+    }
     cases[entry.test->name] = {{"flops", entry.workload ? entry.workload->flops : 0},
                                {"bytes", entry.workload ? entry.workload->bytes : 0},
                                {"contenders", contenders}};

@@ -11,22 +11,22 @@ struct Library {
 };
 
 // What the library reports of a machine.
-struct Survey {
+struct Machine {
   std::string runtime_path, runtime_version;  // Of HIP. Empty without one.
   std::vector<std::string> providers;
 };
 
-Survey survey(const Context& context);
+Machine describe_machine(const Context& context);
 
 // The files that served.
-std::vector<Library> libraries_in(const Contest& contest);
+std::vector<Library> libraries_in(const Comparison& comparison);
 
 // The CPU kernels for an instruction set, such as "x86-64-v3". Empty if this machine cannot run
 // any.
 std::string cpu_pack(const Context& context, const std::string& isa);
 
 // `publishable` says that this is a whole, correct run of the standard shapes on a CPU.
-std::string to_json(const Header& header, const Contest& contest, const std::vector<Row>& rows,
-                    bool publishable);
+std::string to_json(const Header& header, const Comparison& comparison,
+                    const std::vector<Row>& rows, bool publishable);
 
 }  // namespace rocd::bench

@@ -105,7 +105,7 @@ class MultiplyAdd : public OnAllThreads {
       : OnAllThreads(target), steps_(target.small ? 1 << 10 : 1 << 24) {
     const Loops loops = widest_loops(target);
     loop_ = type.bytes() == kF64.bytes() ? loops.f64 : loops.f32;
-    const int lanes = loops.vector_bytes / type.bytes();
+    const int64_t lanes = loops.vector_bytes / type.bytes();
     flops = static_cast<double>(2 * steps_ * kChains * lanes * threads_);
   }
 

@@ -1,3 +1,4 @@
+#include <benchmark/benchmark.h>
 #include <regex.h>
 
 #include <charconv>
@@ -21,12 +22,15 @@ constexpr const char* kUsage = R"(usage: rocm_dispatch_bench [options]
   --peers PYTHON       time the CPU's peers too, as found by this interpreter
   --avx2               hold the library and the peers to AVX2
   --json FILE          also write the table and every sample there
+  --benchmark_...      Google Benchmark's flags, which --benchmark_help lists. With
+                       --benchmark_format, its report takes the place of the table
 Exits with 1 if a call fails or a result is wrong, and with 2 on bad usage.
 )";
 
 struct Options {
   std::string device, filter, json;
   Rules rules;
+  std::vector<std::string> for_google;
   bool help = false, list = false, quick = false, small = false, avx2 = false;
 };
 
@@ -36,6 +40,15 @@ int parse_rounds(const std::string& text) {
   if (std::from_chars(text.data(), end, rounds).ptr != end || rounds < 1)
     throw std::invalid_argument("--rounds is '" + text + "'; it must be a positive number");
   return rounds;
+}
+
+// What follows --benchmark_NAME=, the last time that it is given.
+std::optional<std::string> google_flag(const Options& options, const std::string& name) {
+  std::optional<std::string> value;
+  for (const std::string& flag : options.for_google) {
+    if (flag.starts_with("--benchmark_" + name)) value = flag.substr(flag.find('=') + 1);
+  }
+  return value;
 }
 
 Options parse(int argc, char** argv) {
@@ -57,6 +70,8 @@ Options parse(int argc, char** argv) {
       if (equals == argument.npos && i + 1 == argc)
         throw std::invalid_argument(argument + " needs a value");
       *flag->second = equals == argument.npos ? argv[++i] : argument.substr(equals + 1);
+    } else if (argument.starts_with("--benchmark_")) {
+      options.for_google.push_back(argument == "--benchmark_help" ? "--help" : argument);
     } else if (switches.contains(argument)) {
       *switches.at(argument) = true;
     } else {
@@ -64,8 +79,24 @@ Options parse(int argc, char** argv) {
     }
   }
   if (options.quick) options.rules.rounds = 3;
+  rounds = google_flag(options, "repetitions").value_or(rounds);
   if (!rounds.empty()) options.rules.rounds = parse_rounds(rounds);
   return options;
+}
+
+// Our defaults come first, so that the user's flags override them.
+void initialize_google_benchmark(const Options& options) {
+  // It keeps a pointer to the first.
+  static std::vector<std::string> flags = {
+      "rocm_dispatch_bench", "--benchmark_enable_random_interleaving=true",
+      "--benchmark_repetitions=" + std::to_string(options.rules.rounds),
+      std::string("--benchmark_min_time=") + (options.small ? "0.0005" : "0.04") + ROCD_SECONDS};
+  flags.insert(flags.end(), options.for_google.begin(), options.for_google.end());
+  std::vector<char*> argv(flags.size());
+  std::ranges::transform(flags, argv.begin(), [](std::string& flag) { return flag.data(); });
+  int argc = static_cast<int>(argv.size());
+  benchmark::Initialize(&argc, argv.data());
+  if (argc > 1) throw std::invalid_argument(std::string("unknown argument '") + argv[1] + "'");
 }
 
 std::string name_of(rocd_device device) {
@@ -110,7 +141,7 @@ Context avx2_context() {
 }
 
 Header describe_run(const Target& target, const rocd_device_info& device, const Options& options,
-                    const Contest& contest) {
+                    const Comparison& comparison) {
   const std::string units = std::to_string(device.compute_units);
   Header header{
       {"Device", name_of(device.device) + ", " + device.name + ", " + device.arch + ", " + units +
@@ -118,15 +149,15 @@ Header describe_run(const Target& target, const rocd_device_info& device, const 
                      (target.avx2 ? ", held to AVX2" : "")},
       {"Library", std::string("rocm_dispatch ") + rocd_version() + ", built by " ROCD_COMPILER}};
   if (!target.is_cpu()) {
-    const Survey found = survey(target.context);
+    const Machine found = describe_machine(target.context);
     header.emplace_back("HIP", found.runtime_version + ", " + found.runtime_path);
   }
-  for (const auto& [provider, version, path] : libraries_in(contest)) {
+  for (const auto& [provider, version, path] : libraries_in(comparison)) {
     const std::string file =
         provider.starts_with("builtin") ? path.substr(path.rfind('/') + 1) : path;
     header.emplace_back(provider, (version.empty() ? "" : version + ", ").append(file));
   }
-  header.insert(header.end(), contest.peer_notes().begin(), contest.peer_notes().end());
+  header.insert(header.end(), comparison.peer_notes().begin(), comparison.peer_notes().end());
   if (target.is_cpu() && options.rules.python.empty())
     header.emplace_back("Peers", "none; ./dev bench installs and times them");
   header.emplace_back("Timing", "median of " + std::to_string(options.rules.rounds) +
@@ -138,22 +169,34 @@ Header describe_run(const Target& target, const rocd_device_info& device, const 
 
 int measure(const Target& target, const rocd_device_info& device, const Options& options,
             const Cases& cases, const std::function<bool(const Case&)>& is_chosen) {
+  const bool shows_table = !google_flag(options, "format") && !google_flag(options, "list_tests");
+  if (!shows_table && !options.json.empty())
+    throw std::invalid_argument(
+        "--json holds the table; with Google's report, use --benchmark_out");
   std::ofstream json;  // Opened first, so that a bad path costs no run.
   if (!options.json.empty() && (json.open(options.json), !json))
     throw std::invalid_argument("cannot write " + options.json + ": " + std::strerror(errno));
 
-  Contest contest(target, options.rules);
-  contest.run(cases, is_chosen);
+  Comparison comparison(target, options.rules);
+  comparison.add(cases, is_chosen);
+  initialize_google_benchmark(options);
+  for (const auto& [label, text] : describe_run(target, device, options, comparison))
+    benchmark::AddCustomContext(label, text);
+  if ((shows_table ? comparison.collect() : benchmark::RunSpecifiedBenchmarks()) == 0)
+    throw std::invalid_argument("no benchmark matches; see --benchmark_list_tests");
+  if (!shows_table) return comparison.any_failed() ? 1 : 0;
+
   const bool is_standard = target.is_cpu() && !target.small;
-  const Header header = describe_run(target, device, options, contest);
-  const std::vector<Row> rows = make_rows(contest, is_standard);
+  const Header header = describe_run(target, device, options, comparison);
+  const std::vector<Row> rows = make_rows(comparison, is_standard);
   print_table(header, rows, stdout);
 
   const bool publishable = is_standard && std::ranges::all_of(cases, is_chosen) &&
-                           !options.rules.python.empty() && !contest.any_failed();
-  if (json.is_open() && !(json << to_json(header, contest, rows, publishable) << '\n').flush())
+                           options.for_google.empty() && !options.rules.python.empty() &&
+                           !comparison.any_failed();
+  if (json.is_open() && !(json << to_json(header, comparison, rows, publishable) << '\n').flush())
     throw std::runtime_error("cannot write " + options.json + ": " + std::strerror(errno));
-  return contest.any_failed() ? 1 : 0;
+  return comparison.any_failed() ? 1 : 0;
 }
 
 int run(Options options) {
@@ -184,7 +227,7 @@ int run(Options options) {
   if (target.is_cpu()) return measure(target, device, options, cases, is_chosen);
 
   const Stream stream(context, target.device);  // This loads HIP.
-  const Survey found = survey(context);
+  const Machine found = describe_machine(context);
   const HipTimer timer(found.runtime_path, target.device.id, stream.get());
   target.stream = stream.get();
   target.hip_timer = &timer;
@@ -197,6 +240,8 @@ int run(Options options) {
 }  // namespace rocd::bench
 
 int main(int argc, char** argv) {
+  if (argc > 1 && argv[1] == std::string_view(rocd::bench::kFreshProcessFlag))
+    return rocd::bench::measure_in_this_process({argv + 2, argv + argc});
   try {
     return rocd::bench::run(rocd::bench::parse(argc, argv));
   } catch (const std::exception& error) {

@@ -28,9 +28,10 @@ std::string describe(const std::vector<const Array*>& arrays) {
 
 Peer::Peer(const std::string& python, const std::string& name, const Target& target) {
   const std::string threads = std::to_string(target.cpu_threads);
-  const char* command[] = {python.c_str(),   "-B",
-                           ROCD_PEER_SCRIPT, name.c_str(),
-                           threads.c_str(),  target.avx2 ? "avx2" : "native",
+  const std::string script = bench_file("serve.py");
+  const char* command[] = {python.c_str(),  "-B",
+                           script.c_str(),  name.c_str(),
+                           threads.c_str(), target.avx2 ? "avx2" : "native",
                            nullptr};
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
@@ -62,9 +63,9 @@ void Peer::end() const {
   waitpid(process_, nullptr, 0);
 }
 
-double Peer::load(const std::string& id, const std::string& variant, const Operation::Job& job) {
+void Peer::load(const std::string& id, const std::string& variant, const Operation::Job& job) {
   const std::string arrays = describe(job.inputs) + " ->" + describe(job.outputs);
-  return std::stod(ask("load " + id + " " + job.kind + " " + variant + arrays, job));
+  ask("load " + id + " " + job.kind + " " + variant + arrays, job);
 }
 
 double Peer::time(const std::string& id, int64_t calls) {

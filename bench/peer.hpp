@@ -21,9 +21,8 @@ class Peer {
   // Its version, instruction set and threads.
   const std::string& description() const { return description_; }
 
-  // Hands over the inputs, has the job done once, and fetches the outputs. Returns that call's
-  // seconds.
-  double load(const std::string& id, const std::string& variant, const Operation::Job& job);
+  // Hands over the inputs, has the job done once, and fetches the outputs.
+  void load(const std::string& id, const std::string& variant, const Operation::Job& job);
   double time(const std::string& id, int64_t calls);
 
  private:

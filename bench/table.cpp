@@ -45,18 +45,20 @@ void add_note(Row& row, const std::string& note) {
   if (!note.empty()) row.note += (row.note.empty() ? "" : "; ") + note;
 }
 
-Row own_row(const Contest& contest, const Entry& entry, bool with_targets) {
+Row own_row(const Comparison& comparison, const Entry& entry, bool with_targets) {
   const Case& test = *entry.test;
   const Score own{entry, entry.own};
   Row row{
       .name = test.name, .served_by = entry.own.name, .speed = own.text(), .note = entry.own.note};
   if (!own.exists()) return row;
-  if (const Entry* limit = contest.find(test.limit); limit && Score{*limit, limit->own}.exists())
+  if (const Entry* limit = comparison.find(test.limit); limit && Score{*limit, limit->own}.exists())
     row.share = formatted("%.0f%%", 100 * own.speed() / Score{*limit, limit->own}.speed());
   if (test.shows_workspace) {
     const double megabytes = static_cast<double>(entry.own.workspace_bytes) / 1e6;
     add_note(row, "workspace " + three_digits(megabytes) + " MB");
   }
+  for (const auto& [name, count] : entry.workload->counts)
+    add_note(row, name + formatted(" %g", count));
   if (with_targets && test.most_seconds > 0) {
     row.goal = duration(test.most_seconds);
     if (entry.own.median() > test.most_seconds) add_note(row, "short");
@@ -89,7 +91,7 @@ std::optional<Row> against_fastest(Row row, const Entry& entry,
   const Contender* fastest = nullptr;
   const auto is_named = [&](const Contender& c) { return std::ranges::count(names, c.name) > 0; };
   for (const Contender& other : entry.others) {
-    if (!is_named(other)) continue;
+    if (!is_named(other) || !other.takes_part()) continue;
     if (fastest == nullptr || (!other.seconds.empty() &&
                                (fastest->seconds.empty() || other.median() < fastest->median())))
       fastest = &other;
@@ -98,22 +100,22 @@ std::optional<Row> against_fastest(Row row, const Entry& entry,
   row.against = fastest->name;
   compare(row, {entry, entry.own}, {entry, *fastest}, target);
   for (const Contender& other : entry.others) {
-    if (is_named(other) && &other != fastest)
+    if (is_named(other) && other.takes_part() && &other != fastest)
       add_note(row, other.name + " " + Score{entry, other}.text() + other.note);
   }
   return row;
 }
 
-void add_rows(std::vector<Row>& rows, const Contest& contest, const Entry& entry,
+void add_rows(std::vector<Row>& rows, const Comparison& comparison, const Entry& entry,
               bool with_targets) {
-  const Row own = own_row(contest, entry, with_targets);
+  const Row own = own_row(comparison, entry, with_targets);
   const std::size_t first = rows.size();
   std::vector<std::string> peers;
   for (const Rival& rival : entry.test->rivals) {
     const double target = with_targets ? rival.target : 0;
     const std::vector<std::string> names = peers_in(rival);
     peers.insert(peers.end(), names.begin(), names.end());
-    if (const Entry* other = contest.find(rival.name)) {
+    if (const Entry* other = comparison.find(rival.name); other && !other->own.enter) {
       rows.push_back(own);
       rows.back().against = rival.name;
       compare(rows.back(), {entry, entry.own}, {*other, other->own}, target);
@@ -122,7 +124,7 @@ void add_rows(std::vector<Row>& rows, const Contest& contest, const Entry& entry
     }
   }
   for (const Contender& other : entry.others) {
-    if (std::ranges::count(peers, other.name) == 0)
+    if (std::ranges::count(peers, other.name) == 0 && other.takes_part())
       rows.push_back(*against_fastest(own, entry, {other.name}, 0));
   }
   if (rows.size() == first) rows.push_back(own);
@@ -130,10 +132,11 @@ void add_rows(std::vector<Row>& rows, const Contest& contest, const Entry& entry
 
 }  // namespace
 
-std::vector<Row> make_rows(const Contest& contest, bool with_targets) {
+std::vector<Row> make_rows(const Comparison& comparison, bool with_targets) {
   std::vector<Row> rows;
-  for (const Entry& entry : contest.entries()) {
-    if (entry.chosen || entry.own.failed) add_rows(rows, contest, entry, with_targets);
+  for (const Entry& entry : comparison.entries()) {
+    if ((entry.chosen && !entry.own.enter) || entry.own.failed)
+      add_rows(rows, comparison, entry, with_targets);
   }
   return rows;
 }

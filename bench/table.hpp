@@ -1,11 +1,11 @@
-// The outcome of a contest as rows, one for each comparison.
+// The outcome of a comparison as rows, one for each comparison.
 #pragma once
 
 #include <array>
 #include <cstdio>
 #include <optional>
 
-#include "contest.hpp"
+#include "comparison.hpp"
 
 namespace rocd::bench {
 
@@ -26,7 +26,7 @@ struct Row {
 };
 
 // Targets are set for the standard shapes on a CPU, and are left out elsewhere.
-std::vector<Row> make_rows(const Contest& contest, bool with_targets);
+std::vector<Row> make_rows(const Comparison& comparison, bool with_targets);
 
 void print_table(const Header& header, const std::vector<Row>& rows, std::FILE* to);
 

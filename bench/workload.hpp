@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <rocm_dispatch/rocm_dispatch.hpp>
 #include <string>
@@ -44,7 +45,8 @@ class Workload {
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  double flops = 0, bytes = 0;  // Per call.
+  double flops = 0, bytes = 0;           // Per call.
+  std::map<std::string, double> counts;  // Of anything else that a call does.
 };
 
 enum class Metric {
@@ -58,7 +60,8 @@ enum class Metric {
 // A second word in a peer's name asks it for another way to do the work.
 struct Rival {
   std::string name;
-  double target = 0;  // The least ratio of speeds; for an overhead, the most seconds. 0: none.
+  double target = 0;     // The least ratio of speeds; for an overhead, the most seconds. 0: none.
+  bool is_slow = false;  // A call takes seconds, so it gets few repetitions.
 };
 
 struct Case {
@@ -70,6 +73,7 @@ struct Case {
   std::string limit;        // The case that measures the most that the machine can do at such work.
   double most_seconds = 0;  // A target that needs no rival.
   bool shows_workspace = false;
+  bool is_slow = false;  // As a Rival.
 };
 
 using Cases = std::vector<Case>;
@@ -80,6 +84,13 @@ void add_gemm(Cases& cases, const Target& target);
 void add_four_bit(Cases& cases, const Target& target);
 void add_dispatch(Cases& cases, const Target& target);
 void add_limits(Cases& cases, const Target& target);
+
+// One of the files that are installed for the benchmark, beside the library's kernels.
+std::string bench_file(const std::string& name);
+
+// Runs one of the measurements that need a process of their own.
+int measure_in_this_process(const std::vector<std::string>& arguments);
+inline constexpr const char* kFreshProcessFlag = "--fresh-process";
 
 // Enough memory that a pass over it leaves nothing useful in the last-level cache.
 int64_t uncached_bytes(const Target& target);

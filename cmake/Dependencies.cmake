@@ -90,6 +90,11 @@ if(ROCM_DISPATCH_BUILD_TOOLS)
     SYMBOLS ${features} archive_read_open_filename)
 endif()
 
+if(ROCM_DISPATCH_BUILD_BENCHMARKS)
+  find_package(benchmark 1.6 QUIET)
+  rocd_require(benchmark_FOUND "Google Benchmark 1.6" libbenchmark-dev)
+endif()
+
 if(missing)
   list(JOIN missing "\n  " missing)
   message(FATAL_ERROR "rocm_dispatch cannot be built without these. Debian's and Ubuntu's packages "

@@ -1,4 +1,4 @@
-# What the wheel holds beside the Python files: the library, its kernels and the command line.
+# What the wheel holds beside the Python files: the library, its kernels and the programs.
 cmake_minimum_required(VERSION 3.22)
 project(rocm_dispatch_wheel NONE)
 
@@ -20,6 +20,7 @@ endif()
 
 set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "")
 set(ROCM_DISPATCH_BUILD_TOOLS ON CACHE BOOL "")
+set(ROCM_DISPATCH_BUILD_BENCHMARKS ON CACHE BOOL "")
 if(DEFINED ENV{ROCM_DISPATCH_GPU_TARGETS})
   set(ROCM_DISPATCH_GPU_TARGETS "$ENV{ROCM_DISPATCH_GPU_TARGETS}" CACHE STRING "")
 endif()

@@ -6,7 +6,7 @@ function(rocd_layer name)
   target_link_libraries(${name} PUBLIC rocd_headers ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()
 
-foreach(folder support ops platform loader providers dispatch probe api)
+foreach(folder support ops cases platform loader providers dispatch probe api)
   add_subdirectory(${folder})
 endforeach()
 

@@ -12,7 +12,7 @@ set(ROCD_TEST_ENVIRONMENT ROCM_DISPATCH_HOME=${ROCD_TEST_DIR}/home)
 # Optimising a test costs more than it saves. Targets that compute ask for -O2.
 add_compile_options(-O0 -UNDEBUG)
 
-add_library(rocd_test_main STATIC main.cpp)
+add_library(rocd_test_main STATIC framework/main.cpp)
 target_include_directories(rocd_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(rocd_test_main PUBLIC GTest::gmock GTest::gtest)
 
@@ -39,7 +39,7 @@ endfunction()
 # A test of the machine's own GPU, which skips itself if there is none. The time is for an emulator.
 function(rocd_real_gpu_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
-  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/gpu/launch.sh ${arg_COMMAND})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/kernels/gpu/launch.sh ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS gpu SKIP_RETURN_CODE 77 TIMEOUT 7200
     ENVIRONMENT "${ROCD_TEST_ENVIRONMENT};${arg_ENVIRONMENT}")
 endfunction()
@@ -66,11 +66,21 @@ function(rocd_torch_test name)
   endif()
 endfunction()
 
-foreach(folder reference standins/hip support platform loader operations cpu gpu api cli
-  aotriton blas bitsandbytes provision plugin scenarios tuning abi docs layers faults fuzz examples package)
-  add_subdirectory(${folder})
-endforeach()
+set(folders
+  framework/reference framework/standins/hip
+  unit/support unit/platform unit/loader
+  kernels/operations kernels/cpu kernels/gpu
+  libraries/aotriton libraries/blas libraries/bitsandbytes libraries/plugin
+  system/api system/cli system/provision system/scenarios system/tuning system/examples
+  robustness/faults robustness/fuzz
+  project/docs project/layers project/package)
 # An ordinary Python cannot load a library that is built with a sanitizer.
 if(NOT ROCM_DISPATCH_SANITIZE)
-  add_subdirectory(python)
+  list(APPEND folders system/python)
 endif()
+# The build tree has no groups.
+foreach(folder IN LISTS folders)
+  string(REGEX MATCH "/(.*)" _ ${folder})
+  add_subdirectory(${folder} ${CMAKE_MATCH_1})
+endforeach()
+add_subdirectory(abi)

@@ -7,7 +7,7 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 
 targets=("$@")
 ((${#targets[@]} > 0)) ||
-  mapfile -t targets < <(sed -n 's/^fuzz_target(\([a-z_]*\) .*/\1/p' tests/fuzz/CMakeLists.txt)
+  mapfile -t targets < <(sed -n 's/^fuzz_target(\([a-z_]*\) .*/\1/p' tests/robustness/fuzz/CMakeLists.txt)
 
 cmake -B build-fuzz -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=None \
   "-DCMAKE_CXX_COMPILER=${CXX:-clang++-22}" "-DCMAKE_CXX_FLAGS=-O1 -fsanitize=fuzzer-no-link" \

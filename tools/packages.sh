@@ -3,7 +3,7 @@
 
 build_packages=(
   g++ cmake ninja-build pkg-config ccache python3
-  libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libhwy-dev
+  libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libhwy-dev libbenchmark-dev
   libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev nettle-dev liblzma-dev libbz2-dev
 )
 

@@ -40,5 +40,7 @@ bench_with_peers() {
   if grep -qE ' (PyTorch|bitsandbytes|ggml)' <<<"$wanted"; then python=$(torch_python); fi
   if grep -q ' OpenBLAS' <<<"$wanted"; then install_blas_peers; fi
   if grep -q ' ggml' <<<"$wanted"; then install_ggml_peer; fi
-  $program --peers "${python:-python3}" --json build/bench.json "$@"
+  local table=(--json build/bench.json)
+  [[ ! $* =~ --benchmark_(format|list_tests) ]] || table=()
+  $program --peers "${python:-python3}" "${table[@]}" "$@"
 }

@@ -398,6 +398,12 @@ ROCD_API rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void*
 /* Every candidate for the call, with its verdict, as JSON. Loads nothing. */
 ROCD_API rocd_status rocd_explain(rocd_context* context, rocd_op op, const void* args, char** json);
 
+/* Saves the call's inputs and options as a case file for `rocm-dispatch run`, without making the
+ * call. It waits for `stream`. ROCD_UNSUPPORTED: no case can hold it, as with dropout. If the file
+ * cannot be written, errno says why; otherwise errno is 0. */
+ROCD_API rocd_status rocd_save_case(rocd_context* context, rocd_op op, const void* args,
+                                    void* stream, const char* path);
+
 enum {
   ROCD_DESCRIBE_SMI = 1 << 0,      /* Ask ROCm SMI, which is slow, for product names. */
   ROCD_DESCRIBE_DIAGNOSE = 1 << 1, /* Load and test each choice, and list what is wrong. */

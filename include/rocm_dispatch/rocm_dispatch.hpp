@@ -369,6 +369,14 @@ class Context {
     return detail::take_text(json);
   }
 
+  template <class Operation>
+  void save_case(const char* path, const Operation& operation,
+                 const CallOptions& options = {}) const {
+    detail::CCall call(options);
+    const auto args = call.args(operation);
+    check(rocd_save_case(get(), detail::entry(operation).op, &args, options.stream, path));
+  }
+
   /// `tuning.struct_size` need not be set.
   template <class Operation>
   std::string tune(const Operation& operation, const CallOptions& options = {},

@@ -1,7 +1,7 @@
 // One element at a time, of a type that is known only at run time. For rare paths on a GPU.
 #pragma once
 
-#include <rocm_dispatch/provider.h>
+#include "common/types.hpp"
 
 #ifdef __HIP__
 #define ROCD_PER_THREAD __attribute__((device, always_inline)) inline
@@ -10,6 +10,8 @@
 #endif
 
 namespace rocd {
+
+static_assert(impl::kTypeCount == 4, "a new type needs a branch in each function here");
 
 ROCD_PER_THREAD float load_element(const void* data, rocd_type type, int64_t at) {
   if (type == ROCD_TYPE_F32) return static_cast<const float*>(data)[at];

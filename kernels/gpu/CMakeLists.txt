@@ -1,4 +1,4 @@
-# The built-in GPU kernels: one code object per target, compiled device-only by upstream clang.
+# The built-in GPU kernels: one file per target, compiled device-only by upstream clang.
 include(compiler.cmake)
 include(targets.cmake)
 
@@ -45,23 +45,19 @@ message(STATUS "Built-in GPU kernels for: ${listed}")
 set(reports "")
 set(code_objects "")
 foreach(target IN LISTS targets)
-  set(assembly ${CMAKE_CURRENT_BINARY_DIR}/${target}.s)
+  set(code_object ${ROCD_KERNEL_DIR}/rocm_dispatch_gpu_${target}.hsaco)
   set(twin ${compiled_for_${${target}_compilation}})
-  if(twin)
-    rocd_gpu_relabel(${CMAKE_CURRENT_BINARY_DIR}/${twin}.s ${twin} ${assembly} ${target})
-  else()
-    rocd_gpu_compile(${assembly} ${target} ${${target}_family})
+  rocd_gpu_file(${code_object} ${target} ${${target}_family} LIKE ${twin})
+  if(NOT twin)
     set(compiled_for_${${target}_compilation} ${target})
   endif()
-  set(code_object ${ROCD_KERNEL_DIR}/rocm_dispatch_gpu_${target}.hsaco)
-  rocd_gpu_link(${code_object} ${assembly} ${target})
   list(APPEND code_objects ${code_object})
 
   if(Python3_FOUND)
     set(report ${PROJECT_BINARY_DIR}/gpu-report/${target})
     add_custom_command(OUTPUT ${report}.txt ${report}.json
-      COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/report.py ${assembly} ${report}.txt
-      DEPENDS ${assembly} report.py
+      COMMAND ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/report.py ${assemblies} ${report}.txt
+      DEPENDS ${assemblies} report.py
       COMMENT "Reporting on the GPU kernels for ${target}" VERBATIM)
     list(APPEND reports ${report}.txt)
   endif()

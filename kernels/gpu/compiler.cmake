@@ -1,4 +1,4 @@
-# Finding a clang that builds AMD GPU code, and the steps from kernels.hip to a code object. They go
+# Finding a clang that builds AMD GPU code, and the steps from sources to a GPU's file. They go
 # by way of assembly, which the report reads and which targets of one instruction set share.
 
 # Version 4 with an exact, feature-neutral target is what every HIP runtime from 5 on loads.
@@ -80,9 +80,9 @@ function(rocd_gpu_register_flags target result)
 endfunction()
 
 # Further arguments are compiler flags.
-function(rocd_gpu_compile assembly target family)
+function(rocd_gpu_compile assembly source target family)
   set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.hpp ${folder}/../common/*.hpp
+  file(GLOB headers CONFIGURE_DEPENDS ${folder}/*/*.hpp ${folder}/../common/*.hpp
     ${PROJECT_SOURCE_DIR}/include/rocm_dispatch/*.h)
   rocd_gpu_register_flags(${target} register_flags)
   # The source says what to unroll, to vectorise and to fuse: 4-bit results depend on the last.
@@ -93,22 +93,51 @@ function(rocd_gpu_compile assembly target family)
       -ffp-contract=off -fno-strict-aliasing -Wall -Wextra -Wshadow
       $<$<BOOL:${ROCM_DISPATCH_WERROR}>:-Werror> ${register_flags} ${ARGN}
       -I${PROJECT_SOURCE_DIR}/kernels -I${PROJECT_SOURCE_DIR}/include
-      -S ${folder}/kernels.hip -o ${assembly}
-    DEPENDS ${folder}/kernels.hip ${headers}
-    COMMENT "Compiling the GPU kernels for ${target}" COMMAND_EXPAND_LISTS VERBATIM)
+      -S ${source} -o ${assembly}
+    DEPENDS ${source} ${headers}
+    COMMENT "Compiling ${source} for ${target}" COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
 
-function(rocd_gpu_relabel from from_target assembly target)
-  add_custom_command(OUTPUT ${assembly}
-    COMMAND sed s/amdhsa--${from_target}/amdhsa--${target}/ ${from} > ${assembly}
-    DEPENDS ${from}
-    COMMENT "Sharing the GPU kernels of ${from_target} with ${target}" VERBATIM)
-endfunction()
-
-function(rocd_gpu_link code_object assembly target)
+function(rocd_gpu_link code_object target)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;DEPENDS")
   add_custom_command(OUTPUT ${code_object}
     COMMAND ${ROCM_DISPATCH_GPU_COMPILER} --target=amdgcn-amd-amdhsa -mcpu=${target}
-      ${ROCD_GPU_COMMON_FLAGS} -Qunused-arguments ${assembly} -o ${code_object}
-    DEPENDS ${assembly}
-    COMMENT "Linking the GPU kernels for ${target}" VERBATIM)
+      ${ROCD_GPU_COMMON_FLAGS} -Qunused-arguments ${arg_SOURCES} -o ${code_object}
+    DEPENDS ${arg_SOURCES} ${arg_DEPENDS}
+    COMMENT "Linking ${code_object}" VERBATIM)
+endfunction()
+
+# A GPU's one file: the interface, and as data the code object of each folder with a kernels.hip.
+# With LIKE it takes another target's assembly. Sets `assemblies` to those of the kernels.
+function(rocd_gpu_file file target family)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "LIKE" "FLAGS")
+  set(work ${CMAKE_CURRENT_BINARY_DIR}/${target})
+  set(folder ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*/kernels.hip)
+  set(assemblies "")
+  set(modules "")
+  set(embedding ".section .rodata\n")
+  foreach(source IN LISTS sources ITEMS ${folder}/interface/interface.hip)
+    cmake_path(GET source PARENT_PATH module)
+    cmake_path(GET module FILENAME module)
+    set(assembly ${work}/${module}.s)
+    if(arg_LIKE)
+      set(original ${CMAKE_CURRENT_BINARY_DIR}/${arg_LIKE}/${module}.s)
+      add_custom_command(OUTPUT ${assembly} DEPENDS ${original}
+        COMMAND sed s/amdhsa--${arg_LIKE}/amdhsa--${target}/ ${original} > ${assembly} VERBATIM)
+    else()
+      rocd_gpu_compile(${assembly} ${source} ${target} ${family} ${arg_FLAGS})
+    endif()
+    if(source IN_LIST sources)
+      rocd_gpu_link(${work}/${module}.co ${target} SOURCES ${assembly})
+      list(APPEND assemblies ${assembly})
+      list(APPEND modules ${work}/${module}.co)
+      set(name rocd_code_${module})
+      string(APPEND embedding ".globl ${name}\n.type ${name}, @object\n${name}:\n"
+        ".incbin \"${work}/${module}.co\"\n.size ${name}, . - ${name}\n")
+    endif()
+  endforeach()
+  file(GENERATE OUTPUT ${work}/modules.s CONTENT "${embedding}")
+  rocd_gpu_link(${file} ${target} SOURCES ${work}/interface.s ${work}/modules.s DEPENDS ${modules})
+  set(assemblies ${assemblies} PARENT_SCOPE)
 endfunction()

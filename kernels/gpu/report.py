@@ -106,12 +106,12 @@ def as_table(kernels: dict[str, dict[str, int]]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("assembly", type=Path)
+    parser.add_argument("assemblies", type=Path, nargs="+")
     parser.add_argument("table", type=Path, help="written for people, with a .json twin")
     arguments = parser.parse_args()
-    kernels = read_kernels(arguments.assembly.read_text())
+    kernels = read_kernels("".join(path.read_text() for path in arguments.assemblies))
     if not kernels:
-        parser.error(f"{arguments.assembly} holds no kernel")
+        parser.error(f"{arguments.assemblies[0]} holds no kernel")
     arguments.table.write_text(as_table(kernels))
     arguments.table.with_suffix(".json").write_text(json.dumps(kernels, indent=1))
 

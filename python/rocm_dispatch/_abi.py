@@ -28,11 +28,6 @@ ROCD_DEVICE_ROCM = 10
 ROCD_DEVICE_RECOMMENDED = 1
 ROCD_DEVICE_INTEGRATED = 2
 
-ROCD_CODE_INT = 0
-ROCD_CODE_UINT = 1
-ROCD_CODE_FLOAT = 2
-ROCD_CODE_BFLOAT = 4
-
 ROCD_OP_ATTENTION_FORWARD = 1
 ROCD_OP_ATTENTION_BACKWARD = 2
 ROCD_OP_GEMM = 3
@@ -51,8 +46,6 @@ ROCD_ATTENTION_HAS_SCALE = 1
 ROCD_ATTENTION_HAS_WINDOW_LEFT = 2
 ROCD_ATTENTION_HAS_WINDOW_RIGHT = 4
 ROCD_GEMM_HAS_ALPHA = 1
-ROCD_FORMAT_NF4 = 1
-ROCD_FORMAT_FP4 = 2
 
 OPERATION_NAMES = {
     ROCD_OP_ATTENTION_FORWARD: "attention_forward",
@@ -63,7 +56,6 @@ OPERATION_NAMES = {
     ROCD_OP_MATMUL_4BIT: "matmul_4bit",
 }
 CAUSAL_CODES = {"top_left": ROCD_CAUSAL_TOP_LEFT, "bottom_right": ROCD_CAUSAL_BOTTOM_RIGHT}
-FORMAT_CODES = {"nf4": ROCD_FORMAT_NF4, "fp4": ROCD_FORMAT_FP4}
 
 
 def _fields(**types: Any) -> list[tuple[str, Any]]:
@@ -197,21 +189,11 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "rocd_set_parallel_for": (_status, _pointer, _pointer, _pointer, c_int32),
     "rocd_device_count": (_status, _pointer, _pointer),
     "rocd_get_device_info": (_status, _pointer, c_int32, _pointer),
-    "rocd_copy": (
-        _status,
-        _pointer,
-        _pointer,
-        rocd_device,
-        _pointer,
-        rocd_device,
-        c_uint64,
-        _pointer,
-    ),
-    "rocd_synchronize": (_status, _pointer, rocd_device, _pointer),
     "rocd_release_scratch": (_status, _pointer),
     "rocd_prepare": (_status, _pointer, c_int32, _pointer, _pointer, _pointer),
     "rocd_explain": (_status, _pointer, c_int32, _pointer, _pointer),
     "rocd_tune": (_status, _pointer, c_int32, _pointer, _pointer, _pointer, _pointer),
+    "rocd_save_case": (_status, _pointer, c_int32, _pointer, _pointer, _pointer),
     "rocd_string_free": (None, _pointer),
     **{
         f"rocd_{name}": (_status, _pointer, _pointer, _pointer) for name in OPERATION_NAMES.values()

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from . import _abi
-from ._call import Array, ArrayT, Call, CallOptions, begin
+from ._call import Array, ArrayT, Call, CallOptions
 from ._errors import InvalidArgumentError
+from ._producers import begin
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

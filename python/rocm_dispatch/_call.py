@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from ctypes import Structure, addressof, sizeof
@@ -74,7 +73,8 @@ class Call:
     operation: int
     args: Structure
 
-    def __init__(self, name: str, first: Any) -> None:
+    def __init__(self, name: str, first: Any, class_for: Callable[[type], type[Call]]) -> None:
+        self.class_for = class_for
         self.first_name = name
         self.first = first
         self.inputs: dict[str, int] = {}  # Addresses of DLTensors.
@@ -133,7 +133,7 @@ class Call:
     def export(self, name: str, array: Any, written: bool = False) -> int:
         """Returns the address of a DLTensor that lasts as long as this call."""
         array_type: type = type(array)
-        return _call_class(array_type).borrow(self, name, array, written)
+        return self.class_for(array_type).borrow(self, name, array, written)
 
     @staticmethod
     def borrow(call: Call, name: str, array: Any, written: bool) -> int:
@@ -222,31 +222,6 @@ def not_exportable(name: str, error: Exception) -> InvalidArgumentError:
 def _entry_point(operation: int) -> Callable[[int | None, int, int | None], int]:
     entry: Callable[..., int] = getattr(library(), f"rocd_{_abi.OPERATION_NAMES[operation]}")
     return entry
-
-
-@functools.cache
-def _call_class(array_type: type) -> type[Call]:
-    # An array's package is already imported, and no other needs to be.
-    if issubclass(array_type, getattr(sys.modules.get("torch"), "Tensor", ())):
-        from ._torch_call import TorchCall
-
-        return TorchCall
-    if issubclass(array_type, getattr(sys.modules.get("numpy"), "ndarray", ())):
-        from ._numpy_call import NumpyCall
-
-        return NumpyCall
-    return Call
-
-
-def begin(name: str, first: Array, options: CallOptions) -> Call:
-    """Starts a call whose results will be like `first`."""
-    array_type: type = type(first)
-    call = _call_class(array_type)(name, first)
-    if options:
-        if unknown := options.keys() - CallOptions.__annotations__.keys():
-            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        call.configure(**options)
-    return call
 
 
 class _Intercepted(BaseException):

@@ -9,8 +9,10 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Generic
 
 from . import _abi
-from ._call import Array, ArrayT, Call, CallOptions, begin
+from ._call import Array, ArrayT, Call, CallOptions
 from ._errors import InvalidArgumentError
+from ._library import format_codes
+from ._producers import begin
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,11 +40,13 @@ class Quantized(Generic[ArrayT]):
 
 
 def _describe(call: Call, weights: Quantized[Any], export: Callable[[str, Array], int]) -> int:
-    if weights.format not in _abi.FORMAT_CODES:
-        raise InvalidArgumentError(f"format is {weights.format!r}; it must be 'nf4' or 'fp4'")
+    codes = format_codes()
+    if weights.format not in codes:
+        known = " or ".join(map(repr, codes))
+        raise InvalidArgumentError(f"format is {weights.format!r}; it must be {known}")
     struct = _abi.rocd_quantized(
         sizeof(_abi.rocd_quantized),
-        _abi.FORMAT_CODES[weights.format],
+        codes[weights.format],
         weights.blocksize,
         export("packed", weights.packed),
         export("absmax", weights.absmax),

@@ -7,7 +7,8 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from . import _abi
-from ._call import Array, ArrayT, CallOptions, begin
+from ._call import Array, ArrayT, CallOptions
+from ._producers import begin
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import itertools
 import os
 from pathlib import Path
 
@@ -76,6 +77,14 @@ def library() -> ctypes.CDLL:
         f"Cannot load librocm_dispatch:{''.join(failures)}\n"
         f"Install the wheel, run ./dev run in a checkout, or set {_VARIABLE} to the library"
     )
+
+
+@functools.cache
+def format_codes() -> dict[str, int]:
+    name_of = library().rocd_format_name
+    name_of.restype = ctypes.c_char_p
+    names = itertools.takewhile(bool, map(name_of, itertools.count(1)))
+    return {name.decode(): code for code, name in enumerate(names, 1)}
 
 
 def check(status: int) -> None:

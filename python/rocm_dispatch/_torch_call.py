@@ -1,6 +1,6 @@
 """A call on PyTorch's tensors: on its current stream, and with its threads and allocator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from ctypes import addressof
 from typing import Any
 
@@ -55,8 +55,10 @@ def _follow_determinism(call: Call) -> None:
 
 
 class TorchCall(Call):
-    def __init__(self, name: str, first: torch.Tensor) -> None:
-        Call.__init__(self, name, first)
+    def __init__(
+        self, name: str, first: torch.Tensor, class_for: Callable[[type], type[Call]]
+    ) -> None:
+        Call.__init__(self, name, first, class_for)
         if first.is_cuda:
             self.stream = _current_stream(name, first)
         else:

@@ -1,6 +1,6 @@
 add_library(rocm_dispatch SHARED
   boundary.cpp calling_thread.cpp contexts.cpp devices.cpp operations.cpp private_entries.cpp
-  reports.cpp)
+  reports.cpp save_case.cpp)
 add_library(rocm_dispatch::rocm_dispatch ALIAS rocm_dispatch)
 add_dependencies(rocm_dispatch rocd_kernels)
 target_include_directories(rocm_dispatch PUBLIC

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "dispatch/setup_lock.hpp"
+#include "loader/setup_lock.hpp"
 
 namespace rocd::impl {
 

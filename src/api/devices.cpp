@@ -3,6 +3,7 @@
 
 #include "api/boundary.hpp"
 #include "ops/sized_struct.hpp"
+#include "support/memory.hpp"
 
 using namespace rocd::impl;
 

@@ -16,34 +16,13 @@ rocd_status run(const char* function, rocd_context* context, const void* args, v
 
 }  // namespace
 
-rocd_status rocd_attention_forward(rocd_context* context, const rocd_attention_args* args,
-                                   void* stream) {
-  return run<ROCD_OP_ATTENTION_FORWARD>(__func__, context, args, stream);
-}
-
-rocd_status rocd_attention_backward(rocd_context* context, const rocd_attention_backward_args* args,
-                                    void* stream) {
-  return run<ROCD_OP_ATTENTION_BACKWARD>(__func__, context, args, stream);
-}
-
-rocd_status rocd_gemm(rocd_context* context, const rocd_gemm_args* args, void* stream) {
-  return run<ROCD_OP_GEMM>(__func__, context, args, stream);
-}
-
-rocd_status rocd_quantize_4bit(rocd_context* context, const rocd_quantize_4bit_args* args,
-                               void* stream) {
-  return run<ROCD_OP_QUANTIZE_4BIT>(__func__, context, args, stream);
-}
-
-rocd_status rocd_dequantize_4bit(rocd_context* context, const rocd_dequantize_4bit_args* args,
-                                 void* stream) {
-  return run<ROCD_OP_DEQUANTIZE_4BIT>(__func__, context, args, stream);
-}
-
-rocd_status rocd_matmul_4bit(rocd_context* context, const rocd_matmul_4bit_args* args,
-                             void* stream) {
-  return run<ROCD_OP_MATMUL_4BIT>(__func__, context, args, stream);
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): `Args` is a type.
+#define ROCD_DEFINE(op, name, Args)                                                \
+  rocd_status rocd_##name(rocd_context* context, const Args* args, void* stream) { \
+    return run<op>(__func__, context, args, stream);                               \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+ROCD_OPERATIONS(ROCD_DEFINE)
 
 rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
                          rocd_plan* plan) {

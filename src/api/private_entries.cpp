@@ -1,8 +1,9 @@
-// What the probe helper and the Python package find with dlsym. Neither is in a header, or stable.
+// What the probe helper and the Python package find with dlsym. None is in a header, or stable.
 #include <rocm_dispatch/rocm_dispatch.h>
 
 #include <atomic>
 
+#include "common/codebooks.hpp"
 #include "dispatch/probe/worker.hpp"
 
 namespace {
@@ -26,6 +27,12 @@ void run_tasks(void* data) {
 }  // namespace
 
 extern "C" ROCD_API void rocd_serve_probe(char** request) { rocd::impl::serve_probe(request); }
+
+/// Null past the last.
+extern "C" ROCD_API const char* rocd_format_name(rocd_format_4bit format) {
+  using namespace rocd::impl;
+  return format >= 1 && format <= kCodebookCount ? codebook_of(format).name : nullptr;
+}
 
 /// A rocd_parallel_for_fn over an OpenMP runtime that the host has loaded, for hosts such as Python
 /// that cannot write one themselves. `gomp_parallel` is the address of its GOMP_parallel.

@@ -4,7 +4,7 @@
 
 #include "api/boundary.hpp"
 #include "dispatch/reports/report.hpp"
-#include "dispatch/tuning/tuner.hpp"
+#include "dispatch/tuner.hpp"
 #include "ops/sized_struct.hpp"
 
 using namespace rocd::impl;

@@ -1,12 +1,5 @@
-# Case files apart from the program, so that tests and fuzzers can link them.
-add_library(rocd_cases STATIC
-  cases/attention_case.cpp cases/call.cpp cases/case_fields.cpp cases/compare.cpp
-  cases/invented_data.cpp cases/linear_cases.cpp cases/recorded_call.cpp cases/safetensors.cpp
-  files.cpp)
-target_link_libraries(rocd_cases PUBLIC rocd_ops)
-
 add_executable(rocm_dispatch_cli
-  check.cpp common_flags.cpp doctor.cpp explain.cpp fetch.cpp info.cpp machine_text.cpp main.cpp
+  check.cpp common_flags.cpp compare.cpp doctor.cpp explain.cpp fetch.cpp files.cpp info.cpp machine_text.cpp main.cpp
   output.cpp placement.cpp run.cpp tune.cpp tuning_text.cpp)
 target_link_libraries(rocm_dispatch_cli PRIVATE rocd_cases rocm_dispatch CLI11::CLI11)
 set_target_properties(rocm_dispatch_cli PROPERTIES OUTPUT_NAME rocm-dispatch UNITY_BUILD_BATCH_SIZE 0)

@@ -1,4 +1,3 @@
-#include "cli/cases/call.hpp"
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/files.hpp"
@@ -48,11 +47,11 @@ void print_explanation(JsonView explanation) {
 Exit explain(const Options& options) {
   const Context context = open_context(options);
   const rocd_device device = select_device(context, options).device;
-  const std::string file = read_call_file(options.case_path);
-  const Call call(file, device);
+  std::string file;
+  const impl::CallSpec call = read_call(options.case_path, device, file).call;
 
   char* json = nullptr;
-  rocd::check(rocd_explain(context.get(), call.op, call.args, &json));
+  rocd::check(rocd_explain(context.get(), call.op, call.args(), &json));
   const Json explanation = parse_json(detail::take_text(json), "the explanation");
   options.json ? print_json(explanation) : print_explanation(explanation);
   return explanation.at("chosen").is_null() ? Exit::failed : Exit::fine;

@@ -15,6 +15,7 @@ using impl::JsonView;
 using impl::parse_json;
 using impl::printable;
 using impl::quote;
+using impl::reject;
 using impl::text;
 
 enum class Exit { fine = 0, failed = 1, bad_input = 2 };
@@ -35,18 +36,9 @@ class Failure : public std::runtime_error {
   const char* status_;
 };
 
-template <class... Args>
-[[noreturn]] void reject(fmt::format_string<const Args&...> message, const Args&... args) {
-  throw Failure(Exit::bad_input, impl::format_erased(message, fmt::make_format_args(args...)));
-}
-
-/// For text that the user gave.
-inline Json parse_input(std::string_view source, std::string_view what) {
-  try {
-    return impl::parse_json(source, what);
-  } catch (const impl::Error& error) {
-    reject("{}", error.what());
-  }
+/// For what this program's own code has thrown.
+inline Failure failure_of(const impl::Error& error) {
+  return {error.status() == ROCD_INVALID_ARGUMENT ? Exit::bad_input : Exit::failed, error.what()};
 }
 
 }  // namespace rocd::cli

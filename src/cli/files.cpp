@@ -6,7 +6,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "cli/cases/recorded_call.hpp"
+#include "cases/problem_text.hpp"
+#include "cases/record.hpp"
 #include "cli/failure.hpp"
 #include "support/writing.hpp"
 
@@ -39,14 +40,27 @@ std::string read_call_file(const std::string& path) {
     file.read(content.data() + done, static_cast<std::streamsize>(content.size() - done));
     if (!file) cannot("read", path, EIO, Exit::failed);
   };
-  read_to(sizeof(uint64_t) + kMaxHeaderBytes);
-  if (!is_record_file(content)) {
-    check_safetensors(content, size);
+  read_to(sizeof(uint64_t) + impl::kMaxHeaderBytes);
+  if (!impl::is_record_file(content)) {
+    impl::check_safetensors(content, size);
   } else if (size > kMaxRecordBytes) {
     reject("{} has {} bytes of records, limit {}", quote(path), size, kMaxRecordBytes);
   }
   read_to(size);
   return content;
+}
+
+bool is_in_words(const std::string& argument) {
+  return impl::is_problem_text(argument) && access(argument.c_str(), F_OK) != 0;
+}
+
+impl::Case read_call(const std::string& argument, rocd_device device, std::string& storage) {
+  if (is_in_words(argument)) return {impl::read_problem_text(argument, device)};
+  storage = read_call_file(argument);
+  if (impl::is_record_file(storage)) {
+    reject("the file holds recorded problems, which only tune takes");
+  }
+  return impl::read_case(storage, device);
 }
 
 void write_file(const std::string& path, std::string_view contents) {

@@ -46,7 +46,7 @@ void add_common_flags(CLI::App& app, Options& options, const char* device_help) 
 }
 
 void add_case(CLI::App& app, Options& options) {
-  app.add_option("CASE", options.case_path, "One call, in a safetensors file")
+  app.add_option("CASE", options.case_path, "One call: a safetensors file, or a problem in words")
       ->type_name("")
       ->required();
 }
@@ -57,7 +57,8 @@ void add_replay(CLI::App& app, Options& options) {
 }
 
 void add_tune_arguments(CLI::App& app, Options& options) {
-  app.add_option("FILE", options.files, "Cases, or files written by ROCM_DISPATCH_RECORD")
+  app.add_option("FILE", options.files,
+                 "Cases, problems in words, or files written by ROCM_DISPATCH_RECORD")
       ->type_name("");
   app.add_option_function<double>(
          "--seconds", [&](double seconds) { options.seconds = seconds; },
@@ -94,7 +95,8 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
       "Test only this device", {"check", "check --device gpu:0 --provider aotriton"});
 
   command = add("explain", explain, "Show every candidate for a call, with its verdict", kOneDevice,
-                {"explain case.safetensors", "explain case.safetensors --replay machine.json"});
+                {"explain 'gemm f16 M=16 N=4096 K=4096 trans_b'",
+                 "explain case.safetensors --replay machine.json"});
   add_case(*command, options);
   add_replay(*command, options);
 
@@ -104,8 +106,10 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   add_value(*command, "-o,--output", options.output_path, "OUT",
             "Write the outputs to a safetensors file");
 
-  command = add("tune", tune, "Time providers and kernels, and keep the fastest",
-                "Tune, list or clear for this device", {"tune problems.jsonl", "tune --list"});
+  command =
+      add("tune", tune, "Time providers and kernels, and keep the fastest",
+          "Tune, list or clear for this device",
+          {"tune problems.jsonl", "tune 'matmul_4bit bf16 M=1 N=4096 K=4096'", "tune --list"});
   add_tune_arguments(*command, options);
 }
 
@@ -165,6 +169,8 @@ Exit report_failures(int argc, char** argv) {
   } catch (const Failure& failure) {
     return print_failure(failure, options.json);
   } catch (const Error& error) {
+    return print_failure(failure_of(error), options.json);
+  } catch (const impl::Error& error) {
     return print_failure(failure_of(error), options.json);
   } catch (const std::bad_alloc&) {
     return print_failure({Exit::failed, "out of host memory"}, options.json);

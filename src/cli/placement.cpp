@@ -1,49 +1,65 @@
 #include "cli/placement.hpp"
 
+#include <algorithm>
 #include <utility>
 
-#include "cli/cases/invented_data.hpp"
+#include "cases/invented_data.hpp"
 #include "cli/failure.hpp"
 
 namespace rocd::cli {
 namespace {
 
 /// A tiny file can ask for a huge tensor, which an overcommitting kernel would grant and then kill.
-void require_room(const Context& context, const Call& call) {
+void require_room(const Context& context, const impl::CallSpec& call) {
   const uint64_t host_bytes = context.devices().back().memory_bytes;
-  for (const Operand& operand : call.operands) {
+  for (const impl::TensorSpec& operand : call.tensors) {
     // It is held twice: on the device, and on its way there or back.
     const bool too_large = host_bytes > 0 && std::cmp_greater(operand.bytes, host_bytes / 2);
     if (!too_large || !operand.stored.bytes.empty()) continue;
     throw Failure(Exit::failed,
                   text("{} '{}' of shape {} needs {} bytes twice over; the host has {}",
                        operand.is_output ? "output" : "tensor", operand.name,
-                       shape_text(operand.stored.shape), operand.bytes, host_bytes));
+                       impl::shape_text(operand.stored.shape), operand.bytes, host_bytes));
   }
 }
 
 }  // namespace
 
-Placement place_operands(const Context& context, rocd_device device, Call& call) {
+Placement place_tensors(const Context& context, rocd_device device, impl::CallSpec& call) {
   // Shapes are validated before anything of their size is allocated.
-  rocd::check(rocd_prepare(context.get(), call.op, call.args, nullptr, nullptr));
+  rocd::check(rocd_prepare(context.get(), call.op, call.args(), nullptr, nullptr));
   require_room(context, call);
 
+  const bool is_invented = std::ranges::any_of(call.tensors, [](const impl::TensorSpec& each) {
+    return !each.is_output && each.bytes > 0 && each.stored.bytes.empty();
+  });
   Placement buffers;
-  for (Operand& operand : call.operands) {
-    if (operand.bytes == 0) continue;
-    const Buffer& buffer =
-        buffers.try_emplace(&operand, context, device, operand.bytes).first->second;
-    operand.tensor.data = buffer.data();
-    if (operand.is_output) {
+  for (impl::TensorSpec& each : call.tensors) {
+    if (each.bytes == 0) continue;
+    const Buffer& buffer = buffers.try_emplace(&each, context, device, each.bytes).first->second;
+    each.tensor.data = buffer.data();
+    if (is_invented) {
+      buffer.upload(invent_contents(call, each).data());  // An output may be an input too.
+    } else if (each.is_output) {
       // All bits set is NaN, so an element that is left unwritten cannot pass for a result.
-      buffer.upload(std::string(operand.bytes, '\xff').data());
+      buffer.upload(std::string(each.bytes, '\xff').data());
     } else {
-      buffer.upload(call.is_recorded ? invent_contents(call, operand).data()
-                                     : operand.stored.bytes.data());
+      buffer.upload(each.stored.bytes.data());
     }
   }
+  const rocd_op forward = impl::operation_of(call.op).forward;
+  if (is_invented && forward != 0) launch(context, forward, call.args("forward"));
   return buffers;
+}
+
+void launch(const Context& context, rocd_op op, const void* args) {
+  // NOLINTBEGIN(bugprone-macro-parentheses): `Args` is a type.
+#define ROCD_LAUNCH(code, name, Args) \
+  if (op == (code))                   \
+    rocd::check(rocd_##name(context.get(), static_cast<const Args*>(args), nullptr));
+  // NOLINTEND(bugprone-macro-parentheses)
+  ROCD_OPERATIONS(ROCD_LAUNCH)
+#undef ROCD_LAUNCH
 }
 
 }  // namespace rocd::cli

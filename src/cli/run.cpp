@@ -1,10 +1,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "cli/cases/call.hpp"
-#include "cli/cases/compare.hpp"
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
+#include "cli/compare.hpp"
 #include "cli/files.hpp"
 #include "cli/output.hpp"
 #include "cli/placement.hpp"
@@ -12,10 +11,14 @@
 namespace rocd::cli {
 namespace {
 
+using impl::Safetensors;
+using impl::shape_text;
+
 struct Output {
-  const Operand* operand;
+  const impl::TensorSpec* operand;
   std::string bytes;
   std::optional<Comparison> comparison;
+  double atol = 0;
 
   [[nodiscard]] StoredTensor tensor() const {
     return {operand->stored.type, operand->stored.shape, bytes};
@@ -28,34 +31,19 @@ struct Result {
   std::vector<Output> outputs;
 };
 
-rocd_status launch(rocd_context* context, const Call& call) {
-  switch (call.op) {
-    case ROCD_OP_ATTENTION_FORWARD:
-      return rocd_attention_forward(context, &call.attention, nullptr);
-    case ROCD_OP_ATTENTION_BACKWARD:
-      return rocd_attention_backward(context, &call.backward, nullptr);
-    case ROCD_OP_GEMM:
-      return rocd_gemm(context, &call.gemm, nullptr);
-    case ROCD_OP_QUANTIZE_4BIT:
-      return rocd_quantize_4bit(context, &call.quantize, nullptr);
-    case ROCD_OP_DEQUANTIZE_4BIT:
-      return rocd_dequantize_4bit(context, &call.dequantize, nullptr);
-    default:
-      return rocd_matmul_4bit(context, &call.matmul, nullptr);
-  }
-}
-
-Result execute(const Context& context, rocd_device device, Call& call) {
-  const Placement buffers = place_operands(context, device, call);
-  rocd::check(launch(context.get(), call));
+Result execute(const Context& context, rocd_device device, impl::Case& given) {
+  const Placement buffers = place_tensors(context, device, given.call);
+  launch(context, given.call.op, given.call.args());
   Result result{rocd_last_provider()};
-  for (const Operand& operand : call.operands) {
+  for (const impl::TensorSpec& operand : given.call.tensors) {
     if (!operand.is_output) continue;
     Output& output =
         result.outputs.emplace_back(Output{&operand, std::string(operand.bytes, '\0')});
     if (operand.bytes > 0) buffers.at(&operand).download(output.bytes.data());
-    if (const auto& expected = operand.expected)
-      output.comparison = compare(output.tensor(), *expected);
+    if (const auto expected = given.expected.find(operand.name); expected != given.expected.end()) {
+      output.comparison = compare(output.tensor(), expected->second);
+      output.atol = expected->second.atol;
+    }
   }
   return result;
 }
@@ -63,7 +51,7 @@ Result execute(const Context& context, rocd_device device, Call& call) {
 std::string verdict(const Output& output) {
   if (!output.comparison) return "no expected values";
   const Comparison& found = *output.comparison;
-  const double atol = output.operand->expected->atol;
+  const double atol = output.atol;
   if (!output.wrong()) return text("ok: max error {:.3g}, atol {:.3g}", found.max_error, atol);
   return text(
       "MISMATCH: {} of {} elements are off by more than {:.3g}; at {} it is {}, expected {}",
@@ -78,11 +66,11 @@ Json output_json(const Output& output) {
     comparison = {{"passed", !output.wrong()},
                   {"mismatches", found->mismatches},
                   {"max_error", found->max_error},
-                  {"atol", output.operand->expected->atol},
+                  {"atol", output.atol},
                   {"message", verdict(output)}};
   }
   return {{"name", output.operand->name},
-          {"dtype", tensor.type->name},
+          {"dtype", tensor.type->safetensors},
           {"shape", tensor.shape},
           {"comparison", comparison}};
 }
@@ -103,8 +91,8 @@ void print_as_text(const Safetensors& record, const Result& result) {
   Table rows;
   for (const Output& output : result.outputs) {
     const StoredTensor tensor = output.tensor();
-    rows.push_back({output.operand->name, std::string(tensor.type->name), shape_text(tensor.shape),
-                    verdict(output)});
+    rows.push_back({output.operand->name, std::string(tensor.type->safetensors),
+                    shape_text(tensor.shape), verdict(output)});
   }
   print_table(rows, "  ");
 }
@@ -114,14 +102,14 @@ void print_as_text(const Safetensors& record, const Result& result) {
 Exit run(const Options& options) {
   const Context context = open_context(options);
   const rocd_device_info device = select_device(context, options);
-  const std::string file = read_call_file(options.case_path);
+  std::string file;
+  impl::Case given = read_call(options.case_path, device.device, file);
   if (same_file(options.case_path, options.output_path)) {
     reject("the output would overwrite the case, {}", quote(options.case_path));
   }
-  Call call(file, device.device);
-  const Result result = execute(context, device.device, call);
+  const Result result = execute(context, device.device, given);
 
-  Safetensors record{{{"op", call.op_name},
+  Safetensors record{{{"op", impl::op_name(given.call.op)},
                       {"device", device_id(device.device)},
                       {"arch", impl::field_text(device.arch)},
                       {"provider", result.provider}}};

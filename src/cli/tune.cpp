@@ -5,7 +5,8 @@
 #include <map>
 #include <set>
 
-#include "cli/cases/recorded_call.hpp"
+#include "cases/problem_text.hpp"
+#include "cases/record.hpp"
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/files.hpp"
@@ -31,8 +32,13 @@ class TuningRun {
 
   void add_file(const std::string& path) {
     attempt(path, [&] {
+      if (is_in_words(path)) return add_call(path, path, impl::read_problem_text);
       const std::string content = read_call_file(path);
-      if (!is_record_file(content)) return add_case(path, content);
+      if (!impl::is_record_file(content)) {
+        return add_call(path, content, [](std::string_view file, rocd_device device) {
+          return impl::read_case(file, device).call;
+        });
+      }
       int number = 0;
       for (const std::string& line : impl::split(content, '\n')) {
         const std::string source = text("{}:{}", path, ++number);
@@ -55,6 +61,8 @@ class TuningRun {
       add_failure(source, failure);
     } catch (const Error& error) {
       add_failure(source, failure_of(error));
+    } catch (const impl::Error& error) {
+      add_failure(source, failure_of(error));
     }
   }
 
@@ -74,11 +82,11 @@ class TuningRun {
     return contexts_.try_emplace(threads, settings).first->second;
   }
 
-  void add_case(const std::string& source, const std::string& content) {
+  void add_call(const std::string& source, std::string_view content,
+                impl::CallSpec (*read)(std::string_view, rocd_device)) {
     const Context& context = context_with(0);
     const rocd_device device = select_device(context, options_).device;
-    Call call(content, device);
-    measure(source, context, device, call);
+    measure(source, context, device, read(content, device));
   }
 
   /// The kind of device that the problem was met on, unless --device says otherwise.
@@ -105,22 +113,19 @@ class TuningRun {
   }
 
   void add_record(const std::string& source, const std::string& line) {
-    const Json record = parse_record(line);
+    const Json record = impl::parse_record(line);
     const rocd_device device = device_for(record);
-    Call call(record, device);
-    measure(source, context_with(threads_for(record, device)), device, call);
+    measure(source, context_with(threads_for(record, device)), device,
+            impl::read_record(record, device));
   }
 
-  void measure(const std::string& source, const Context& context, rocd_device device, Call& call) {
-    const Placement buffers = place_operands(context, device, call);
-    // Backward needs an `out` and an `lse` that go with its other inputs.
-    if (call.is_recorded && call.op == ROCD_OP_ATTENTION_BACKWARD) {
-      rocd::check(rocd_attention_forward(context.get(), &call.attention, nullptr));
-    }
+  void measure(const std::string& source, const Context& context, rocd_device device,
+               impl::CallSpec call) {
+    const Placement buffers = place_tensors(context, device, call);
     const rocd_tune_options how{sizeof how, options_.dry_run ? uint32_t{ROCD_TUNE_DRY_RUN} : 0,
                                 options_.seconds.value_or(0)};
     char* json = nullptr;
-    rocd::check(rocd_tune(context.get(), call.op, call.args, nullptr, &how, &json));
+    rocd::check(rocd_tune(context.get(), call.op, call.args(), nullptr, &how, &json));
     Json sourced = {{"source", source}};
     sourced.update(parse_json(detail::take_text(json), "the timings"));
     sourced.erase("schema");
@@ -199,7 +204,7 @@ Exit list_or_clear(const Options& options) {
 Exit tune(const Options& options) {
   const int modes =
       (options.list ? 1 : 0) + (options.clear ? 1 : 0) + (options.files.empty() ? 0 : 1);
-  if (modes != 1) reject("tune takes case or record files, or --list, or --clear");
+  if (modes != 1) reject("tune takes cases, problems or record files, or --list, or --clear");
   if (options.files.empty()) {
     reject_measuring_flags(options);
     return list_or_clear(options);

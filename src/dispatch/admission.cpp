@@ -1,7 +1,7 @@
 #include "dispatch/admission.hpp"
 
-#include "dispatch/known_answers/runner.hpp"
 #include "dispatch/self_test.hpp"
+#include "dispatch/trial/known_answers.hpp"
 #include "support/uncancellable.hpp"
 
 namespace rocd::impl {
@@ -21,10 +21,13 @@ Kernels& admit(Context& context, DeviceState& state, Entry& entry, rocd_op op) {
     }
     const RelaxedCapture relaxed(context.devices.hip_for(state));
     Kernels& kernels = entry.load(context.loader);
-    if (auto* tested = dynamic_cast<SelfTestedKernels*>(&kernels); tested && !tested->gate) {
-      tested->gate = [&context, &state, &entry](const TestedKernel& kernel) {
-        return failure_of(context, state, entry, kernel);
-      };
+    if (auto* tested = dynamic_cast<SelfTestedKernels*>(&kernels)) {
+      tested->load_code(op);
+      if (!tested->gate) {
+        tested->gate = [&context, &state, &entry](const TestedKernel& kernel) {
+          return failure_of(context, state, entry, kernel);
+        };
+      }
     }
     if (candidate.unproven && !probed) {
       require_known_answers({candidate, kernels, state.device, context.devices.hip_for(state)}, op);

@@ -1,8 +1,8 @@
 #include "dispatch/context.hpp"
 
-#include "dispatch/reports/snapshot.hpp"
-#include "dispatch/selection/live_survey.hpp"
-#include "dispatch/setup_lock.hpp"
+#include "dispatch/selection/live_inventory.hpp"
+#include "dispatch/selection/replay.hpp"
+#include "loader/setup_lock.hpp"
 
 namespace rocd::impl {
 
@@ -11,10 +11,10 @@ Context::Context(const rocd_context_options& options)
       log(settings.log_level),
       loader(settings, log),
       prober(settings, loader),
-      survey(settings.snapshot.empty() ? make_live_survey(settings, loader, prober)
-                                       : read_snapshot(settings)),
-      rules(survey->provider_rules()),
-      devices(*survey, rules, loader, settings.sysroot),
+      inventory(settings.snapshot.empty() ? make_live_inventory(settings, loader, prober)
+                                          : read_snapshot(settings)),
+      rules(inventory->provider_rules()),
+      devices(*inventory, rules, loader, settings.sysroot),
       recorder(settings.record.empty() ? nullptr
                                        : std::make_unique<Recorder>(settings.record, log)) {
   log.set_callback(options.log, options.log_user);
@@ -32,7 +32,7 @@ Context::~Context() {
 }
 
 HipChoice Context::runtime() {
-  HipChoice choice = survey->runtime();
+  HipChoice choice = inventory->runtime();
   if (const Hip* hip = devices.listing().hip) choice.version = hip->version();
   return choice;
 }

@@ -5,8 +5,8 @@
 
 #include "dispatch/device_table.hpp"
 #include "dispatch/probe/prober.hpp"
+#include "dispatch/ranking/provider_rules.hpp"
 #include "dispatch/scratch.hpp"
-#include "dispatch/selection/provider_rules.hpp"
 #include "dispatch/tuning/recorder.hpp"
 #include "loader/loader.hpp"
 #include "platform/thread_pool.hpp"
@@ -32,7 +32,7 @@ class Context {
   Log log;
   Loader loader;
   Prober prober;
-  const std::unique_ptr<Survey> survey;
+  const std::unique_ptr<Inventory> inventory;
   const ProviderRules rules;
   DeviceTable devices;
   HostScratch host_scratch;

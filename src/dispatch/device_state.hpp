@@ -10,8 +10,8 @@ namespace rocd::impl {
 /// Everything that a context keeps for one device.
 class DeviceState {
  public:
-  DeviceState(Device described, Survey& survey, const ProviderRules& rules, const Log& log)
-      : device(std::move(described)), catalog(device, survey, rules, log) {}
+  DeviceState(Device described, Inventory& inventory, const ProviderRules& rules, const Log& log)
+      : device(std::move(described)), catalog(device, inventory, rules, log) {}
 
   const Device device;
   Catalog catalog;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "dispatch/setup_lock.hpp"
+#include "loader/setup_lock.hpp"
 #include "platform/fork.hpp"
 
 namespace rocd::impl {
@@ -53,21 +53,21 @@ const DeviceTable::Listing& DeviceTable::publish(Listing listing) {
 DeviceState& DeviceTable::add_gpu(std::size_t ordinal, const Gpu& gpu) {
   const rocd_device id{ROCD_DEVICE_ROCM, static_cast<int32_t>(ordinal)};
   log_(ROCD_LOG_DEBUG, "{} is {} at {}", device_name(id), gpu.target.str(), gpu.pci_address);
-  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, survey_, rules_,
-                              log_);
+  return states_.emplace_back(Device{id, gpu.target.processor, machine_.cpu, gpu}, inventory_,
+                              rules_, log_);
 }
 
 const DeviceTable::Listing& DeviceTable::detect() {
   const SetupLock lock;
   if (const Listing* current = current_.load(std::memory_order_acquire)) return *current;
   // Not when the context is made: the default one has no log callback yet by then.
-  for (const Reason& warning : survey_.warnings()) log_(ROCD_LOG_WARN, "{}", sentence(warning));
-  machine_ = survey_.machine();
+  for (const Reason& warning : inventory_.warnings()) log_(ROCD_LOG_WARN, "{}", sentence(warning));
+  machine_ = inventory_.machine();
   Listing listing;
   for (const Gpu& gpu : machine_.gpus) listing.gpus.push_back(&add_gpu(listing.gpus.size(), gpu));
   listing.cpu = &states_.emplace_back(
-      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, survey_, rules_,
-      log_);
+      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.levels.front(), machine_.cpu, {}}, inventory_,
+      rules_, log_);
   return publish(std::move(listing));
 }
 
@@ -151,7 +151,7 @@ DeviceState& DeviceTable::use_gpu(rocd_device id) {
 std::optional<Reason> DeviceTable::obstacle(const DeviceState& state) {
   if (!state.device.gpu) return std::nullopt;
   if (state.device.gpu->unusable) return state.device.gpu->unusable;
-  return listing().hip != nullptr ? std::nullopt : survey_.runtime().problem;
+  return listing().hip != nullptr ? std::nullopt : inventory_.runtime().problem;
 }
 
 DeviceState& DeviceTable::recommended() {

@@ -21,9 +21,13 @@ class DeviceTable {
     [[nodiscard]] std::vector<DeviceState*> all() const;
   };
 
-  DeviceTable(Survey& survey, const ProviderRules& rules, Loader& loader,
+  DeviceTable(Inventory& inventory, const ProviderRules& rules, Loader& loader,
               const std::string& sysroot)
-      : survey_(survey), rules_(rules), loader_(loader), log_(loader.log()), sysroot_(sysroot) {}
+      : inventory_(inventory),
+        rules_(rules),
+        loader_(loader),
+        log_(loader.log()),
+        sysroot_(sysroot) {}
 
   /// Does not initialise HIP.
   const Listing& listing() {
@@ -71,12 +75,12 @@ class DeviceTable {
   DeviceState& gpu_in(const Listing& listing, rocd_device id) const;
   DeviceState& use_gpu(rocd_device id);
 
-  Survey& survey_;
+  Inventory& inventory_;
   const ProviderRules& rules_;
   Loader& loader_;
   const Log& log_;
   const std::string& sysroot_;
-  const bool is_live_ = survey_.is_live();
+  const bool is_live_ = inventory_.is_live();
   Machine machine_;
   std::mutex confirm_mutex_;
   // Superseded listings and states are kept, since other threads may still be reading them.

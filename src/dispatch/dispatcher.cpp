@@ -4,17 +4,17 @@
 
 #include "dispatch/admission.hpp"
 #include "dispatch/provider_names.hpp"
-#include "dispatch/selection/lineup.hpp"
+#include "dispatch/selection/candidate_order.hpp"
 #include "dispatch/session.hpp"
 
 namespace rocd::impl {
 namespace {
 
 /// What went wrong for the candidates that a call has passed over.
-struct Setbacks {
-  using Retreat = std::pair<const Entry*, Reason>;
+struct Failures {
+  using Fallback = std::pair<const Entry*, Reason>;
 
-  std::vector<Retreat> retreats;
+  std::vector<Fallback> fallbacks;
   std::exception_ptr unprepared;
   bool touched_outputs = false;  ///< No status may then promise otherwise.
 };
@@ -56,35 +56,35 @@ struct Setbacks {
 }
 
 /// Takes the exception being handled, and throws it again unless the next candidate may be tried.
-[[gnu::cold, gnu::noinline]] void note_setback(const Context& context, Entry& entry,
+[[gnu::cold, gnu::noinline]] void note_failure(const Context& context, Entry& entry,
                                                const Call& call, const Error& error,
-                                               std::unique_ptr<Setbacks>& setbacks) {
+                                               std::unique_ptr<Failures>& failures) {
   const auto* declined = dynamic_cast<const Declined*>(&error);
   if (declined == nullptr && error.status() != ROCD_NOT_PREPARED) {
-    if (setbacks && setbacks->touched_outputs) fail(ROCD_LAUNCH_FAILED, "{}", error.what());
+    if (failures && failures->touched_outputs) fail(ROCD_LAUNCH_FAILED, "{}", error.what());
     throw;
   }
-  if (!setbacks) setbacks = std::make_unique<Setbacks>();
-  setbacks->touched_outputs |= dynamic_cast<const DeclinedLate*>(&error) != nullptr;
+  if (!failures) failures = std::make_unique<Failures>();
+  failures->touched_outputs |= dynamic_cast<const DeclinedLate*>(&error) != nullptr;
   if (declined == nullptr) {
     // rocd_prepare may have passed over this one, and readied a later one.
-    if (!setbacks->unprepared) setbacks->unprepared = std::current_exception();
+    if (!failures->unprepared) failures->unprepared = std::current_exception();
     return;
   }
   const Reason& reason = declined->reason();
-  context.log(entry.note_retreat(call.problem.op, reason) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
+  context.log(entry.note_fallback(call.problem.op, reason) ? ROCD_LOG_WARN : ROCD_LOG_DEBUG,
               "{}: {} cannot serve {}: {}", device_name(call.device), title(entry.candidate()),
               op_name(call.problem.op), sentence(reason));
-  setbacks->retreats.emplace_back(&entry, reason);
+  failures->fallbacks.emplace_back(&entry, reason);
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_call(Context& context, DeviceState& state,
                                                         const Call& call,
-                                                        const Setbacks* setbacks) {
+                                                        const Failures* failures) {
   const Uncancellable uncancellable;
-  const bool touched = setbacks != nullptr && setbacks->touched_outputs;
-  if (setbacks != nullptr && setbacks->unprepared && !touched) {
-    std::rethrow_exception(setbacks->unprepared);
+  const bool touched = failures != nullptr && failures->touched_outputs;
+  if (failures != nullptr && failures->unprepared && !touched) {
+    std::rethrow_exception(failures->unprepared);
   }
   require_known_forced_providers(context, call);
   const std::vector<std::string> forced = forced_providers(context, call);
@@ -93,9 +93,10 @@ struct Setbacks {
   for (const Entry* entry : state.catalog.route(call.problem.op, call.problem.type).all) {
     if (!forced.empty() && !is_permitted(entry->candidate(), request)) continue;
     Reason reason;
-    if (entry->accepts(request, Why(reason)) && setbacks != nullptr) {
-      const auto retreat = std::ranges::find(setbacks->retreats, entry, &Setbacks::Retreat::first);
-      if (retreat != setbacks->retreats.end()) reason = retreat->second;
+    if (entry->accepts(request, Why(reason)) && failures != nullptr) {
+      const auto fallback =
+          std::ranges::find(failures->fallbacks, entry, &Failures::Fallback::first);
+      if (fallback != failures->fallbacks.end()) reason = fallback->second;
     }
     verdicts.push_back(text("{}: {}", title(entry->candidate()), sentence(reason)));
   }
@@ -114,39 +115,67 @@ struct Setbacks {
 template <class Session>
 [[gnu::always_inline]] inline Kernels* kernels_if_accepted(Context& context, DeviceState& state,
                                                            Entry& entry, const Call& call,
-                                                           const Session& session) {
+                                                           Session& session) {
   Kernels* kernels = entry.ready(call.problem.op);
   if (!entry.accepts_as_viable(request_for(context, call))) [[unlikely]]
     return nullptr;
   const bool lacks_backward = commits_to_backward(entry.candidate(), call.problem) &&
                               entry.ready(ROCD_OP_ATTENTION_BACKWARD) == nullptr;
   if (kernels != nullptr && !lacks_backward) return kernels;
+  session.expect_vendor();
   return first_use(context, state, entry, call, session.capturing());
 }
 
-/// Returns the size of the workspace.
+[[gnu::always_inline]] inline bool uses_scratch(const rocd_call_options& options) {
+  return options.workspace == nullptr && (options.flags & ROCD_CALL_NO_SCRATCH) == 0;
+}
+
+/// The caller's workspace, or else the library's scratch.
+template <class Session>
+[[gnu::always_inline]] inline void* workspace_for(const Call& call, const Entry& entry,
+                                                  Session& session, uint64_t bytes) {
+  if (uses_scratch(call.options)) return bytes > 0 ? session.scratch(bytes) : nullptr;
+  if (call.options.workspace_bytes < bytes) refuse_workspace(call, entry, bytes);
+  return call.options.workspace;
+}
+
+bool plan_and_launch(const Entry& entry, Kernels& kernels, const Call& call, GpuSession& session) {
+  struct Lender final : Workspace {
+    Lender(const Entry& to, const Call& of, GpuSession& in) : entry(to), call(of), session(in) {
+      likely = uses_scratch(call.options) ? session.likely_scratch() : call.options.workspace;
+    }
+    void* reserve(uint64_t bytes) override { return workspace_for(call, entry, session, bytes); }
+
+    const Entry& entry;
+    const Call& call;
+    GpuSession& session;
+  } lender(entry, call, session);
+  return kernels.plan_and_launch(call.problem, session.launch, lender);
+}
+
+bool plan_and_launch(const Entry&, Kernels&, const Call&, CpuSession&) { return false; }
+
+/// Returns the size of the workspace, if it is preparing.
 template <Purpose kPurpose, class Session>
 [[gnu::always_inline]] inline uint64_t serve(Context& context, DeviceState& state,
                                              const Entry& entry, Kernels& kernels, const Call& call,
                                              Session& session) {
   Launch& launch = session.launch;
-  const rocd_call_options& options = call.options;
-  const uint64_t bytes = kernels.workspace_bytes(call.problem, launch);
-  const bool uses_scratch =
-      options.workspace == nullptr && (options.flags & ROCD_CALL_NO_SCRATCH) == 0;
-  if (kPurpose == Purpose::kPlan) kernels.prepare(call.problem, launch);
-  if (uses_scratch) {
-    launch.workspace = bytes > 0 ? session.scratch(bytes) : nullptr;
-    launch.workspace_bytes = bytes;
-  } else if (kPurpose == Purpose::kRun) {
-    if (options.workspace_bytes < bytes) refuse_workspace(call, entry, bytes);
-    launch.workspace = options.workspace;
-    launch.workspace_bytes = options.workspace_bytes;
+  if (kPurpose == Purpose::kRun && context.log.enabled(ROCD_LOG_TRACE)) {
+    trace_launch(context, entry, call, launch.variant);
   }
-  if (kPurpose == Purpose::kPlan) return bytes;
-
-  if (context.log.enabled(ROCD_LOG_TRACE)) trace_launch(context, entry, call, launch.variant);
-  kernels.launch(call.problem, launch);
+  if (kPurpose == Purpose::kPlan || !plan_and_launch(entry, kernels, call, session)) {
+    session.expect_vendor();
+    const uint64_t bytes = kernels.workspace_bytes(call.problem, launch);
+    if (kPurpose == Purpose::kPlan) {
+      kernels.prepare(call.problem, launch);
+      if (uses_scratch(call.options)) workspace_for(call, entry, session, bytes);
+      return bytes;
+    }
+    launch.workspace = workspace_for(call, entry, session, bytes);
+    launch.workspace_bytes = uses_scratch(call.options) ? bytes : call.options.workspace_bytes;
+    kernels.launch(call.problem, launch);
+  }
   if (call.dropout_mask_id != nullptr && call.problem.op == ROCD_OP_ATTENTION_FORWARD)
       [[unlikely]] {
     *call.dropout_mask_id = entry.candidate().dropout_mask_id;
@@ -154,7 +183,7 @@ template <Purpose kPurpose, class Session>
   if (context.recorder && !is_deterministic(call.problem)) [[unlikely]] {
     context.recorder->note(call, state.device, context.threads_in_class(state.device));
   }
-  return bytes;
+  return 0;
 }
 
 template <Purpose kPurpose, class Session>
@@ -164,9 +193,9 @@ template <Purpose kPurpose, class Session>
   if (!route.tuned.empty() && !is_deterministic(call.problem)) [[unlikely]] {
     tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
   }
-  std::unique_ptr<Setbacks> setbacks;
-  Lineup lineup(route, route.viable, call.problem, tuned);
-  while (Entry* entry = lineup.next()) {
+  std::unique_ptr<Failures> failures;
+  CandidateOrder candidates_in_order(route, route.viable, call.problem, tuned);
+  while (Entry* entry = candidates_in_order.next()) {
     try {
       if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session)) {
         if (tuned != nullptr) session.launch.variant = tuned->winner == entry ? tuned->variant : 0;
@@ -174,10 +203,10 @@ template <Purpose kPurpose, class Session>
       }
       if (entry->candidate().file.is_override) warn_of_unused_override(context, *entry, call);
     } catch (const Error& error) {
-      note_setback(context, *entry, call, error, setbacks);
+      note_failure(context, *entry, call, error, failures);
     }
   }
-  refuse_call(context, state, call, setbacks.get());
+  refuse_call(context, state, call, failures.get());
 }
 
 template <Purpose kPurpose>

@@ -4,28 +4,19 @@
 #include <cstdlib>
 #include <utility>
 
-#include "support/error.hpp"
+#include "support/memory.hpp"
 
 namespace rocd::impl {
 namespace {
 
 constexpr uint64_t kAlignment = ROCD_WORKSPACE_ALIGNMENT;
-constexpr uint64_t kMaxBytes = uint64_t{1} << 60;
 
 /// A sequence that grows by a token must not reallocate each time.
 uint64_t with_room_to_grow(uint64_t bytes) {
-  return bytes > kMaxBytes ? bytes : std::max<uint64_t>(bytes + bytes / 4, 64 * 1024);
+  return bytes > kMaxAllocation ? bytes : std::max<uint64_t>(bytes + bytes / 4, 64 * 1024);
 }
 
 }  // namespace
-
-void* allocate_host(uint64_t bytes) {
-  void* memory = nullptr;
-  if (bytes > kMaxBytes || posix_memalign(&memory, kAlignment, bytes) != 0) {
-    fail(ROCD_OUT_OF_MEMORY, "cannot allocate {} bytes of host memory", bytes);
-  }
-  return memory;
-}
 
 /// The header of an allocation whose other `bytes` follow it.
 struct alignas(kAlignment) HostScratch::Block {
@@ -36,7 +27,7 @@ void* HostScratch::Lease::reserve(uint64_t bytes) {
   if (block_ == nullptr) block_ = owner_.this_threads_slot().exchange(nullptr);
   if (block_ == nullptr || block_->bytes < bytes) {
     std::free(std::exchange(block_, nullptr));
-    const uint64_t capacity = std::min(with_room_to_grow(bytes), kMaxBytes);
+    const uint64_t capacity = std::min(with_room_to_grow(bytes), kMaxAllocation);
     block_ = new (allocate_host(sizeof(Block) + capacity)) Block{capacity};
   }
   return block_ + 1;

@@ -13,9 +13,6 @@
 
 namespace rocd::impl {
 
-/// Aligned to ROCD_WORKSPACE_ALIGNMENT; freed with std::free. Throws ROCD_OUT_OF_MEMORY.
-void* allocate_host(uint64_t bytes);
-
 /// Lock-free, so that CPU calls neither contend nor hang in a forked child.
 class HostScratch {
   struct Block;
@@ -64,6 +61,7 @@ class StreamScratch {
   std::optional<void*> user;
 
   void* reserve(const Hip& hip, void* stream, uint64_t bytes, bool capturing);
+  [[nodiscard]] void* memory() const { return block_.memory; }
 
   /// Frees what no graph uses. The device must have finished with it.
   void release(const Hip& hip);
@@ -86,6 +84,13 @@ class StreamTable {
     Slot* slot = recent.load(std::memory_order_acquire);
     if (slot == nullptr || slot->key != key) recent = slot = &find_or_add(key);
     return slot->scratch;
+  }
+
+  /// Whether `get` has returned it lately. Takes no lock.
+  [[nodiscard]] bool is_recent(void* stream) const {
+    const Key key = key_of(stream);
+    const Slot* slot = recent_[key % std::size(recent_)].load(std::memory_order_acquire);
+    return slot != nullptr && slot->key == key;
   }
 
   /// The stream is being destroyed. Its entry goes to the next new stream, so that the table grows

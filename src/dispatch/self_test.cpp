@@ -1,6 +1,6 @@
 #include "dispatch/self_test.hpp"
 
-#include "dispatch/known_answers/runner.hpp"
+#include "dispatch/trial/known_answers.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -57,7 +57,7 @@ std::optional<ProbeVerdict> known_verdict(Context& context, const DeviceState& s
                                           const Entry& entry, const TestedKernel& kernel) {
   const Entry::KernelState& known = entry.state_of(kernel);
   if (known.is_settled) return ProbeVerdict{known.failure};
-  return context.survey->verdict(entry.candidate(), state.device, kernel);
+  return context.inventory->verdict(entry.candidate(), state.device, kernel);
 }
 
 }  // namespace rocd::impl

@@ -4,9 +4,12 @@ namespace rocd::impl {
 
 GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
     : launch(plain_launch(context, state)),
-      hip_(context.loader.hip()),  // Refuses if the host has loaded a second runtime since.
+      loader_(context.loader),
+      // A new stream may be a second runtime's, and the loader refuses if there is one.
+      hip_(state.streams.is_recent(stream) ? *context.devices.hip_for(state) : loader_.hip()),
       current_device_(hip_, state.device.id.id) {
   launch.stream = stream;
+  current_device_.may_have_changed = false;
   // The null and per-thread streams follow the current device.
   const bool has_own_device = reinterpret_cast<uintptr_t>(stream) > hip::kPerThreadStream;
   if (has_own_device && hip_.hipStreamGetDevice != nullptr) {
@@ -17,24 +20,36 @@ GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
            streams_device, launch.device.id);
     }
   }
-  // Only now: HIP 7 checks the handle in the call above, but not in this one.
-  if (hip_.is_capturing(stream)) launch.flags |= ROCD_LAUNCH_CAPTURING;
+  // HIP 7 checks the handle in the call above. An older one may do so only in this.
+  if (!hip_.captures_kernels() || (has_own_device && hip_.hipStreamGetDevice == nullptr)) {
+    static_cast<void>(capturing());
+  }
   scratch_ = &state.streams.get(stream);
   stream_lock_ = std::unique_lock(scratch_->mutex);
   scratch_->user = stream;
 }
 
+bool GpuSession::capturing() {
+  if (!knows_of_capture_ && hip_.is_capturing(launch.stream)) launch.flags |= ROCD_LAUNCH_CAPTURING;
+  knows_of_capture_ = true;
+  return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0;
+}
+
 // No answer may be kept: the host can free or unregister memory unseen.
-void GpuSession::check_runnable(const Call& call) const {
+void GpuSession::check_runnable(const Call& call) {
   constexpr uint32_t kRandom = ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
-  if (capturing() && (call.problem.features & kRandom) == ROCD_FEATURE_DROPOUT &&
-      call.problem.op == ROCD_OP_ATTENTION_FORWARD) {
+  if ((call.problem.features & kRandom) == ROCD_FEATURE_DROPOUT &&
+      call.problem.op == ROCD_OP_ATTENTION_FORWARD && capturing()) {
     fail(ROCD_INVALID_ARGUMENT,
          "the stream is capturing, and without dropout.device_offset every replay would draw the "
          "same mask");
   }
   for (const Operand& operand : call.operands()) {
-    if (operand.count > 0 && hip_.is_unreachable_host_memory(operand.data, launch.device.id)) {
+    if (operand.count == 0 || &operand == call.in_place || !hip_.is_unknown_memory(operand.data)) {
+      continue;
+    }
+    loader_.hip();  // It may be a second runtime's too.
+    if (hip_.needs_known_memory(launch.device.id)) {
       fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,
            device_name(launch.device), static_cast<const void*>(operand.data));
     }

@@ -29,6 +29,7 @@ class CpuSession {
 
   static const Hip* hip() { return nullptr; }
   static bool capturing() { return false; }
+  static void expect_vendor() {}
   void* scratch(uint64_t bytes) { return scratch_.reserve(bytes); }
 
  private:
@@ -44,18 +45,30 @@ class GpuSession {
   Launch launch;
 
   [[nodiscard]] const Hip* hip() const { return &hip_; }
-  [[nodiscard]] bool capturing() const { return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0; }
+
+  /// Asks HIP the first time, and sets `launch.flags`.
+  [[nodiscard]] bool capturing();
+
+  /// Before any code but our own kernels gets `launch`.
+  void expect_vendor() {
+    current_device_.may_have_changed = true;
+    static_cast<void>(capturing());
+  }
+
+  [[nodiscard]] void* likely_scratch() const { return scratch_->memory(); }
   void* scratch(uint64_t bytes) {
     return scratch_->reserve(hip_, launch.stream, bytes, capturing());
   }
 
   /// Refuses host memory passed as a GPU tensor, where HIP can tell, and what no graph can hold.
-  void check_runnable(const Call& call) const;
+  void check_runnable(const Call& call);
 
  private:
   Uncancellable uncancellable_;
+  Loader& loader_;
   const Hip& hip_;
   CurrentDevice current_device_;
+  bool knows_of_capture_ = false;
   StreamScratch* scratch_ = nullptr;
   std::unique_lock<std::mutex> stream_lock_;
 };

@@ -15,8 +15,8 @@ namespace rocd::impl {
 using ReadBytes = std::function<std::string(uint64_t position, uint64_t size)>;
 
 template <class... Args>
-[[noreturn]] void reject(const char* code, fmt::format_string<const Args&...> message,
-                         const Args&... args) {
+[[noreturn]] void throw_declined(const char* code, fmt::format_string<const Args&...> message,
+                                 const Args&... args) {
   throw Declined({code, format_erased(message, fmt::make_format_args(args...)), {}});
 }
 
@@ -26,7 +26,8 @@ constexpr bool lies_within(uint64_t position, uint64_t size, uint64_t limit) {
 }
 
 inline void require_at_most(uint64_t count, uint64_t limit, const char* what) {
-  if (count > limit) reject("limit_exceeded", "it has {} {}; the limit is {}", count, what, limit);
+  if (count > limit)
+    throw_declined("limit_exceeded", "it has {} {}; the limit is {}", count, what, limit);
 }
 
 template <class T>

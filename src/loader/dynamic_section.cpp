@@ -26,7 +26,8 @@ std::string read_string(const DynamicSection& dynamic, const ReadBytes& image, u
       return bytes;
     }
     if (size >= available) {
-      reject("damaged_file", "a name in its dynamic section has no end within {} bytes", available);
+      throw_declined("damaged_file", "a name in its dynamic section has no end within {} bytes",
+                     available);
     }
   }
 }
@@ -75,8 +76,8 @@ const Elf64_Phdr& segment_holding(std::span<const Elf64_Phdr> segments, uint64_t
       return segment;
     }
   }
-  reject("damaged_file", "it refers to {} bytes at address {:#x}, outside its segments", size,
-         address);
+  throw_declined("damaged_file", "it refers to {} bytes at address {:#x}, outside its segments",
+                 size, address);
 }
 
 bool wants_executable_stack(std::span<const Elf64_Phdr> segments) {

@@ -18,7 +18,7 @@ namespace {
 
 constexpr uint64_t kMaxSegments = 1024;
 constexpr uint64_t kMaxSections = 1 << 16;
-constexpr uint64_t kMaxConstantBytes = 1 << 20;  // Also bounds .comment and the section names.
+constexpr uint64_t kMaxTextBytes = 1 << 20;  // Of .comment, and of the section names.
 constexpr uint64_t kFatBinaryWorthCaching = 1 << 20;
 
 void require_present(const OpenFile& file, uint64_t offset, uint64_t size, const char* what) {
@@ -67,22 +67,22 @@ SectionTable section_table(const OpenFile& file, const Elf64_Ehdr& header) {
 Elf64_Ehdr read_header(const OpenFile& file, const ReadBytes& read) {
   const std::string start = read(0, std::min<uint64_t>(file.status().size, EI_NIDENT));
   if (!start.starts_with(ELFMAG)) {
-    reject("not_elf", "it is not an ELF file: {}",
-           start.empty() ? "it is empty" : text("it starts with \"{}\"", printable(start)));
+    throw_declined("not_elf", "it is not an ELF file: {}",
+                   start.empty() ? "it is empty" : text("it starts with \"{}\"", printable(start)));
   }
   require_present(file, 0, EI_NIDENT, "the ELF header");
   if (start[EI_CLASS] != ELFCLASS64 || start[EI_DATA] != ELFDATA2LSB) {
-    reject("wrong_elf_class", "it is a {} ELF file; this process is 64-bit little-endian",
-           start[EI_CLASS] == ELFCLASS32 ? "32-bit" : "big-endian or unknown kind of");
+    throw_declined("wrong_elf_class", "it is a {} ELF file; this process is 64-bit little-endian",
+                   start[EI_CLASS] == ELFCLASS32 ? "32-bit" : "big-endian or unknown kind of");
   }
   require_present(file, 0, sizeof(Elf64_Ehdr), "the ELF header");
   const auto header = read_value<Elf64_Ehdr>(read, 0);
   if (header.e_ident[EI_VERSION] != EV_CURRENT) {
-    reject("damaged_file", "its ELF version is {}, not 1", int{header.e_ident[EI_VERSION]});
+    throw_declined("damaged_file", "its ELF version is {}, not 1", int{header.e_ident[EI_VERSION]});
   }
   if (header.e_phnum != 0 && header.e_phentsize != sizeof(Elf64_Phdr)) {
-    reject("damaged_file", "its segment table has entries of {} bytes, not {}", header.e_phentsize,
-           sizeof(Elf64_Phdr));
+    throw_declined("damaged_file", "its segment table has entries of {} bytes, not {}",
+                   header.e_phentsize, sizeof(Elf64_Phdr));
   }
   require_at_most(header.e_phnum, kMaxSegments, "segments");
   require_present(file, header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), "the segment table");
@@ -95,20 +95,21 @@ class Sections {
   Sections(const OpenFile& file, const Elf64_Ehdr& header) {
     const SectionTable table = section_table(file, header);
     if (table.names >= table.count) {
-      reject("damaged_file", "its section names are in section {} of {}", table.names, table.count);
+      throw_declined("damaged_file", "its section names are in section {} of {}", table.names,
+                     table.count);
     }
     sections_ = read_array<Elf64_Shdr>(windowed(file), header.e_shoff, table.count);
     const Elf64_Shdr& names = sections_[table.names];
     if (names.sh_type != SHT_STRTAB || (names.sh_flags & SHF_COMPRESSED) != 0) {
-      reject("damaged_file", "its section names are not a plain string table");
+      throw_declined("damaged_file", "its section names are not a plain string table");
     }
-    require_at_most(names.sh_size, kMaxConstantBytes, "bytes of section names");
+    require_at_most(names.sh_size, kMaxTextBytes, "bytes of section names");
     names_ = file.read(names.sh_offset, names.sh_size);
   }
 
   [[nodiscard]] std::optional<Elf64_Shdr> find(std::string_view name) const {
     for (const Elf64_Shdr& section : sections_) {
-      if (section.sh_name >= names_.size()) reject("damaged_file", "a section has no name");
+      if (section.sh_name >= names_.size()) throw_declined("damaged_file", "a section has no name");
       if (&names_[section.sh_name] == name) return section;
     }
     return std::nullopt;
@@ -159,7 +160,8 @@ ElfLayout read_layout(const std::string& path) {
 template <class Read>
 auto reopen(const ElfLayout& layout, const Read& read) {
   const OpenFile file(layout.real_path);
-  if (file.status() != layout.status) reject("file_changed", "it has changed since it was found");
+  if (file.status() != layout.status)
+    throw_declined("file_changed", "it has changed since it was found");
   return read(file);
 }
 
@@ -167,7 +169,7 @@ std::vector<std::string> read_comments(const OpenFile& file, const Elf64_Ehdr& h
   const auto section = Sections(file, header).find(".comment");
   if (!section) return {};
   auto comments =
-      split(file.read(section->sh_offset, std::min(section->sh_size, kMaxConstantBytes)), '\0');
+      split(file.read(section->sh_offset, std::min(section->sh_size, kMaxTextBytes)), '\0');
   std::erase(comments, "");
   return comments;
 }
@@ -273,10 +275,10 @@ std::vector<std::string> ElfFile::exports_containing(std::string_view part) cons
   });
 }
 
-std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol) const {
+std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol, uint64_t most) const {
   try {
     const auto found = symbols().find(symbol);
-    if (!found || found->size > kMaxConstantBytes) return std::nullopt;
+    if (!found || found->size > most) return std::nullopt;
     return reopen(layout(), [&](const OpenFile& file) {
       return image_of(file, layout().segments)(found->address, found->size);
     });

@@ -42,7 +42,8 @@ class ElfFile {
   [[nodiscard]] std::vector<std::string> exports_containing(std::string_view part) const;
 
   /// The initial bytes of an exported constant; nothing if the file does not hold them.
-  [[nodiscard]] std::optional<std::string> exported_bytes(std::string_view symbol) const;
+  [[nodiscard]] std::optional<std::string> exported_bytes(std::string_view symbol,
+                                                          uint64_t most = 1 << 20) const;
 
   /// Whether .rodata holds a C string that ends in `ending`. It reads that section each time.
   [[nodiscard]] bool has_string(std::string_view ending) const;

@@ -29,7 +29,7 @@ FileStatus to_status(const struct stat& status) {
 
 [[noreturn]] void reject_unreadable(int error) {
   throw_if_exhausted(error);
-  reject("unreadable_file", "it cannot be read: {}", error_text(error));
+  throw_declined("unreadable_file", "it cannot be read: {}", error_text(error));
 }
 
 [[noreturn]] void reject_unreachable(const std::string& path, int error) {
@@ -158,22 +158,22 @@ OpenFile::OpenFile(const std::string& path) {
     }
     close(descriptor_);
   }
-  reject("unreadable_file", "it is {}, not a regular file",
-         S_ISDIR(status.st_mode) ? "a directory" : "a FIFO, socket or device");
+  throw_declined("unreadable_file", "it is {}, not a regular file",
+                 S_ISDIR(status.st_mode) ? "a directory" : "a FIFO, socket or device");
 }
 
 OpenFile::~OpenFile() { close(descriptor_); }
 
 std::string OpenFile::read(uint64_t offset, uint64_t size) const {
   if (!lies_within(offset, size, status_.size)) {
-    reject("damaged_file", "it refers to {} bytes at offset {}, but has only {}", size, offset,
-           status_.size);
+    throw_declined("damaged_file", "it refers to {} bytes at offset {}, but has only {}", size,
+                   offset, status_.size);
   }
   std::string bytes(size, '\0');
   for (uint64_t done = 0; done < size;) {
     const ssize_t count =
         pread(descriptor_, bytes.data() + done, size - done, static_cast<off_t>(offset + done));
-    if (count == 0) reject("file_changed", "it shrank while it was being read");
+    if (count == 0) throw_declined("file_changed", "it shrank while it was being read");
     if (count < 0 && errno != EINTR) reject_unreadable(errno);
     if (count > 0) done += count;
   }

@@ -72,8 +72,8 @@ void overwrite(void** slot, void* value) {
     return is_read_only(object, page, page_size);
   });
   if (protects && mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ | PROT_WRITE) != 0) {
-    reject("load_failed", "its table of imports cannot be written: {}",
-           std::generic_category().message(errno));
+    throw_declined("load_failed", "its table of imports cannot be written: {}",
+                   std::generic_category().message(errno));
   }
   std::atomic_ref(*slot).store(value);
   if (protects) mprotect(reinterpret_cast<void*>(page), page_size, PROT_READ);
@@ -86,7 +86,7 @@ void redirect_import(const void* address, const char* name, void* replacement) {
   Dl_info info{};
   void* object = nullptr;
   if (dladdr1(address, &info, &object, RTLD_DL_LINKMAP) == 0) {
-    reject("load_failed", "no loaded library holds the address {}", address);
+    throw_declined("load_failed", "no loaded library holds the address {}", address);
   }
   for (void** slot : Bindings(*static_cast<link_map*>(object)).slots_of(name)) {
     if (*slot != replacement) overwrite(slot, replacement);

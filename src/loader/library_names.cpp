@@ -2,16 +2,14 @@
 
 #include <algorithm>
 
+#include "platform/vendor_layout.hpp"
+
 namespace rocd::impl {
 namespace {
 
 constexpr std::string_view kLanguageRuntimes[] = {"libc",       "libm",      "libmvec",   "libdl",
                                                   "libpthread", "librt",     "libresolv", "libutil",
                                                   "libanl",     "libstdc++", "libgcc_s"};
-
-constexpr std::string_view kVendorPrefixes[] = {
-    "libamd_",  "libamdhip", "libaotriton", "libbitsandbytes", "libhip", "libhsa",
-    "libmagma", "libMIOpen", "libmkl",      "librccl",         "libroc"};
 
 }  // namespace
 
@@ -30,7 +28,8 @@ bool is_language_runtime(std::string_view name) {
 }
 
 bool is_vendor_library(std::string_view name) {
-  return std::ranges::any_of(kVendorPrefixes, [&](auto start) { return name.starts_with(start); });
+  return std::ranges::any_of(vendor_layout::kLibraryPrefixes,
+                             [&](auto start) { return name.starts_with(start); });
 }
 
 bool has_hip_name(std::string_view name) {

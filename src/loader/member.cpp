@@ -50,7 +50,7 @@ const SymbolTable& Member::symbols() const {
   try {
     return loaded != nullptr ? loaded->symbols() : file.elf->symbols();
   } catch (const Declined& declined) {
-    reject(declined.reason().code.c_str(), "{}: {}", file.path, declined.reason().message);
+    throw_declined(declined.reason().code.c_str(), "{}: {}", file.path, declined.reason().message);
   }
 }
 

@@ -21,7 +21,9 @@ constexpr uint64_t kMaxPadding = 1 << 20;
 constexpr uint64_t kMaxDecompressed = 1 << 30;  // Over a whole section.
 constexpr uint64_t kChunk = 16 << 10;
 
-[[noreturn]] void damaged(const char* what) { reject("damaged_file", "a fat binary has {}", what); }
+[[noreturn]] void damaged(const char* what) {
+  throw_declined("damaged_file", "a fat binary has {}", what);
+}
 
 /// Bytes in sequence.
 class Stream {

@@ -100,9 +100,10 @@ void* open_dependency(const std::string& path) {
 }  // namespace
 
 void* load_exactly(const std::vector<std::string>& paths) {
-  if (paths.empty()) reject("load_failed", "there is no file to load");
+  if (paths.empty()) throw_declined("load_failed", "there is no file to load");
   for (const std::string& path : paths) {
-    if (!path.starts_with('/')) reject("load_failed", "\"{}\" is not an absolute path", path);
+    if (!path.starts_with('/'))
+      throw_declined("load_failed", "\"{}\" is not an absolute path", path);
   }
   const auto lock = lock_loading();
   OpenedLibraries opened;
@@ -128,7 +129,7 @@ void* load_exactly(const std::vector<std::string>& paths) {
       if (error.empty() && !is_loaded(path)) error = reason;
     }
   }
-  if (!error.empty()) reject("load_failed", "the dynamic linker refused it: {}", error);
+  if (!error.empty()) throw_declined("load_failed", "the dynamic linker refused it: {}", error);
   opened.handles.clear();
   return library;
 }
@@ -136,7 +137,7 @@ void* load_exactly(const std::vector<std::string>& paths) {
 void* open_loaded(const LoadedObject& object) {
   const char* name = object.linker_name.empty() ? nullptr : object.linker_name.c_str();
   if (void* handle = open_library(name, RTLD_LAZY | RTLD_NOLOAD)) return handle;
-  reject("load_failed", "{} is no longer loaded", object.path);
+  throw_declined("load_failed", "{} is no longer loaded", object.path);
 }
 
 void* find_symbol(void* library, const char* name) {
@@ -148,7 +149,7 @@ void* find_symbol(void* library, const char* name) {
 
 void* require_symbol(void* library, const char* name) {
   if (void* address = dlsym(library, name)) return address;
-  reject("missing_symbol", "it does not export {} ({})", name, linker_error());
+  throw_declined("missing_symbol", "it does not export {} ({})", name, linker_error());
 }
 
 }  // namespace rocd::impl

@@ -10,6 +10,7 @@
 #include "loader/own_location.hpp"
 #include "loader/python_host.hpp"
 #include "loader/store_layout.hpp"
+#include "platform/vendor_layout.hpp"
 #include "support/text.hpp"
 
 namespace rocd::impl {
@@ -20,23 +21,9 @@ constexpr const char* kBesideHip = "beside the loaded HIP runtime";
 constexpr const char* kStore = "the store";
 constexpr const char* kLinker = "the dynamic linker's directories";
 
-constexpr const char* kComponentFolders[] = {"core-*/lib",
-                                             "magma/lib",
-                                             "aotriton/lib",
-                                             "lib/rocm_sysdeps/lib",
-                                             "core-*/lib/rocm_sysdeps/lib",
-                                             "lib/intel64"};
-// Debian keeps each build of a BLAS in a folder of its own.
-constexpr const char* kBlasFolders[] = {
-    "openblas-pthread",  "openblas-openmp",   "openblas-serial", "openblas64-pthread",
-    "openblas64-openmp", "openblas64-serial", "blis-pthread",    "blis-openmp",
-    "blis-serial",       "blis64-pthread",    "blis64-openmp",   "blis64-serial"};
-constexpr const char* kWheelFolders[] = {"torch/lib", "bitsandbytes", "_rocm_sdk_*/lib",
-                                         "_rocm_sdk_*/lib/rocm_sysdeps/lib"};
-
 std::vector<std::string> wheel_directories(const std::string& site) {
   std::vector<std::string> directories;
-  for (const char* pattern : kWheelFolders) {
+  for (const char* pattern : vendor_layout::kWheelFolders) {
     for (std::string& path : matching_paths(site, pattern)) directories.push_back(std::move(path));
   }
   return directories;
@@ -55,8 +42,8 @@ class Builder {
       add_entries(store, kStore);
       return;
     }
-    add_variable("AOTRITON_INSTALLED_PREFIX", /*must_exist=*/true);
-    add_variable("MAGMA_HOME", /*must_exist=*/true);
+    for (const char* name : vendor_layout::kPrefixVariables)
+      add_variable(name, /*must_exist=*/true);
     path_.locations.push_back({.origin = kBesideHip});
     add_built_in();
     add_beside_us();
@@ -88,13 +75,13 @@ class Builder {
 
   void add_library_directory(const std::string& directory, const std::string& origin) {
     if (!add(directory, origin) || !directory.ends_with(ROCD_MULTIARCH)) return;
-    for (const char* folder : kBlasFolders) add(directory + "/" + folder, origin);
+    for (const char* folder : vendor_layout::kBlasFolders) add(directory + "/" + folder, origin);
   }
 
   void add_prefix(const std::string& prefix, const std::string& origin) {
     if (!is_directory(prefix)) return;
     for (const char* folder : kLibraryFolders) add_library_directory(prefix + "/" + folder, origin);
-    for (const char* pattern : kComponentFolders) {
+    for (const char* pattern : vendor_layout::kComponentFolders) {
       for (const auto& directory : matching_paths(prefix, pattern)) add(directory, origin);
     }
   }
@@ -223,7 +210,7 @@ std::vector<std::string> directories_of_install(const std::string& library) {
   const std::string directory = parent_of(library);
   std::vector<std::string> directories = {directory, parent_of(real_path(library))};
   const std::string package = file_name_of(parent_of(directory));
-  if (package == "torch" || package.starts_with("_rocm_sdk_")) {
+  if (vendor_layout::bundles_rocm(package)) {
     for (std::string& path : wheel_directories(parent_of(parent_of(directory)))) {
       directories.push_back(std::move(path));
     }

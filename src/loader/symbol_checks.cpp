@@ -32,8 +32,9 @@ void check_versions(const Member& member) {
                                         [](const auto& entry) { return entry.first; });
     if (edge == member.dependencies.end()) {
       // glibc would fail an assertion, which ends the process.
-      reject("damaged_file", "{} needs a version of {}, which is not among its dependencies",
-             member.file.path, need.library);
+      throw_declined("damaged_file",
+                     "{} needs a version of {}, which is not among its dependencies",
+                     member.file.path, need.library);
     }
     const Member& supplier = *edge->second;
     if (supplier.symbols().provides_version(need.version)) continue;

@@ -46,7 +46,7 @@ void Call::read_given_options(const rocd_call_options& given) {
   const auto size = static_cast<int64_t>(std::min<uint64_t>(options.workspace_bytes, INT64_MAX));
   Operand& workspace = operands_[count_++];
   workspace.read<1>("options.workspace",
-                    {.data = options.workspace, .ndim = 1, .dtype = kU8, .shape = &size});
+                    {.data = options.workspace, .ndim = 1, .dtype = kU8.dtype, .shape = &size});
   workspace.is_output = true;
   may_overlap_ = true;
 }
@@ -56,7 +56,8 @@ void Call::check_overlap() const {
     if (!written.is_output) continue;
     if (!written.strides_descend && overlaps_itself(written)) refuse_overlap(written, written);
     for (const Operand& other : operands()) {
-      if (&other != &written && overlap(written, other)) refuse_overlap(written, other);
+      if (&other != &written && &other != in_place && overlap(written, other))
+        refuse_overlap(written, other);
     }
   }
 }

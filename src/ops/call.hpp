@@ -4,7 +4,6 @@
 
 #include <span>
 
-#include "ops/lengths.hpp"
 #include "ops/operand.hpp"
 #include "ops/problem.hpp"
 #include "ops/sized_struct.hpp"
@@ -13,45 +12,44 @@ namespace rocd::impl {
 
 enum class Purpose {
   kRun,
+  kSave,  ///< Only the inputs are followed.
   kPlan,  ///< Explain or prepare: data pointers may be NULL, and are never followed.
 };
 
 /// A caller's argument struct, validated and turned into a problem. Nothing is allocated.
 class Call {
  public:
-  /// `args` is op's struct. Throws ROCD_INVALID_ARGUMENT, naming the argument and both values.
-  Call(rocd_op op, const void* args, Purpose purpose);
+  /// `given` is op's struct. Throws ROCD_INVALID_ARGUMENT, naming the argument and both values.
+  Call(rocd_op op, const void* given, Purpose intent);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
   Problem problem;
+  const void* const args;
+  const Purpose purpose;
   rocd_device device{};
   rocd_call_options options{};
   /// In the caller's rocd_dropout. Set only if something is dropped.
   uint64_t* dropout_mask_id = nullptr;
-  bool has_work = false;  ///< False if there is no output element to write.
+  const Operand* in_place = nullptr;  ///< An input that is the very view that an output is.
+  bool has_work = false;              ///< False if there is no output element to write.
 
   [[nodiscard]] std::span<const Operand> operands() const {
     return {operands_, operands_ + count_};
   }
 
+  /// Without the workspace.
+  [[nodiscard]] std::span<const Operand> tensors() const {
+    return operands().first(count_ - (options.workspace != nullptr ? 1 : 0));
+  }
+
  private:
-  // The readers, one file for each family of operations.
-  void read_attention_forward(const rocd_attention_args& args);
-  void read_attention_backward(const rocd_attention_backward_args& args);
-  void read_gemm(const rocd_gemm_args& args);
-  template <int kRank>
-  void read_gemm_of_rank(const rocd_gemm_args& args);
-  void read_quantize(const rocd_quantize_4bit_args& args);
-  void read_dequantize(const rocd_dequantize_4bit_args& args);
-  void read_matmul_4bit(const rocd_matmul_4bit_args& args);
+  // Each operation's validation, which its folder defines.
+#define ROCD_DECLARE(op, name, Args) void read_##name(const Args& given);
+  ROCD_OPERATIONS(ROCD_DECLARE)
+#undef ROCD_DECLARE
 
   friend class OperandReader;
-
-  template <class Args>
-  [[gnu::always_inline]] static InputStruct<Args> as(const void* args) {
-    return {static_cast<const Args*>(args), "args"};
-  }
 
   [[noreturn, gnu::cold]] static void refuse_op(rocd_op op);
   void read_options(const rocd_call_options* given) {
@@ -61,45 +59,31 @@ class Call {
   void check_overlap() const;
 
   static constexpr std::size_t kMaxOperands = 16;
-  Purpose purpose_;
   int count_ = 0;
   bool may_overlap_ = false;  ///< False if the addresses and strides alone rule it out.
   Operand operands_[kMaxOperands];
 };
 
 // Inline, so that an entry point, which knows its operation, goes straight to the reader.
-[[gnu::always_inline]] inline Call::Call(rocd_op op, const void* args, Purpose purpose)
-    : purpose_(purpose) {
+[[gnu::always_inline]] inline Call::Call(rocd_op op, const void* given, Purpose intent)
+    : args(given), purpose(intent) {
   problem.struct_size = sizeof(Problem);
   problem.op = op;
   problem.features = 0;
   switch (op) {
-    case ROCD_OP_ATTENTION_FORWARD:
-      read_attention_forward(*as<rocd_attention_args>(args));
-      break;
-    case ROCD_OP_ATTENTION_BACKWARD:
-      read_attention_backward(*as<rocd_attention_backward_args>(args));
-      break;
-    case ROCD_OP_GEMM:
-      read_gemm(*as<rocd_gemm_args>(args));
-      break;
-    case ROCD_OP_QUANTIZE_4BIT:
-      read_quantize(*as<rocd_quantize_4bit_args>(args));
-      break;
-    case ROCD_OP_DEQUANTIZE_4BIT:
-      read_dequantize(*as<rocd_dequantize_4bit_args>(args));
-      break;
-    case ROCD_OP_MATMUL_4BIT:
-      read_matmul_4bit(*as<rocd_matmul_4bit_args>(args));
-      break;
+#define ROCD_READ(op, name, Args)                                     \
+  case op: {                                                          \
+    const InputStruct whole(static_cast<const Args*>(given), "args"); \
+    read_##name(*whole);                                              \
+    read_options((*whole).options);                                   \
+    break;                                                            \
+  }
+    ROCD_OPERATIONS(ROCD_READ)
+#undef ROCD_READ
     default:
       refuse_op(op);
   }
   if (may_overlap_) check_overlap();
-  const bool has_lengths = (problem.features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) != 0;
-  if (has_lengths && purpose == Purpose::kRun && device.type == ROCD_DEVICE_CPU) {
-    check_lengths(problem.as.attention);
-  }
 }
 
 }  // namespace rocd::impl

@@ -5,31 +5,12 @@
 #include "support/error.hpp"
 
 namespace rocd::impl {
-namespace {
-
-std::string tuple_text(const int64_t* values, std::size_t count) {
+std::string shape_text(std::span<const int64_t> sizes) {
   std::vector<std::string> pieces;
-  pieces.reserve(count);
-  for (std::size_t i = 0; i < count; ++i) pieces.push_back(std::to_string(values[i]));
+  pieces.reserve(sizes.size());
+  for (const int64_t size : sizes) pieces.push_back(std::to_string(size));
   return "(" + join(pieces) + ")";
 }
-
-std::string dtype_text(rocd_dtype dtype) {
-  // By DLPack's codes. From kFirstSized on, a name implies the width.
-  constexpr const char* kNames[] = {
-      "i",       "u",           "f",          "handle",         "bf",        "complex",
-      "bool",    "f8_e3m4",     "f8_e4m3",    "f8_e4m3b11fnuz", "f8_e4m3fn", "f8_e4m3fnuz",
-      "f8_e5m2", "f8_e5m2fnuz", "f8_e8m0fnu", "f6_e2m3fn",      "f6_e3m2fn", "f4_e2m1fn"};
-  constexpr int kFirstSized = 6;
-  if (dtype.code >= std::size(kNames)) {
-    return text("(code {}, bits {}, lanes {})", int{dtype.code}, int{dtype.bits}, dtype.lanes);
-  }
-  return text("{}{}{}", kNames[dtype.code],
-              dtype.code < kFirstSized ? std::to_string(dtype.bits) : "",
-              dtype.lanes != 1 ? text("x{}", dtype.lanes) : "");
-}
-
-}  // namespace
 
 void Operand::refuse(Fault fault, const rocd_tensor& tensor) {
   switch (fault) {
@@ -66,8 +47,14 @@ void Operand::refuse_extent(const rocd_tensor& tensor) {
 }
 
 void Operand::refuse_float_type(rocd_op op) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; {} takes {}f32, f16 or bf16", name, type_text(),
-       op_name(op), is_defined(op, ROCD_TYPE_F64) ? "f64, " : "");
+  std::vector<std::string> names;
+  for (const rocd_type type : kTypes) {
+    if (is_defined(op, type)) names.emplace_back(type_name(type));
+  }
+  const std::string last = names.back();
+  names.pop_back();
+  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; {} takes {}{}{}", name, type_text(), op_name(op),
+       join(names), names.empty() ? "" : " or ", last);
 }
 
 void Operand::refuse_dtype(rocd_dtype wanted) const {
@@ -88,12 +75,12 @@ void Operand::refuse_rank(int lowest, int highest, const char* meaning) const {
 
 void Operand::refuse_shape(Sizes wanted, const char* meaning) const {
   fail(ROCD_INVALID_ARGUMENT, "{} has shape {}; it must be {} = {}", name, shape_text(), meaning,
-       tuple_text(wanted.begin(), wanted.size()));
+       impl::shape_text(wanted));
 }
 
 void Operand::refuse_broadcast(Sizes wanted, const char* meaning) const {
   fail(ROCD_INVALID_ARGUMENT, "{} has shape {}, which does not broadcast to {} = {}", name,
-       shape_text(), meaning, tuple_text(wanted.begin(), wanted.size()));
+       shape_text(), meaning, impl::shape_text(wanted));
 }
 
 rocd_vector Operand::vector(int64_t wanted, const char* meaning) const {
@@ -124,8 +111,8 @@ int Operand::merge_dimensions(int end, int64_t* merged_shape, int64_t* merged_st
   return merged;
 }
 
-std::string Operand::shape_text() const { return tuple_text(shape, rank); }
-std::string Operand::strides_text() const { return tuple_text(stride, rank); }
+std::string Operand::shape_text() const { return impl::shape_text({shape, shape + rank}); }
+std::string Operand::strides_text() const { return impl::shape_text({stride, stride + rank}); }
 std::string Operand::type_text() const { return dtype_text(dtype); }
 
 }  // namespace rocd::impl

@@ -2,9 +2,9 @@
 
 #include <rocm_dispatch/provider.h>
 
-#include <bit>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 #include <string>
 
 #include "ops/problem.hpp"
@@ -13,10 +13,8 @@ namespace rocd::impl {
 
 using Sizes = std::initializer_list<int64_t>;
 
-inline constexpr rocd_dtype kF32 = ROCD_DTYPE_F32;
-inline constexpr rocd_dtype kI64 = ROCD_DTYPE_I64;
-inline constexpr rocd_dtype kI32 = ROCD_DTYPE_I32;
-inline constexpr rocd_dtype kU8 = ROCD_DTYPE_U8;
+/// "(2, 3)"
+std::string shape_text(std::span<const int64_t> sizes);
 
 inline constexpr int kAnyRank = -1;
 
@@ -46,23 +44,22 @@ struct Operand {
     return back < rank ? shape[rank - 1 - back] : 1;
   }
 
-  [[nodiscard]] bool has_dtype(rocd_dtype other) const {
-    return std::bit_cast<uint32_t>(dtype) == std::bit_cast<uint32_t>(other);
-  }
+  [[nodiscard]] bool has_dtype(const DataType& type) const { return same_dtype(dtype, type.dtype); }
 
-  /// Its floating-point type, which must be one that `op` is defined for.
-  [[nodiscard]] rocd_type float_type(rocd_op op) const {
-    for (const rocd_type type : kTypes) {
-      if (has_dtype(kDtypes[type]) && is_defined(op, type)) return type;
+  /// Its type, which must be among `types`: those of `op`.
+  [[nodiscard]] rocd_type float_type(rocd_op op, uint32_t types = kUsualTypes) const {
+#pragma GCC unroll 8
+    for (rocd_type type = 0; type < kTypeCount; ++type) {
+      if (has_dtype(kDataTypes[type]) && (types & ROCD_BIT(type)) != 0) return type;
     }
     refuse_float_type(op);
   }
 
-  void require_dtype(rocd_dtype wanted) const {
-    if (!has_dtype(wanted)) refuse_dtype(wanted);
+  void require_dtype(const DataType& wanted) const {
+    if (!has_dtype(wanted)) refuse_dtype(wanted.dtype);
   }
   void require_dtype_of(const Operand& other) const {
-    if (!has_dtype(other.dtype)) refuse_dtype_of(other);
+    if (!same_dtype(dtype, other.dtype)) refuse_dtype_of(other);
   }
 
   /// `meaning` names the dimensions, as in "(B, Hq, Sq, D)".
@@ -101,6 +98,16 @@ struct Operand {
   /// Merges dimensions [0, end) where strides allow, and drops those of size 1. Returns how many
   /// remain.
   int merge_dimensions(int end, int64_t* merged_shape, int64_t* merged_stride) const;
+
+  /// Calls `visit` with each element's byte offset, in row-major order, until it returns false.
+  template <class Visit>
+  bool for_each_offset(const Visit& visit, int dimension = 0, int64_t offset = 0) const {
+    if (dimension == rank) return visit(offset * element_bytes());
+    for (int64_t i = 0; i < shape[dimension]; ++i) {
+      if (!for_each_offset(visit, dimension + 1, offset + i * stride[dimension])) return false;
+    }
+    return true;
+  }
 
   [[nodiscard]] std::string shape_text() const;
   [[nodiscard]] std::string strides_text() const;

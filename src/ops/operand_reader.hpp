@@ -118,9 +118,6 @@ class OperandReader {
     return call_.operands_[index];
   }
 
-  /// Takes the latest operand out of the overlap check: it is not read, or is an output as well.
-  void drop_latest() { call_.count_ = --count_; }
-
  private:
   template <int kRank>
   [[gnu::always_inline]] static void place(Call& call, int index, const char* name,
@@ -131,7 +128,9 @@ class OperandReader {
     operand.is_output = is_output;
     if (is_output && operand.count > 0) call.has_work = true;
     if (tensor.data == nullptr) [[unlikely]] {
-      if (operand.count > 0 && call.purpose_ == Purpose::kRun) refuse_null_data(operand);
+      const bool is_followed =
+          call.purpose == Purpose::kRun || (call.purpose == Purpose::kSave && !is_output);
+      if (operand.count > 0 && is_followed) refuse_null_data(operand);
       if (operand.count > 0) operand.data = placeholder(index, tensor.byte_offset);
     }
     call.count_ = index + 1;

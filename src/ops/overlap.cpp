@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl {
 namespace {
 
@@ -41,7 +43,7 @@ class BoundedSum {
     if (level == count_ || --budget_ < 0) return true;
     if (target % divisor_[level] != 0) return false;
     const auto [step, most] = terms_[level];
-    const int64_t lowest = (std::max<int64_t>(target - reach_[level + 1], 0) + step - 1) / step;
+    const int64_t lowest = ceil_div(std::max<int64_t>(target - reach_[level + 1], 0), step);
     for (int64_t x = std::min(most, target / step); x >= lowest; --x) {
       if (search(level + 1, target - x * step)) return true;
     }

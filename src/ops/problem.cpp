@@ -2,19 +2,27 @@
 
 #include <vector>
 
+#include "ops/operation.hpp"
 #include "support/text.hpp"
 
 namespace rocd::impl {
 
+const Operation& operation_of(rocd_op op) {
+#define ROCD_ADDRESS(op, name, Args) &ops::name,
+  constexpr const Operation* kOperations[] = {ROCD_OPERATIONS(ROCD_ADDRESS)};
+#undef ROCD_ADDRESS
+  return *kOperations[op - kOps[0]];
+}
+
 const char* op_name(rocd_op op) {
-  constexpr const char* kNames[] = {"attention_forward", "attention_backward", "gemm",
-                                    "quantize_4bit",     "dequantize_4bit",    "matmul_4bit"};
+#define ROCD_NAME(op, name, Args) #name,
+  constexpr const char* kNames[] = {ROCD_OPERATIONS(ROCD_NAME)};
+#undef ROCD_NAME
   return is_op(op) ? kNames[op - kOps[0]] : "an unknown operation";
 }
 
-const char* type_name(rocd_type type) {
-  constexpr const char* kNames[] = {"f64", "f32", "f16", "bf16"};
-  return kNames[type];
+bool is_defined(rocd_op op, rocd_type type) {
+  return (operation_of(op).types & ROCD_BIT(type)) != 0;
 }
 
 std::string feature_names(uint32_t features) {
@@ -28,49 +36,13 @@ std::string feature_names(uint32_t features) {
                                     "sinks",
                                     "dropout",
                                     "nested scales",
-                                    "a dropout offset on the device"};
+                                    "a dropout offset on the device",
+                                    "a format newer than NF4 and FP4"};
   std::vector<std::string> names;
   for (std::size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((features >> bit & 1) != 0) names.emplace_back(kNames[bit]);
   }
   return join(names);
-}
-
-namespace {
-
-std::string describe(const rocd_packed_4bit& weights) {
-  return text("{} in blocks of {}", weights.format == ROCD_FORMAT_NF4 ? "nf4" : "fp4",
-              weights.blocksize);
-}
-
-std::string sizes(const Problem& problem) {
-  switch (problem.op) {
-    case ROCD_OP_GEMM: {
-      const auto& p = problem.as.gemm;
-      return text("batch {}, M {}, N {}, K {}", p.batch[0] * p.batch[1], p.m, p.n, p.k);
-    }
-    case ROCD_OP_QUANTIZE_4BIT:
-    case ROCD_OP_DEQUANTIZE_4BIT: {
-      const auto& weights = problem.as.convert_4bit.weights;
-      return text("{} values, {}", weights.count, describe(weights));
-    }
-    case ROCD_OP_MATMUL_4BIT: {
-      const auto& p = problem.as.matmul_4bit;
-      return text("M {}, N {}, K {}, {}", p.m, p.n, p.k, describe(p.weights));
-    }
-    default: {
-      const auto& p = problem.as.attention;
-      return text("B {}, Hq {}, Hk {}, Sq {}, Sk {}, D {}, Dv {}", p.batch, p.heads_q, p.heads_k,
-                  p.seq_q, p.seq_k, p.dim, p.dim_v);
-    }
-  }
-}
-
-}  // namespace
-
-std::string summary(const Problem& problem) {
-  return text("{} {}, {}{}{}", op_name(problem.op), type_name(problem.type), sizes(problem),
-              problem.features != 0 ? ", with " : "", feature_names(problem.features));
 }
 
 std::string device_name(rocd_device device) {

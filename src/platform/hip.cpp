@@ -12,9 +12,6 @@
 namespace rocd::impl {
 namespace {
 
-/// Before this, hipModuleLaunchKernel runs a kernel at once even if its stream is being captured.
-constexpr Version kFirstToCaptureModules = {5, 3};
-
 /// On RDNA, HIP counts workgroup processors, each of two compute units, unless told not to.
 int units_per_multiprocessor(const std::string& processor) {
   const GfxVersion version = GfxVersion::of_processor(processor).value_or(GfxVersion());
@@ -120,7 +117,7 @@ bool Hip::is_capturing(void* stream) const {
   }
   check(error, "asking whether the stream is being captured");
   if (status == hip::kCaptureNone) return false;
-  if (version_ < kFirstToCaptureModules) {
+  if (!captures_kernels()) {
     fail(ROCD_UNSUPPORTED,
          "the stream is being captured, but HIP {}.{} would leave kernels out of the graph; "
          "capturing needs ROCm 5.3 or later",
@@ -129,21 +126,23 @@ bool Hip::is_capturing(void* stream) const {
   return true;
 }
 
-bool Hip::is_unreachable_host_memory(const void* pointer, int device) const {
-  const auto succeeded = [this](HipError error) {
-    if (error != hip::kSuccess) hipGetLastError();
-    return error == hip::kSuccess;
-  };
+bool Hip::is_unknown_memory(const void* pointer) const {
   // HIP 5 refuses a pointer that it does not know; later ones give it a type.
   hip::PointerAttributes attributes;
   const HipError error = hipPointerGetAttributes(&attributes, pointer);
-  const bool unknown = succeeded(error)
-                           ? version_.major >= 6 && attributes.type == hip::kMemoryTypeUnregistered
-                           : error == hip::kInvalidValue;
+  if (error == hip::kSuccess) {
+    return version_.major >= 6 && attributes.type == hip::kMemoryTypeUnregistered;
+  }
+  hipGetLastError();
+  return error == hip::kInvalidValue;
+}
+
+bool Hip::needs_known_memory(int device) const {
   int pageable = 0;
-  return unknown &&
-         succeeded(hipDeviceGetAttribute(&pageable, hip::kAttributePageableMemoryAccess, device)) &&
-         pageable == 0;
+  const HipError error =
+      hipDeviceGetAttribute(&pageable, hip::kAttributePageableMemoryAccess, device);
+  if (error != hip::kSuccess) hipGetLastError();
+  return error == hip::kSuccess && pageable == 0;
 }
 
 void Hip::raise(HipError error, std::string_view action) const {
@@ -153,14 +152,14 @@ void Hip::raise(HipError error, std::string_view action) const {
        "HIP error {} ({}) in: {}", error, name != nullptr ? name : "unnamed", action);
 }
 
-CurrentDevice::CurrentDevice(const Hip& hip, int device) : hip_(hip) {
+CurrentDevice::CurrentDevice(const Hip& hip, int device) : hip_(hip), device_(device) {
   hip.check(hip.hipGetDevice(&previous_), "asking for the current GPU");
   if (previous_ != device) hip.check(hip.hipSetDevice(device), "selecting the GPU");
 }
 
 CurrentDevice::~CurrentDevice() {
-  int current = -1;
-  bool failed = hip_.hipGetDevice(&current) != hip::kSuccess;
+  int current = may_have_changed ? -1 : device_;
+  bool failed = may_have_changed && hip_.hipGetDevice(&current) != hip::kSuccess;
   if (current != previous_) failed |= hip_.hipSetDevice(previous_) != hip::kSuccess;
   if (failed) hip_.hipGetLastError();
 }

@@ -110,8 +110,12 @@ class Hip {
 
   [[nodiscard]] bool is_capturing(void* stream) const;  ///< Refuses a capture under HIP 5.2.
 
-  /// True only if HIP can tell that `device` cannot reach `pointer`. Leaves no HIP error behind.
-  [[nodiscard]] bool is_unreachable_host_memory(const void* pointer, int device) const;
+  /// Whether a kernel that is launched on a capturing stream goes into the graph.
+  [[nodiscard]] bool captures_kernels() const { return version_ >= Version{5, 3}; }
+
+  // Each is true only if HIP can tell, and leaves no HIP error behind.
+  [[nodiscard]] bool is_unknown_memory(const void* pointer) const;
+  [[nodiscard]] bool needs_known_memory(int device) const;
 
  private:
   [[noreturn]] void raise(HipError error, std::string_view action) const;
@@ -127,9 +131,12 @@ class CurrentDevice {
   CurrentDevice(const CurrentDevice&) = delete;
   CurrentDevice& operator=(const CurrentDevice&) = delete;
 
+  /// Whether other code may have changed the device, so that HIP must be asked again.
+  bool may_have_changed = true;
+
  private:
   const Hip& hip_;
-  int previous_ = 0;
+  int device_, previous_ = 0;
 };
 
 /// Lets this thread allocate, free, load and wait while a stream is capturing. By default HIP would

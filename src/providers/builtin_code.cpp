@@ -28,18 +28,34 @@ bool is_current(const gpu::Interface& interface) {
   return interface.version == gpu::kInterfaceVersion && (wave == 32 || wave == 64);
 }
 
-std::span<void* const> builtin_kernels(const Hip& hip, const FoundFile& file) {
+void* builtin_kernel(const Hip& hip, const FoundFile& file, const gpu::EntryPoint& entry) {
+#define ROCD_SYMBOL(module, X) "rocd_code_" #module,
+  constexpr const char* kSymbols[] = {ROCD_GPU_MODULES(ROCD_SYMBOL, )};
+#undef ROCD_SYMBOL
   static constexpr auto kNames = [] {
     std::array<const char*, std::size(gpu::kEntryPoints)> names{};
     std::ranges::transform(gpu::kEntryPoints, names.begin(), &gpu::EntryPoint::name);
     return names;
   }();
+  const auto module_of = [](const gpu::EntryPoint& each) { return row_of(each.kernel).module; };
+  const gpu::Module module = module_of(entry);
+  const auto siblings = std::ranges::equal_range(gpu::kEntryPoints, module, {}, module_of);
+
   const OpenFile opened(file.path);
   if (opened.status().identity() != file.elf->identity()) {
     throw Declined({"file_changed", text("{} changed after it was inspected", file.path),
                     "Create a new context"});
   }
-  return resident_kernels(hip, opened, file.path, kNames, "Run `rocm-dispatch doctor`");
+  constexpr const char* kFix = "Run `rocm-dispatch doctor`";
+  const auto read_image = [&] {
+    const char* symbol = kSymbols[static_cast<int>(module)];
+    if (auto image = file.elf->exported_bytes(symbol, opened.status().size)) return *image;
+    throw Declined({"code_object_refused", text("{} lacks {}", file.path, symbol), kFix});
+  };
+  const auto names =
+      std::span(kNames).subspan(siblings.data() - gpu::kEntryPoints, siblings.size());
+  return resident_kernels(hip, opened, read_image, file.path, names,
+                          kFix)[&entry - siblings.data()];
 }
 
 }  // namespace rocd::impl

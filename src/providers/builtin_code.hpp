@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "gpu/interface.hpp"
+#include "gpu/interface/interface.hpp"
 #include "loader/loader.hpp"
 
 namespace rocd::impl {
@@ -21,7 +21,7 @@ gpu::Interface interface_of(const ElfFile& elf);
 /// Whether this library can launch the kernels that have it.
 bool is_current(const gpu::Interface& interface);
 
-/// On the current device, in the order of gpu::kEntryPoints. Throws as resident_kernels.
-std::span<void* const> builtin_kernels(const Hip& hip, const FoundFile& file);
+/// On the current device. Loads the kernel's whole module. Throws as resident_kernels.
+void* builtin_kernel(const Hip& hip, const FoundFile& file, const gpu::EntryPoint& entry);
 
 }  // namespace rocd::impl

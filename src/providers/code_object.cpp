@@ -35,6 +35,7 @@ std::vector<void*> load_module(const Hip& hip, const std::string& image,
 }  // namespace
 
 std::span<void* const> resident_kernels(const Hip& hip, const OpenFile& file,
+                                        const std::function<std::string()>& read_image,
                                         const std::string& path, std::span<const char* const> names,
                                         const char* fix) {
   // The names are part of it, so that a file in another's place cannot pass for that one.
@@ -48,7 +49,7 @@ std::span<void* const> resident_kernels(const Hip& hip, const OpenFile& file,
   std::unique_ptr<ResidentModule>& kept = modules[{file.status().identity(), device, names.data()}];
   if (kept) return kept->kernels;
 
-  auto module = std::make_unique<ResidentModule>(ResidentModule{file.read(0, file.status().size)});
+  auto module = std::make_unique<ResidentModule>(ResidentModule{read_image()});
   try {
     module->kernels = load_module(hip, module->image, names);
   } catch (const Error& error) {

@@ -38,6 +38,18 @@ struct Rank {
   bool is_lowered = false;
 };
 
+/// A call's workspace, for a provider that learns its size only by planning.
+class Workspace {
+ public:
+  /// Where `reserve` will put it, unless the memory must grow or belongs to a graph.
+  void* likely = nullptr;
+
+  virtual void* reserve(uint64_t bytes) = 0;
+
+ protected:
+  ~Workspace() = default;
+};
+
 /// A loaded library, set up for one device. Calls on one stream come one at a time, with the device
 /// current; calls on different streams, and CPU calls, may overlap.
 ///
@@ -54,6 +66,10 @@ class Kernels {
   virtual void prepare(const Problem&, const Launch&) {}
 
   virtual void launch(const Problem& problem, const Launch& launch) = 0;
+
+  /// `workspace_bytes` and `launch` in one, for GPU kernels that need not know of a capture and
+  /// leave the current device alone. False if the provider has no such way.
+  virtual bool plan_and_launch(const Problem&, const Launch&, Workspace&) { return false; }
 
   /// As rocd_provider's `variant_name`: empty past the last.
   [[nodiscard]] virtual std::string variant_name(const Problem&, int /*variant*/) const {
@@ -82,7 +98,7 @@ struct CandidateFacts {
   bool builtin = false;
   /// An unknown release or experimental arch: needs a known-answer test even if probing is off.
   bool unproven = false;
-  /// Its dependencies and the kernel data beside it. A probe's verdict lapses when they change.
+  /// Its dependencies and the kernel data beside it. A probe's verdict is void when they change.
   std::vector<std::string> companions;
   /// Equal for candidates that draw the same dropout mask; 0 without dropout.
   uint64_t dropout_mask_id = 0;
@@ -114,8 +130,8 @@ class Candidate : public CandidateFacts {
 
   /// Whatever `supports` and `rank` depend on, besides the device and the facts above, as one
   /// number. A snapshot saves it, and gives it to `restore` once the facts are back in place.
-  [[nodiscard]] virtual int64_t trait() const { return 0; }
-  virtual void restore(int64_t /*trait*/) {}
+  [[nodiscard]] virtual int64_t saved_state() const { return 0; }
+  virtual void restore(int64_t /*saved_state*/) {}
 };
 
 using Candidates = std::vector<std::unique_ptr<Candidate>>;
@@ -131,7 +147,7 @@ struct Provider {
   /// A candidate for a snapshot to fill in. It is never loaded.
   std::unique_ptr<Candidate> (*blank)(const Device& device);
   /// How the names of the library's own environment variables begin, with spaces between. A probe's
-  /// verdict lapses when one of them changes.
+  /// verdict is void when one of them changes.
   const char* variables = nullptr;
 };
 

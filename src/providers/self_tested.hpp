@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "ops/operation.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl {
@@ -15,9 +16,7 @@ struct TestedKernel {
   const char* merge = nullptr;
   rocd_op op = 0;
   rocd_type type = 0;
-  /// One workgroup's tile. Attention: its own rows, the other side's, and the head size. A product:
-  /// m, n and k. A conversion: values, in `columns`.
-  int64_t rows = 0, columns = 0, depth = 0;
+  TileSize tile;
 
   /// "rocd_decode_64_f16 with rocd_attention_combine", or "rocd_quantize in f16".
   [[nodiscard]] std::string name() const {
@@ -36,8 +35,11 @@ class SelfTestedKernels : public Kernels {
   /// `kernels_for`, and the last one throws Declined.
   KernelGate gate;
 
+  /// Loads the code for an operation, before its first use. Throws Declined.
+  virtual void load_code(rocd_op op) = 0;
+
   /// Runs that kernel without asking the gate, and declines whatever it cannot compute.
-  [[nodiscard]] virtual std::unique_ptr<Kernels> only(const TestedKernel& kernel) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<Kernels> only(const TestedKernel& kernel) = 0;
 };
 
 }  // namespace rocd::impl

@@ -48,4 +48,10 @@ template <class... Args>
   throw Error(status, format_erased(message, fmt::make_format_args(args...)));
 }
 
+/// For input that is wrong.
+template <class... Args>
+[[noreturn]] void reject(fmt::format_string<const Args&...> message, const Args&... args) {
+  fail(ROCD_INVALID_ARGUMENT, message, args...);
+}
+
 }  // namespace rocd::impl

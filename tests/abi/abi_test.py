@@ -4,9 +4,9 @@ import hashlib
 import re
 import unittest
 
-import harness
 from abi.baseline import COMPILER, RELEASES, ROOT, breaks, output, public_symbols
 from abi.headers import Headers
+from framework import harness
 
 TODAY = Headers.read(ROOT / "include")
 FIRST = RELEASES[0]

@@ -5,11 +5,11 @@ import os
 import shutil
 import sys
 
-import harness
 from abi.baseline import RELEASES, ROOT, public_symbols, record
 from abi.headers import Headers
 from abi.samples import WithSamples
 from abi.surface import surface
+from framework import harness
 
 
 def lines(items):

@@ -2,8 +2,8 @@
 
 import shutil
 
-import harness
 from abi.baseline import RELEASES
+from framework import harness
 
 STORED = RELEASES[0] / "stored"
 SNAPSHOT = STORED / "snapshot.json"

@@ -5,7 +5,7 @@ import shutil
 import unittest
 
 from abi.samples import FROM_MIRROR, SNAPSHOT, STORED, WithSamples
-from scenarios.support import CASES, GEMM, plugin
+from system.scenarios.support import CASES, GEMM, plugin
 
 LOCK = STORED / "app.lock"
 RECORD = STORED / "record.jsonl"

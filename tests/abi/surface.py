@@ -5,7 +5,7 @@ import re
 
 from abi.baseline import ROOT
 from abi.samples import FROM_MIRROR, SNAPSHOT, STORED
-from scenarios.support import GEMM
+from system.scenarios.support import GEMM
 
 KINDS = {str: "text", bool: "true or false", int: "a number", float: "a number"}
 

@@ -214,7 +214,7 @@ void CacheReader::announce(const Head& head, Span next) {
   const void** const lines = lines_ + kTileKeys;
   if (next.empty()) return;
   head.for_each_run(view_, next, [&](const Matrix& run, int64_t offset, int64_t count) {
-    const int64_t step = run.row_stride * bytes_of(run.type);
+    const int64_t step = run.row_stride * type_bytes(run.type);
     for (int64_t j = 0; j < count; ++j)
       lines[turn_of(next, offset + j)] = displaced(run.data, j * step);
     type_ = run.type;
@@ -238,7 +238,7 @@ void CacheReader::advance(const Head& head) {
 template <class Visit>
 void CacheReader::for_each_part(Visit visit) const {
   if (in_place_ > 0) {
-    const Part part{lines_, tile_.size(), in_place_, columns_ * bytes_of(type_)};
+    const Part part{lines_, tile_.size(), in_place_, columns_ * type_bytes(type_)};
     with_element<float>(type_, [&](auto element) { visit(element, part, 0); });
   }
   if (in_place_ < columns_) {

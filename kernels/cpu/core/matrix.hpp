@@ -5,14 +5,11 @@
 
 #include <type_traits>
 
+#include "common/types.hpp"
 #include "cpu/core/arena.hpp"
 #include "cpu/vector/types.hpp"
 
 namespace rocd::impl::cpu {
-
-constexpr int64_t bytes_of(rocd_type type) {
-  return type == ROCD_TYPE_F64 ? 8 : type == ROCD_TYPE_F32 ? 4 : 2;
-}
 
 // Part of an operand. Strides are in elements.
 struct Matrix {
@@ -21,7 +18,7 @@ struct Matrix {
   rocd_type type;
 
   Matrix offset(int64_t elements) const {
-    return {displaced(data, elements * bytes_of(type)), row_stride, column_stride, type};
+    return {displaced(data, elements * type_bytes(type)), row_stride, column_stride, type};
   }
   Matrix at(int64_t row, int64_t column) const {
     return offset(row * row_stride + column * column_stride);
@@ -36,7 +33,7 @@ struct Stream {
   int64_t ahead = 0;
 
   static Stream by_rows(const Matrix& matrix, int64_t rows_ahead) {
-    return {matrix, rows_ahead * matrix.row_stride * bytes_of(matrix.type)};
+    return {matrix, rows_ahead * matrix.row_stride * type_bytes(matrix.type)};
   }
   Stream at(int64_t row, int64_t column) const { return {matrix.at(row, column), ahead}; }
 };

@@ -13,8 +13,8 @@ class Prefetcher {
     const bool by_column = block.column_stride != 1;
     const Matrix lines = by_column ? block.transposed() : block;
     if (lines.column_stride != 1) return;
-    stride_ = lines.row_stride * bytes_of(block.type);
-    length_ = (by_column ? rows : columns) * bytes_of(block.type);
+    stride_ = lines.row_stride * type_bytes(block.type);
+    length_ = (by_column ? rows : columns) * type_bytes(block.type);
     left_ = by_column ? columns : rows;
     per_step_ = ceil_div(left_ * ceil_div(length_, kCacheLine), steps);
   }

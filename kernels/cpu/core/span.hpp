@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::cpu {
 
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 constexpr int64_t round_down(int64_t a, int64_t b) { return a / b * b; }
 
 // The size, a multiple of `unit`, that cuts `total` evenly into parts of about `limit` at most.

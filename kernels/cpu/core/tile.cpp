@@ -87,7 +87,7 @@ void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int
 template <class Real>
 void multiply_whole_tile(Buffer<Real> a, Buffer<Real> b, Buffer<Real> c, int64_t depth,
                          Update update, const Matrix& next) {
-  const int64_t size = bytes_of(next.type);
+  const int64_t size = type_bytes(next.type);
   const int64_t stride = next.row_stride * size;
   const void* column = next.data;
   int64_t step = 0;

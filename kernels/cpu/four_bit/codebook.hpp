@@ -14,9 +14,9 @@ inline constexpr int kChunkValues = kChunkVectors * kLanes;
 #if ROCD_VECTOR_BYTES == 64
 
 // The book is one vector, and a lookup is one permutation.
-class Codebook {
+class CodeTable {
  public:
-  explicit Codebook(const float* values) : values_(load(values)) {}
+  explicit CodeTable(const float* values) : values_(load(values)) {}
 
   // Which value of the chunk arrives in a lane of a vector.
   static constexpr int position(int vector, int lane) { return 8 * lane + (vector ^ 1); }
@@ -67,9 +67,9 @@ ROCD_INLINE Bytes load_in_each_group(const uint8_t* from) {
 }
 
 // Each of a value's four bytes is looked up in a table of its own, and the results are interleaved.
-class Codebook {
+class CodeTable {
  public:
-  explicit Codebook(const float* values) {
+  explicit CodeTable(const float* values) {
     Floats quarters[4];
     for (int q = 0; q < 4; ++q)
       quarters[q] = generate<Floats>([&](int i) { return values[4 * q + i % 4]; });
@@ -129,9 +129,9 @@ class Codebook {
 #else
 
 // SSE2 cannot look up in a register.
-class Codebook {
+class CodeTable {
  public:
-  explicit Codebook(const float* values) : values_(values) {}
+  explicit CodeTable(const float* values) : values_(values) {}
 
   static constexpr int position(int vector, int lane) { return kLanes * vector + lane; }
 

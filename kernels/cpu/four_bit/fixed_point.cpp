@@ -1,5 +1,6 @@
 #include "cpu/four_bit/fixed_point.hpp"
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -16,10 +17,11 @@ struct IntegerCodes {
   uint8_t low_bytes[16], high_bytes[16];
   float unit, error = 0;
 
-  constexpr IntegerCodes(const float (&values)[16], double one)
-      : low_bytes(), high_bytes(), unit(static_cast<float>(1 / one)) {
+  constexpr explicit IntegerCodes(const Codebook& book)
+      : low_bytes(), high_bytes(), unit(static_cast<float>(1 / book.integer_one)) {
+    const double one = book.integer_one;
     for (int code = 0; code < 16; ++code) {
-      const double exact = values[code] * one;
+      const double exact = book.values[code] * one;
       const auto nearest = static_cast<int>(exact < 0 ? exact - 0.5 : exact + 0.5);
       low_bytes[code] = nearest & 0xff;
       high_bytes[code] = nearest >> 8 & 0xff;
@@ -28,9 +30,9 @@ struct IntegerCodes {
   }
 };
 
-// With this for 1, no NF4 value moves by 2^-14 of itself. FP4's are all multiples of 1/192.
-constexpr IntegerCodes kNf4(codebooks::kNf4Values, 30523);
-constexpr IntegerCodes kFp4(codebooks::kFp4Values, 170 * 192);
+constexpr auto kIntegerCodes = []<int... kRow>(std::integer_sequence<int, kRow...>) {
+  return std::array{IntegerCodes(kCodebooks[kRow])...};
+}(std::make_integer_sequence<int, kCodebookCount>());
 
 // The error of a sum, given one kind of ErrorBounds. Reads up to a vector past the blocks.
 float worst_error(const float* bounds, const float* scales, int64_t blocks) {
@@ -44,7 +46,7 @@ float worst_error(const float* bounds, const float* scales, int64_t blocks) {
 }  // namespace
 
 FixedPoint::FixedPoint(const Weights& weights) : block_shift_(weights.block_shift()) {
-  const IntegerCodes& codes = weights.format() == ROCD_FORMAT_NF4 ? kNf4 : kFp4;
+  const IntegerCodes& codes = kIntegerCodes[weights.format() - 1];
   low_bytes_ = load_in_each_group(codes.low_bytes);
   high_bytes_ = load_in_each_group(codes.high_bytes);
   code_unit_ = codes.unit / kUnitBias;

@@ -26,7 +26,7 @@ class FloatingPoint {
   static void arrange(const float* chunk, float* to, int64_t stride) {
     ROCD_UNROLL
     for (int v = 0; v < kChunkVectors; ++v) {
-      store(generate<Floats>([&](int lane) { return chunk[Codebook::position(v, lane)]; }),
+      store(generate<Floats>([&](int lane) { return chunk[CodeTable::position(v, lane)]; }),
             to + v * stride);
     }
   }
@@ -49,7 +49,7 @@ class FloatingPoint {
   static float total(Floats sums) { return sum_of_lanes(sums); }
 
  private:
-  Codebook book_;
+  CodeTable book_;
 };
 
 // x as an arithmetic reads it: by pass, then by chunk, then by vector of the chunk, then by row.

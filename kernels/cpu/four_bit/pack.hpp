@@ -26,11 +26,12 @@ struct Keys {
   // A key is rounded a few ulps apart from its value, so no threshold may be halfway between keys.
   bool has_margins = true;
 
-  template <int kCount>
-  constexpr explicit Keys(const float (&thresholds)[kCount])
+  constexpr explicit Keys(const Codebook& book)
       : in_positive(), in_negative(), low_bytes(), high_bytes() {
-    int keys[kCount];
-    for (int i = 0; i < kCount; ++i) {
+    const int count = book.threshold_count();
+    const float* thresholds = book.thresholds;
+    int keys[16] = {};
+    for (int i = 0; i < count; ++i) {
       constexpr float kRounder = 0x1.8p23f;
       keys[i] = static_cast<int>(thresholds[i] * kPerUnit + kRounder - kRounder);
       const double offset = thresholds[i] * double{kPerUnit} - keys[i];
@@ -39,7 +40,7 @@ struct Keys {
       high_bytes[i] = keys[i] >> 8 & 0xff;
     }
     const auto first_from = [&](int cell) {
-      return std::lower_bound(keys, keys + kCount - 1, cell * (1 << kCellBits)) - keys;
+      return std::lower_bound(keys, keys + count - 1, cell * (1 << kCellBits)) - keys;
     };
     for (int cell = 0; cell < 16; ++cell) {
       in_positive[cell] = first_from(cell);
@@ -63,22 +64,16 @@ ROCD_INLINE Bytes narrow(Shorts a, Shorts b) {
 }
 ROCD_INLINE Bytes narrow(const Codes& v) { return narrow(narrow(v[0], v[1]), narrow(v[2], v[3])); }
 
-// What prepare_codes wants its values multiplied by. That saves a product, but FP4 needs the sign
-// of the very value that the format specifies, which can underflow.
+// What prepare_codes wants its values multiplied by. That saves a product, but a sign bit is
+// that of the very value that the format specifies, which can underflow.
 template <rocd_format_4bit kFormat>
-inline constexpr float kPreparedUnit = kFormat == ROCD_FORMAT_NF4 ? Keys::kPerUnit : 1;
+inline constexpr float kPreparedUnit = codebook_of(kFormat).has_sign_bit ? 1 : Keys::kPerUnit;
 
-// The first half of the work on some values. With FP4, the keys are those of the magnitudes.
+// The first half of the work on some values. With a sign bit, the keys are those of the magnitudes.
 struct Prepared {
   Shorts keys[2];
   Bytes signs;
 };
-
-template <rocd_format_4bit kFormat>
-ROCD_INLINE Scaled searched_for(Scaled x) {
-  if constexpr (kFormat == ROCD_FORMAT_FP4) x = {abs(x[0]), abs(x[1]), abs(x[2]), abs(x[3])};
-  return x;
-}
 
 template <rocd_format_4bit kFormat>
 ROCD_INLINE Prepared prepare_codes(const Scaled& x) {
@@ -88,16 +83,18 @@ ROCD_INLINE Prepared prepare_codes(const Scaled& x) {
         _mm256_cvtps_epi32(searched[w] * (Keys::kPerUnit / kPreparedUnit<kFormat>)));
   };
   return {{narrow(key(0), key(1)), narrow(key(2), key(3))},
-          kFormat == ROCD_FORMAT_NF4
+          !codebook_of(kFormat).has_sign_bit
               ? Bytes{}
               : narrow({x[0] < 0.0f, x[1] < 0.0f, x[2] < 0.0f, x[3] < 0.0f}) & 8};
 }
 
 // narrow(count_exceeded(values())), given the keys of those.
-template <const auto& kThresholds, class Values>
+template <rocd_format_4bit kFormat, class Values>
 ROCD_INLINE Bytes count_by_keys(const Shorts (&keys)[2], Values values) {
-  static constexpr Keys kKeys(kThresholds);
-  static_assert(kKeys.has_margins);
+  static constexpr Keys kKeys(codebook_of(kFormat));
+  if constexpr (!kKeys.has_margins || !has_sparse_thresholds(codebook_of(kFormat))) {
+    return narrow(count_exceeded<kFormat>(values()));
+  }
   const auto look_up = [](const uint8_t* table, Bytes index) {
     return lookup_bytes(load_in_each_group(table), index);  // 0, for a negative index.
   };
@@ -109,7 +106,7 @@ ROCD_INLINE Bytes count_by_keys(const Shorts (&keys)[2], Values values) {
                            std::bit_cast<Shorts>(zip<1>(low, high))};
   const Shorts ties = (keys[0] == limits[0]) | (keys[1] == limits[1]);
   if (_mm256_movemask_epi8(std::bit_cast<__m256i>(ties)) != 0) [[unlikely]] {
-    return narrow(count_exceeded<kThresholds>(values()));
+    return narrow(count_exceeded<kFormat>(values()));
   }
   return nearest - narrow(keys[0] > limits[0], keys[1] > limits[1]);
 }
@@ -117,13 +114,9 @@ ROCD_INLINE Bytes count_by_keys(const Shorts (&keys)[2], Values values) {
 template <rocd_format_4bit kFormat, class Values>
 ROCD_INLINE void pack_codes(const Prepared& prepared, Values values, uint8_t* to) {
   const auto searched = [&] { return searched_for<kFormat>(values()); };
-  Bytes codes;
-  if constexpr (kFormat == ROCD_FORMAT_NF4) {
-    codes = count_by_keys<codebooks::kNf4Thresholds>(prepared.keys, searched);
-  } else {
-    const auto table = generate<Bytes>([](int i) { return codebooks::kFp4CodeByMagnitude[i % 8]; });
-    codes = lookup_bytes(table, count_by_keys<codebooks::kFp4Thresholds>(prepared.keys, searched)) |
-            prepared.signs;
+  Bytes codes = count_by_keys<kFormat>(prepared.keys, searched);
+  if constexpr (!is_ascending(codebook_of(kFormat))) {
+    codes = lookup_bytes(load_in_each_group(codebook_of(kFormat).codes), codes) | prepared.signs;
   }
   const __m256i pairs =
       _mm256_maddubs_epi16(std::bit_cast<__m256i>(codes), _mm256_set1_epi16(0x0110));
@@ -147,8 +140,7 @@ Prepared prepare_codes(const Scaled& /*x*/) {
 
 template <rocd_format_4bit kFormat, class Values>
 ROCD_INLINE void pack_codes(Prepared /*nothing*/, Values values, uint8_t* to) {
-  const Scaled x = values();
-  const Codes codes = kFormat == ROCD_FORMAT_NF4 ? encode_nf4(x) : encode_fp4(x);
+  const Codes codes = encode_values<kFormat>(values());
   ROCD_UNROLL
   for (int w = 0; w < kWays; w += 2) {
     const Ints even = shuffle(codes[w], codes[w + 1], [](int lane) { return 2 * lane; });

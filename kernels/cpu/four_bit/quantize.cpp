@@ -96,9 +96,10 @@ void encode(const T* values, int64_t count, int block_shift, Scratch s) {
 
 template <class T>
 void encode(const rocd_packed_4bit& out, const T* values, int64_t blocks, Scratch s) {
-  const auto encoder =
-      out.format == ROCD_FORMAT_NF4 ? encode<ROCD_FORMAT_NF4, T> : encode<ROCD_FORMAT_FP4, T>;
-  encoder(values, blocks * out.blocksize, Weights(out).block_shift(), s);
+  constexpr auto kEncoders = []<int... kRow>(std::integer_sequence<int, kRow...>) {
+    return std::array{&encode<kCodebooks[kRow].format, T>...};
+  }(std::make_integer_sequence<int, kCodebookCount>());
+  kEncoders[out.format - 1](values, blocks * out.blocksize, Weights(out).block_shift(), s);
 }
 
 // From whole blocks of contiguous values into `s`.
@@ -109,10 +110,10 @@ void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t 
     for (int64_t b = 0; b < blocks; b += kLanes) {
       const Floats absmax = Absmax<T>::magnitudes(load(s.absmax + b));
       const Ints finite = absmax < __builtin_inff();
-      const Ints tiny = (absmax < codebooks::kTinyAbsmax) & (absmax > 0.0f);
+      const Ints tiny = (absmax < kTinyAbsmax) & (absmax > 0.0f);
       any_tiny |= tiny & (lane_numbers() < static_cast<int32_t>(blocks - b));
       store(finite ? absmax : splat(__builtin_nanf("")), s.absmax + b);
-      const Floats boosted = tiny ? absmax * codebooks::kTinyBoost : absmax;
+      const Floats boosted = tiny ? absmax * kTinyBoost : absmax;
       store((finite & (absmax > 0.0f)) ? 1.0f / boosted : Floats{}, s.factors + b);
     }
   });
@@ -125,8 +126,8 @@ void quantize_blocks(const rocd_packed_4bit& out, const Matrix& source, int64_t 
   }
   if (source.data != s.values) load_row(source, blocks * out.blocksize, s.values);
   for (int64_t b = 0; b < blocks; ++b) {
-    if (s.absmax[b] < codebooks::kTinyAbsmax)
-      scale_row(s.values + b * out.blocksize, out.blocksize, codebooks::kTinyBoost);
+    if (s.absmax[b] < kTinyAbsmax)
+      scale_row(s.values + b * out.blocksize, out.blocksize, kTinyBoost);
   }
   encode(out, s.values, blocks, s);
 }

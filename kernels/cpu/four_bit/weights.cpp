@@ -15,7 +15,7 @@ T element(const rocd_vector& vector, int64_t index) {
 
 Weights::Weights(const rocd_packed_4bit& packed)
     : packed_(packed),
-      codebook_(packed.format == ROCD_FORMAT_NF4 ? codebooks::kNf4Values : codebooks::kFp4Values),
+      codebook_(codebook_of(packed.format).values),
       block_shift_(std::countr_zero(static_cast<uint64_t>(packed.blocksize))),
       nested_shift_(std::countr_zero(static_cast<uint64_t>(packed.nested_blocksize))) {}
 
@@ -64,7 +64,7 @@ void Weights::decode(Span values, float* __restrict to) const {
                    round_down(values.end, kLeastBlocksize)};
   if (whole.empty() || packed_.packed.stride != 1) return decode_each(values, to);
 
-  const Codebook book(codebook_);
+  const CodeTable book(codebook_);
   const auto* bytes = static_cast<const uint8_t*>(packed_.packed.data) + whole.begin / 2;
   decode_each({values.begin, whole.begin}, to);
   to += whole.begin - values.begin;

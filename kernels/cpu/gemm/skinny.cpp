@@ -43,7 +43,7 @@ void add_part(const Product& p, const Scratch<Real>& s, int64_t batch, Span colu
              depth.size(), s.staging);
   } else {
     // A sweep along long rows takes so long that the next rows would be evicted before their turn.
-    const bool long_rows = columns.size() * bytes_of(b.type) > 32 * kCacheLine;
+    const bool long_rows = columns.size() * type_bytes(b.type) > 32 * kCacheLine;
     add_combinations(
         s.a, long_rows ? Stream{b, int64_t{4} * kCacheLine} : Stream::by_rows(b, kSweepRows),
         s.sums, p.m, columns.size(), depth.size(), s.staging);

@@ -5,6 +5,7 @@
 
 #include <type_traits>
 
+#include "common/types.hpp"
 #include "cpu/vector/vector.hpp"
 
 namespace rocd::impl::cpu {
@@ -18,6 +19,7 @@ using RealOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 // Calls visit(T{}) for the T that `type` names. Real must be its RealOf.
 template <class Real, class Visit>
 ROCD_INLINE void with_element([[maybe_unused]] rocd_type type, Visit visit) {
+  static_assert(kTypeCount == 4, "a new type needs a branch here, and a bit in the manifest");
   if constexpr (std::is_same_v<Real, double>) {
     visit(double{});
   } else if (type == ROCD_TYPE_F32) {

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._abi import FORMAT_CODES
 from .._errors import InvalidArgumentError
 from .._four_bit import Quantized, dequantize_4bit
 from ._nested_scales import NestedScales
@@ -107,7 +106,7 @@ def _read(entries: dict[str, Tensor], format: str) -> tuple[Quantized[Tensor], N
 
 
 def stored_format(entries: Mapping[str, Tensor]) -> str | None:
-    return next((format for format in FORMAT_CODES if _STATE + format in entries), None)
+    return next((format for format in ("nf4", "fp4") if _STATE + format in entries), None)
 
 
 def read(entries: dict[str, Tensor], format: str) -> tuple[Quantized[Tensor], NestedScales | None]:

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "dispatch/known_answers/runner.hpp"
 #include "dispatch/probe/helper_process.hpp"
 #include "dispatch/probe/request.hpp"
+#include "dispatch/trial/known_answers.hpp"
 #include "providers/self_tested.hpp"
 
 namespace rocd::impl {

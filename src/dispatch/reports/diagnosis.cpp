@@ -37,7 +37,7 @@ class Doctor {
   explicit Doctor(Context& context) : context_(context) {}
 
   std::vector<Finding> examine(const std::vector<Reason>& faults) {
-    for (const Reason& warning : context_.survey->warnings()) add(false, warning);
+    for (const Reason& warning : context_.inventory->warnings()) add(false, warning);
     for (const Reason& finding : context_.devices.machine().findings) {
       add(finding.code != "visibility_list_cut", finding);
     }
@@ -69,7 +69,7 @@ class Doctor {
 
   /// A runtime that merely lost to another is no fault.
   void examine_runtimes() {
-    for (const auto& [path, reason] : context_.survey->runtime().rejected) {
+    for (const auto& [path, reason] : context_.inventory->runtime().rejected) {
       if (reason.code != "second_hip_runtime") add(false, about(path, reason));
     }
   }
@@ -153,7 +153,7 @@ TestResult test_entry(Context& context, DeviceState& state, Entry& entry, rocd_o
 }
 
 std::vector<Reason> try_choices(Context& context) {
-  if (!context.survey->is_live()) return context.survey->recorded_faults();
+  if (!context.inventory->is_live()) return context.inventory->recorded_faults();
   context.prober.retry_failures();
   // That the runtime then finds no GPU would be the same finding again.
   const bool runtime_will_choke = std::ranges::count(context.devices.machine().findings,

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "dispatch/context.hpp"
-#include "dispatch/known_answers/runner.hpp"
+#include "dispatch/trial/known_answers.hpp"
 
 namespace rocd::impl {
 

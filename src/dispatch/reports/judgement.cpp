@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "dispatch/known_answers/calls.hpp"
-#include "dispatch/selection/lineup.hpp"
+#include "dispatch/selection/candidate_order.hpp"
 #include "dispatch/self_test.hpp"
+#include "ops/known_call.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -40,7 +40,7 @@ std::optional<ProbeVerdict> experience_for(Context& context, const DeviceState& 
 
 std::optional<Reason> why_tuning_is_unused(const Judgement& judgement, const Problem& problem) {
   const TunedOrder& tuned = *judgement.tuned;
-  if (tuned.tuning.lapse) return tuned.tuning.lapse;
+  if (tuned.tuning.why_void) return tuned.tuning.why_void;
   if (is_deterministic(problem)) return Reason{"tuning_ignored", "the call is deterministic", {}};
   if (judgement.chosen == tuned.winner) return std::nullopt;
   const auto verdict = std::ranges::find(judgement.verdicts, tuned.winner, &Verdict::entry);
@@ -64,7 +64,7 @@ std::optional<ProbeVerdict> experience_of(Context& context, const DeviceState& s
                                           const Entry& entry, rocd_op op) {
   if (const Reason* reason = entry.disabled(op)) return ProbeVerdict{*reason};
   if (entry.candidate().builtin || entry.ready(op) != nullptr) return ProbeVerdict{};
-  return context.survey->verdict(entry.candidate(), state.device, op);
+  return context.inventory->verdict(entry.candidate(), state.device, op);
 }
 
 Judgement judge(Context& context, DeviceState& state, const Request& request) {
@@ -72,8 +72,9 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
   const std::optional<Reason> obstacle = context.devices.obstacle(state);
   const Route& route = state.catalog.route(problem.op, problem.type);
   Judgement judgement{.tuned = route.tuned_for(problem, context.threads_in_class(state.device))};
-  Lineup lineup(route, route.all, problem, is_deterministic(problem) ? nullptr : judgement.tuned);
-  while (Entry* entry = lineup.next()) {
+  CandidateOrder candidates_in_order(route, route.all, problem,
+                                     is_deterministic(problem) ? nullptr : judgement.tuned);
+  while (Entry* entry = candidates_in_order.next()) {
     Reason reason;
     const Why why(reason);
     bool accepted = entry->accepts(request, why) && (!obstacle || why.decline(*obstacle));
@@ -100,7 +101,7 @@ Judgement judge(Context& context, DeviceState& state, const Request& request) {
 }
 
 Judgement judge_typical(Context& context, DeviceState& state, rocd_op op, rocd_type type) {
-  const Problem problem = known_call(op, type, 0)->sample(state.device.id);
+  const Problem problem = operation_of(op).known_call(op, type, 0)->sample(state.device.id);
   return judge(context, state, {problem, context.rules});
 }
 

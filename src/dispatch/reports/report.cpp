@@ -55,7 +55,7 @@ Json describe_tunings(DeviceState& state) {
     }
   });
   Json list = Json::array();
-  for (const auto& [name, tuning] : by_class) list.push_back(to_json(*tuning, tuning->lapse));
+  for (const auto& [name, tuning] : by_class) list.push_back(to_json(*tuning, tuning->why_void));
   return list;
 }
 
@@ -75,10 +75,10 @@ std::vector<Reason> notes_on(const Verdict& verdict, rocd_op op) {
   const Entry& entry = *verdict.entry;
   std::vector<Reason> notes = entry.candidate().notes;
   notes.insert(notes.end(), verdict.notes.begin(), verdict.notes.end());
-  const Reason* retreat = entry.first_retreat(op);
-  if (retreat != nullptr && entry.disabled(op) == nullptr) {
+  const Reason* fallback = entry.first_fallback(op);
+  if (fallback != nullptr && entry.disabled(op) == nullptr) {
     notes.push_back(
-        {retreat->code, "it passed an earlier call on: " + retreat->message, retreat->fix});
+        {fallback->code, "it passed an earlier call on: " + fallback->message, fallback->fix});
   }
   return notes;
 }
@@ -220,7 +220,7 @@ std::string report_tuning(Context& context, const Call& call, const TuneOutcome&
 std::string describe_machine(Context& context, uint32_t flags) {
   const bool diagnoses = (flags & ROCD_DESCRIBE_DIAGNOSE) != 0;
   const std::vector<Reason> faults = diagnoses ? try_choices(context) : std::vector<Reason>();
-  const bool ask_smi = (flags & ROCD_DESCRIBE_SMI) != 0 && context.survey->is_live();
+  const bool ask_smi = (flags & ROCD_DESCRIBE_SMI) != 0 && context.inventory->is_live();
   const DeviceTable::Listing& listing = context.devices.listing();
   std::vector<Gpu> gpus;
   gpus.reserve(listing.gpus.size());
@@ -231,7 +231,7 @@ std::string describe_machine(Context& context, uint32_t flags) {
 
   Json json = {{"schema", kSchema}, {"version", kLibraryVersion.str()}};
   describe_runtime(context, json);
-  std::vector<Reason> findings = context.survey->warnings();
+  std::vector<Reason> findings = context.inventory->warnings();
   for (const Reason& finding : context.devices.machine().findings) findings.push_back(finding);
   json["findings"] = to_json(findings);
   json["visibility"] = context.devices.machine().visibility_steps;

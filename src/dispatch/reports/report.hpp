@@ -4,7 +4,7 @@
 #include <string>
 
 #include "dispatch/context.hpp"
-#include "dispatch/tuning/tuner.hpp"
+#include "dispatch/tuner.hpp"
 #include "ops/call.hpp"
 
 namespace rocd::impl {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "dispatch/setup_lock.hpp"
+#include "loader/setup_lock.hpp"
 #include "loader/steady_files.hpp"
 
 namespace rocd::impl {
@@ -27,7 +27,7 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
     route.viable.push_back(entry);
     route.ranks_by_shape |= entry->candidate().ranks_by_shape();
   }
-  for (Tuning& tuning : survey_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
+  for (Tuning& tuning : inventory_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
   route_storage_[op][type] = std::move(built);
   routes_[op][type].store(&route, std::memory_order_release);
   return route;
@@ -40,9 +40,10 @@ void Catalog::follow(rocd_op op, rocd_type type, const Tuning& tuning) {
 }
 
 void Catalog::add_tuning(Route& route, Tuning tuning) const {
-  TunedOrder order(std::move(tuning), route.viable, survey_.is_live());
-  if (const std::optional<Reason>& lapse = order.tuning.lapse) {
-    log_(ROCD_LOG_INFO, "the tuning result in {} is void: {}", order.tuning.file, sentence(*lapse));
+  TunedOrder order(std::move(tuning), route.viable, inventory_.is_live());
+  if (const std::optional<Reason>& why_void = order.tuning.why_void) {
+    log_(ROCD_LOG_INFO, "the tuning result in {} is void: {}", order.tuning.file,
+         sentence(*why_void));
   }
   route.tuned.add(std::move(order));
 }
@@ -58,7 +59,7 @@ std::vector<Entry*> Catalog::entries_of(const Provider& provider) {
 const Catalog::Entries& Catalog::discover(const Provider& provider) {
   if (const auto found = entries_.find(&provider); found != entries_.end()) return found->second;
   Entries entries;
-  for (auto& candidate : survey_.candidates(provider, device_)) {
+  for (auto& candidate : inventory_.candidates(provider, device_)) {
     entries.push_back(std::make_unique<Entry>(std::move(candidate), rules_));
   }
   log_rejections(entries);

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "dispatch/selection/entry.hpp"
-#include "dispatch/selection/survey.hpp"
-#include "dispatch/tuning/tuned_table.hpp"
+#include "dispatch/selection/inventory.hpp"
+#include "dispatch/selection/tuned_table.hpp"
 #include "ops/problem_class.hpp"
 #include "support/log.hpp"
 
@@ -23,7 +23,8 @@ void for_each_op_and_type(const Visit& visit) {
   }
 }
 
-/// The candidates for one operation and type, by rank. A Lineup gives their order for one call.
+/// The candidates for one operation and type, by rank. A CandidateOrder gives their order for one
+/// call.
 struct Route {
   std::vector<Entry*> all;
   std::vector<Entry*> viable;   ///< Those that inspection left standing.
@@ -42,8 +43,8 @@ struct Route {
 /// has a fixed size and no key that could be too coarse for some provider's limit.
 class Catalog {
  public:
-  Catalog(const Device& device, Survey& survey, const ProviderRules& rules, const Log& log)
-      : device_(device), survey_(survey), rules_(rules), log_(log) {}
+  Catalog(const Device& device, Inventory& inventory, const ProviderRules& rules, const Log& log)
+      : device_(device), inventory_(inventory), rules_(rules), log_(log) {}
 
   const Route& route(rocd_op op, rocd_type type) {
     const Route* cached = routes_[op][type].load(std::memory_order_acquire);
@@ -68,7 +69,7 @@ class Catalog {
   void log_rejections(const Entries& entries) const;
 
   const Device& device_;
-  Survey& survey_;
+  Inventory& inventory_;
   const ProviderRules& rules_;
   const Log& log_;
   std::map<const Provider*, Entries> entries_;

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "dispatch/setup_lock.hpp"
+#include "loader/setup_lock.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -39,10 +39,10 @@ Kernels& Entry::load(Loader& loader) {
   return *kernels_;
 }
 
-bool Entry::note_retreat(rocd_op op, const Reason& reason) {
+bool Entry::note_fallback(rocd_op op, const Reason& reason) {
   const Reason* none = nullptr;
   auto copy = std::make_unique<const Reason>(reason);
-  return uses_[op].retreat.compare_exchange_strong(none, copy.get()) && copy.release() != nullptr;
+  return uses_[op].fallback.compare_exchange_strong(none, copy.get()) && copy.release() != nullptr;
 }
 
 void Entry::disable(rocd_op op, Reason reason) {

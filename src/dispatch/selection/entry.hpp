@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "dispatch/selection/ranking.hpp"
+#include "dispatch/ranking/ranking.hpp"
 #include "providers/self_tested.hpp"
 #include "support/slow_work_mutex.hpp"
 
@@ -76,8 +76,8 @@ class Entry {
 
   /// Keeps, for explanations, the first reason for which it backed out of a call that it had
   /// accepted. Returns whether this was the first. Needs no lock.
-  bool note_retreat(rocd_op op, const Reason& reason);
-  [[nodiscard]] const Reason* first_retreat(rocd_op op) const { return uses_[op].retreat.load(); }
+  bool note_fallback(rocd_op op, const Reason& reason);
+  [[nodiscard]] const Reason* first_fallback(rocd_op op) const { return uses_[op].fallback.load(); }
 
   /// True the first time, so that a repeated call does not repeat a warning. Needs no lock.
   [[nodiscard]] bool should_warn(rocd_op op) {
@@ -92,11 +92,11 @@ class Entry {
     std::atomic<Kernels*> ready = nullptr;
     std::atomic<const Reason*> disabled = nullptr;
     std::atomic<bool> warned = false;
-    std::atomic<const Reason*> retreat = nullptr;
+    std::atomic<const Reason*> fallback = nullptr;
     bool permitted = false;
     Reason reason;
 
-    ~Use() { delete retreat.load(); }
+    ~Use() { delete fallback.load(); }
   };
 
   std::unique_ptr<Candidate> candidate_;

@@ -19,7 +19,7 @@ template <class Archive>
 void fields(Archive& field, Tuning& tuning) {
   field("key", tuning.key)("class", tuning.problem_class)("problem", tuning.problem);
   field("contenders", tuning.contenders)("winner", tuning.winner);
-  field("file", tuning.file)("lapse", tuning.lapse);
+  field("file", tuning.file)("lapse", tuning.why_void);
 }
 
 }  // namespace rocd::impl

@@ -2,82 +2,27 @@
 
 #include <sys/stat.h>
 
+#include "cases/record.hpp"
 #include "loader/locked_file.hpp"
 #include "ops/problem_class.hpp"
 #include "platform/sysfs.hpp"
 #include "support/hash.hpp"
-#include "support/json.hpp"
 #include "support/writing.hpp"
 
 namespace rocd::impl {
 namespace {
 
-constexpr std::string_view kRecordStart = R"({"kind":"rocm-dispatch problem")";
-constexpr int kRecordFormat = 1;
 constexpr off_t kMaxRecordFileBytes = 16 << 20;
 constexpr int kRecordLockSeconds = 2;
 
-Json attention_options(const rocd_attention_problem& p, uint32_t features) {
-  Json options = Json::object();
-  if (p.bottom_right != 0) options["causal"] = "bottom_right";
-  if (p.window_left != ROCD_WINDOW_OPEN) options["window_left"] = p.window_left;
-  if (p.window_right != ROCD_WINDOW_OPEN) options["window_right"] = p.window_right;
-  if (p.softcap != 0) options["softcap"] = p.softcap;
-  if (p.dropout != 0) options["dropout"] = p.dropout;
-  if ((features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) == 0) return options;
-  options["max_seqlen_q"] = p.seq_q;
-  options["max_seqlen_k"] = p.seq_k;
-  options["same_cu_seqlens"] =
-      p.cu_seqlens_k.data != nullptr && p.cu_seqlens_k.data == p.cu_seqlens_q.data;
-  return options;
-}
-
-Json weights_options(const rocd_packed_4bit& weights) {
-  return {{"format", weights.format == ROCD_FORMAT_NF4 ? "nf4" : "fp4"},
-          {"blocksize", weights.blocksize},
-          {"nested_blocksize", weights.nested_blocksize}};
-}
-
-Json options_of(const Problem& problem) {
-  switch (problem.op) {
-    case ROCD_OP_GEMM:
-      return {{"alpha", problem.as.gemm.alpha}, {"beta", problem.as.gemm.beta}};
-    case ROCD_OP_QUANTIZE_4BIT:
-    case ROCD_OP_DEQUANTIZE_4BIT:
-      return weights_options(problem.as.convert_4bit.weights);
-    case ROCD_OP_MATMUL_4BIT:
-      return weights_options(problem.as.matmul_4bit.weights);
-    default:
-      return attention_options(problem.as.attention, problem.features);
-  }
-}
-
 }  // namespace
-
-std::string format_problem(const Call& call, const Device& device, int threads) {
-  Json tensors = Json::object();
-  for (const Operand& operand : call.operands()) {
-    if (std::string_view(operand.name).starts_with("options.")) continue;
-    tensors[operand.name] = {
-        {"dtype", operand.type_text()},
-        {"shape", std::vector(operand.shape, operand.shape + operand.rank)},
-        {"strides", std::vector(operand.stride, operand.stride + operand.rank)}};
-  }
-  const Json rest = {{"format", kRecordFormat},
-                     {"arch", device.gpu ? device.arch : "cpu"},
-                     {"class", class_name(call.problem, threads)},
-                     {"op", op_name(call.problem.op)},
-                     {"threads", threads},
-                     {"tensors", tensors},
-                     {"options", options_of(call.problem)}};
-  return text("{},{}\n", kRecordStart, dump(rest, /*indent=*/-1).substr(1));
-}
 
 void Recorder::note(const Call& call, const Device& device, int threads) {
   if (stopped_ || !is_new(class_key(call.problem, threads) ^ stable_hash(device.arch))) return;
   try {
     const Uncancellable uncancellable;
-    const std::optional<std::string> problem = append(format_problem(call, device, threads));
+    const std::optional<std::string> problem =
+        append(format_record(call, device.gpu ? device.arch : "cpu", threads));
     if (problem && !stopped_.exchange(true)) {
       log_(ROCD_LOG_WARN, "no more problems are recorded in {}: {}", path_, *problem);
     }

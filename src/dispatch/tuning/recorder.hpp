@@ -12,9 +12,6 @@ namespace rocd::impl {
 
 inline constexpr std::size_t kMaxRecords = 2048;
 
-/// With its newline. `threads` is 0 for a GPU.
-std::string format_problem(const Call& call, const Device& device, int threads);
-
 class Recorder {
  public:
   Recorder(std::string path, const Log& log) : path_(std::move(path)), log_(log) {}

@@ -37,8 +37,8 @@ struct Tuning {
   std::vector<Contender> contenders;
   uint32_t winner = 0;
 
-  std::string file;             ///< Where it is stored.
-  std::optional<Reason> lapse;  ///< Why it is void. There may then be no contenders.
+  std::string file;                ///< Where it is stored.
+  std::optional<Reason> why_void;  ///< Why it is void. There may then be no contenders.
 };
 
 /// The default, unless others beat it by more than noise; then the fastest of those.

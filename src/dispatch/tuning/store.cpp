@@ -66,13 +66,13 @@ std::string format_tuning(Tuning tuning) {
 }
 
 Tuning parse_tuning(uint64_t key, std::string_view content) {
-  if (auto newer = newer_format(content)) return {.key = key, .lapse = std::move(newer)};
+  if (auto newer = newer_format(content)) return {.key = key, .why_void = std::move(newer)};
   try {
     return read_sound_tuning(key, content);
   } catch (const Error& error) {
     return {.key = key,
-            .lapse = Reason{"tuning_unreadable", text("its file is unusable: {}", error.what()),
-                            kTuneAgain}};
+            .why_void = Reason{"tuning_unreadable", text("its file is unusable: {}", error.what()),
+                               kTuneAgain}};
   }
 }
 
@@ -116,11 +116,11 @@ Tuning TuningStore::read(uint64_t key, Fingerprints& fingerprints) const {
   tuning.file = folder_.path_of(key);
   const auto changed = std::ranges::find_if(tuning.contenders, has_changed);
   if (changed == tuning.contenders.end()) return tuning;
-  tuning.lapse = Reason{"tuning_outdated",
-                        file_status(changed->path)
-                            ? text("{} or librocm_dispatch has changed since", changed->path)
-                            : text("{} has been removed since", changed->path),
-                        kTuneAgain};
+  tuning.why_void = Reason{"tuning_outdated",
+                           file_status(changed->path)
+                               ? text("{} or librocm_dispatch has changed since", changed->path)
+                               : text("{} has been removed since", changed->path),
+                           kTuneAgain};
   return tuning;
 }
 

@@ -51,14 +51,14 @@ bool lse_is_dense(const rocd_attention_problem& args) {
 
 }  // namespace
 
-Call::Call(const Problem& problem, const Release& target)
+AttentionCall::AttentionCall(const Problem& problem, const Release& target)
     : args(problem.as.attention),
       release(target),
       type(problem.type),
       backward(problem.op == ROCD_OP_ATTENTION_BACKWARD),
       mask(simplest_mask(args)) {}
 
-std::array<Operand, 5> Call::operands() const {
+std::array<StridedTensor, 5> AttentionCall::operands() const {
   const int64_t batch = packed() ? 1 : args.batch;
   return {{{"q", args.q, {batch, args.heads_q, args.rows_q, args.dim}},
            {"k", args.k, {batch, args.heads_k, args.rows_k, args.dim}},
@@ -67,7 +67,7 @@ std::array<Operand, 5> Call::operands() const {
            {"bias", args.bias, {batch, args.heads_q, args.rows_q, args.rows_k}}}};
 }
 
-std::array<Operand, 4> Call::gradients() const {
+std::array<StridedTensor, 4> AttentionCall::gradients() const {
   const auto [q, k, v, out, bias] = operands();
   return {{{"dout", args.dout, out.shape},
            {"dq", args.dq, q.shape},
@@ -75,26 +75,28 @@ std::array<Operand, 4> Call::gradients() const {
            {"dv", args.dv, v.shape}}};
 }
 
-bool Call::converts_rows() const {
+bool AttentionCall::converts_rows() const {
   if (backward || may_leave_rows() || mask.keyless_rows) return true;
   if (!args.lse.data) return false;
   return release.lse_base != LogBase::kNatural || !lse_is_dense(args) || !is_aligned(args.lse.data);
 }
 
-bool Call::stages(const Operand& gradient) const { return !layout_fits(gradient, release); }
+bool AttentionCall::stages(const StridedTensor& gradient) const {
+  return !layout_fits(gradient, release);
+}
 
-bool Call::needs_fixups() const { return converts_rows() || drops(); }
+bool AttentionCall::needs_fixups() const { return converts_rows() || drops(); }
 
-int64_t Call::lse_count() const {
+int64_t AttentionCall::lse_count() const {
   return args.heads_q * (packed() && release.packs_lse() ? args.rows_q : sequences() * args.seq_q);
 }
 
-bool Call::has_scratch_lse() const {
+bool AttentionCall::has_scratch_lse() const {
   if (args.lse.data) return converts_rows();
   return biased() || release.always_writes_lse();
 }
 
-bool layout_fits(const Operand& operand, const Release& release, Why why) {
+bool layout_fits(const StridedTensor& operand, const Release& release, Why why) {
   const rocd_view& view = operand.view;
   if (!view.data) return true;
   if (!is_aligned(view.data)) {

@@ -27,7 +27,7 @@ struct Mask {
   bool keyless_rows = false;  ///< Of a dense problem. A packed one's are found on the device.
 };
 
-struct Operand {
+struct StridedTensor {
   const char* name;
   rocd_view view;
   std::array<int64_t, 4> shape;
@@ -35,14 +35,14 @@ struct Operand {
 
 enum Gradient { kDout, kDq, kDk, kDv };
 
-struct Call {
-  Call(const Problem& problem, const Release& target);
+struct AttentionCall {
+  AttentionCall(const Problem& problem, const Release& target);
 
   /// q, k, v, out and bias, the last of which may be absent.
-  [[nodiscard]] std::array<Operand, 5> operands() const;
+  [[nodiscard]] std::array<StridedTensor, 5> operands() const;
 
   /// By Gradient. They are absent in forward.
-  [[nodiscard]] std::array<Operand, 4> gradients() const;
+  [[nodiscard]] std::array<StridedTensor, 4> gradients() const;
 
   [[nodiscard]] bool packed() const { return args.cu_seqlens_q.data != nullptr; }
   [[nodiscard]] bool biased() const { return args.bias.data != nullptr; }
@@ -64,7 +64,7 @@ struct Call {
   [[nodiscard]] bool converts_rows() const;
 
   /// Whether AOTriton cannot use this gradient where it lies, and gets a copy in the workspace.
-  [[nodiscard]] bool stages(const Operand& gradient) const;
+  [[nodiscard]] bool stages(const StridedTensor& gradient) const;
 
   /// Whether any kernel of fixups.hpp must run.
   [[nodiscard]] bool needs_fixups() const;
@@ -82,6 +82,6 @@ struct Call {
 };
 
 /// Whether it is as the kernels are compiled to assume. An absent operand is.
-bool layout_fits(const Operand& operand, const Release& release, Why why = {});
+bool layout_fits(const StridedTensor& operand, const Release& release, Why why = {});
 
 }  // namespace rocd::impl::aotriton

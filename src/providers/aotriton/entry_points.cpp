@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <limits>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::aotriton {
 namespace {
 
 abi::DType dtype_of(rocd_type type) {
+  static_assert(kTypeCount == 4, "a new type needs its code here before the provider lists it");
   if (type == ROCD_TYPE_F32) return abi::kFloat32;
   return type == ROCD_TYPE_F16 ? abi::kFloat16 : abi::kBFloat16;
 }
 
 /// A dimension of size 1 gets the stride that it would have in a dense tensor, instead of 0.
-abi::Tensor<4> tensor_of(const Operand& operand, const Call& call) {
+abi::Tensor<4> tensor_of(const StridedTensor& operand, const AttentionCall& call) {
   abi::Tensor<4> tensor{.data = operand.view.data, .dtype = dtype_of(call.type)};
   if (!tensor.data) return tensor;
   const auto multiple = static_cast<uint64_t>(call.release.stride_multiple);
@@ -20,36 +23,37 @@ abi::Tensor<4> tensor_of(const Operand& operand, const Call& call) {
   for (int axis = 3; axis >= 0; --axis) {
     tensor.sizes[axis] = operand.shape[axis];
     tensor.strides[axis] = operand.shape[axis] == 1 ? dense : operand.view.stride[axis];
-    dense = (tensor.sizes[axis] * tensor.strides[axis] + multiple - 1) / multiple * multiple;
+    dense = round_up(static_cast<int64_t>(tensor.sizes[axis] * tensor.strides[axis]),
+                     static_cast<int64_t>(multiple));
   }
   return tensor;
 }
 
-abi::Tensor<1> bounds_of(const int32_t* bounds, const Call& call) {
+abi::Tensor<1> bounds_of(const int32_t* bounds, const AttentionCall& call) {
   const uint64_t count = bounds ? call.sequences() + 1 : 0;
   return {bounds, {count}, {1}, abi::kInt32};
 }
 
-abi::Tensor<2> lse_of(const float* lse, const Call& call) {
+abi::Tensor<2> lse_of(const float* lse, const AttentionCall& call) {
   const bool by_packed_row = call.packed() && call.release.packs_lse();
   const uint64_t rows = call.args.heads_q * (by_packed_row ? 1 : call.sequences());
   const uint64_t columns = by_packed_row ? call.args.rows_q : call.args.seq_q;
   return {lse, {rows, columns}, {columns, 1}, abi::kFloat32};
 }
 
-abi::Packing packing_of(const Call& call, const Buffers& buffers) {
+abi::Packing packing_of(const AttentionCall& call, const Buffers& buffers) {
   return {bounds_of(buffers.bounds_q, call), bounds_of(buffers.bounds_k, call),
           static_cast<int32_t>(call.args.seq_q), static_cast<int32_t>(call.args.seq_k)};
 }
 
-abi::Dropout dropout_of(const Call& call, const Buffers& buffers) {
+abi::Dropout dropout_of(const AttentionCall& call, const Buffers& buffers) {
   if (!call.drops()) return {};
   return {call.args.dropout,
           {&buffers.philox->seed, abi::kUInt64},
           {&buffers.philox->counter, abi::kUInt64}};
 }
 
-abi::Geometry geometry_of(const Call& call) {
+abi::Geometry geometry_of(const AttentionCall& call) {
   abi::Geometry geometry{};
   if (call.packed()) {
     geometry.varlen_type = call.release.packs_lse() ? abi::kStridedLengths : abi::kCompactLengths;
@@ -66,7 +70,7 @@ abi::Geometry geometry_of(const Call& call) {
   return geometry;
 }
 
-abi::Params1 forward_params(const Call& call, const Buffers& buffers) {
+abi::Params1 forward_params(const AttentionCall& call, const Buffers& buffers) {
   const auto [q, k, v, out, bias] = call.operands();
   return {{.q = tensor_of(q, call),
            .k = tensor_of(k, call),
@@ -81,7 +85,7 @@ abi::Params1 forward_params(const Call& call, const Buffers& buffers) {
            .geometry = geometry_of(call)}};
 }
 
-abi::BackwardParams1 backward_params(const Call& call, const Buffers& buffers) {
+abi::BackwardParams1 backward_params(const AttentionCall& call, const Buffers& buffers) {
   const auto [q, k, v, out, bias] = call.operands();
   const auto [dout, dq, dk, dv] = buffers.gradients;
   // With no strides, `dbias` is not written.
@@ -116,7 +120,8 @@ HipError call_v2(void* function, const Release& release, const abi::Params1& par
   return release.takes_counter() ? with(params.tail.counter) : with();
 }
 
-HipError forward_v2(void* function, const Call& call, const abi::Params1& params, void* stream) {
+HipError forward_v2(void* function, const AttentionCall& call, const abi::Params1& params,
+                    void* stream) {
   const abi::ParamsHead& head = params.head;
   const auto with = [&](auto... between) {
     return call_v2(function, call.release, params, stream, head.q, head.k, head.v, between...);
@@ -127,7 +132,7 @@ HipError forward_v2(void* function, const Call& call, const abi::Params1& params
   return with(head.bias, cu_q, cu_k, max_q, max_k);
 }
 
-HipError backward_v2(void* function, const Call& call, const abi::BackwardParams1& params,
+HipError backward_v2(void* function, const AttentionCall& call, const abi::BackwardParams1& params,
                      void* stream) {
   const abi::BackwardHead& head = params.head;
   const auto with = [&]<class... Leading>(Leading... leading) {
@@ -143,7 +148,7 @@ HipError backward_v2(void* function, const Call& call, const abi::BackwardParams
 
 abi::Tensor<2> tensor_at(const void* cookie) { return *static_cast<const abi::Tensor<2>*>(cookie); }
 
-bool is_ordinary(const Operand& operand, rocd_type type) {
+bool is_ordinary(const StridedTensor& operand, rocd_type type) {
   if (!operand.view.data) return true;
   int64_t span = 1;
   for (int axis = 0; axis < 4; ++axis) {
@@ -171,7 +176,7 @@ EntryPoints::EntryPoints(void* library, const Install& install) {
 
 HipError EntryPoints::check_gpu() const { return check_gpu_ ? check_gpu_(nullptr) : hip::kSuccess; }
 
-HipError EntryPoints::forward(const Call& call, const Buffers& buffers, bool triton_only,
+HipError EntryPoints::forward(const AttentionCall& call, const Buffers& buffers, bool triton_only,
                               void* stream) const {
   void* function = call.packed() ? packed_ : dense_;
   const abi::Params1 params = forward_params(call, buffers);
@@ -193,7 +198,8 @@ HipError EntryPoints::forward(const Call& call, const Buffers& buffers, bool tri
 
 // Always with the three Triton kernels. Of the other backends, the fused kernel reads dout with the
 // strides of out before 0.14, and the assembly kernels sum dq with atomics.
-HipError EntryPoints::backward(const Call& call, const Buffers& buffers, void* stream) const {
+HipError EntryPoints::backward(const AttentionCall& call, const Buffers& buffers,
+                               void* stream) const {
   void* function = call.packed() ? packed_backward_ : dense_backward_;
   const abi::BackwardParams1 params = backward_params(call, buffers);
   auto* backward_v3 = reinterpret_cast<abi::V3*>(function);
@@ -224,10 +230,12 @@ HipError EntryPoints::backward(const Call& call, const Buffers& buffers, void* s
   return abi::kWrongLayout;
 }
 
-bool needs_triton_backend(const Call& call, std::string_view processor) {
+bool needs_triton_backend(const AttentionCall& call, std::string_view processor) {
   // There it may choose its FlyDSL kernels, which have faults that cannot be told from a call.
   if (processor == "gfx950" || processor == "gfx1201") return true;
-  const auto ordinary = [&](const Operand& operand) { return is_ordinary(operand, call.type); };
+  const auto ordinary = [&](const StridedTensor& operand) {
+    return is_ordinary(operand, call.type);
+  };
   return call.release.backends == Backends::kTriton || call.needs_backward() || call.packed() ||
          call.biased() || call.args.scale <= 0 || !std::ranges::all_of(call.operands(), ordinary);
 }

@@ -16,10 +16,11 @@ class EntryPoints {
   /// Whether the current device's arch is compiled in.
   [[nodiscard]] HipError check_gpu() const;
 
-  [[nodiscard]] HipError forward(const Call& call, const Buffers& buffers, bool triton_only,
-                                 void* stream) const;
+  [[nodiscard]] HipError forward(const AttentionCall& call, const Buffers& buffers,
+                                 bool triton_only, void* stream) const;
 
-  [[nodiscard]] HipError backward(const Call& call, const Buffers& buffers, void* stream) const;
+  [[nodiscard]] HipError backward(const AttentionCall& call, const Buffers& buffers,
+                                  void* stream) const;
 
  private:
   abi::CheckGpu* check_gpu_;
@@ -32,6 +33,6 @@ class EntryPoints {
 /// AOTriton may prefer assembly or FlyDSL kernels, of whose needs it checks little: the former use
 /// 32-bit offsets, and the fix-ups know only what Triton's make of a bias. They are left the dense
 /// forward calls with ordinary operands, no bias and no dropout.
-bool needs_triton_backend(const Call& call, std::string_view processor);
+bool needs_triton_backend(const AttentionCall& call, std::string_view processor);
 
 }  // namespace rocd::impl::aotriton

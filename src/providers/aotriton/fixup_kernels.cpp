@@ -6,10 +6,12 @@
 #include "loader/files.hpp"
 #include "providers/code_object.hpp"
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::aotriton {
 namespace {
 
-SelectRows selection_of(const Call& call, const Buffers& buffers) {
+SelectRows selection_of(const AttentionCall& call, const Buffers& buffers) {
   if (!call.packed()) return {};
   const rocd_attention_problem& args = call.args;
   return {.cu_seqlens_q = static_cast<const int*>(args.cu_seqlens_q.data),
@@ -29,7 +31,7 @@ StridedRows rows_of(const rocd_view& view) {
   return {view.data, {view.stride[0], view.stride[1], view.stride[2]}};
 }
 
-FinishRows finish_of(const Call& call, const Buffers& buffers) {
+FinishRows finish_of(const AttentionCall& call, const Buffers& buffers) {
   const rocd_attention_problem& args = call.args;
   return {.packing = selection_of(call, buffers),
           .raw_lse = buffers.lse,
@@ -53,7 +55,7 @@ FinishRows finish_of(const Call& call, const Buffers& buffers) {
               call.may_leave_rows() ? static_cast<int>(args.dim_v / kColumnsPerThread) : 1};
 }
 
-Gradients gradients_of(const Call& call, const Buffers& buffers) {
+Gradients gradients_of(const AttentionCall& call, const Buffers& buffers) {
   const auto& [dout, dq, dk, dv] = buffers.gradients;
   Gradients gradients{finish_of(call, buffers), buffers.large, call.args};
   gradients.problem.dout = dout.view;
@@ -63,27 +65,31 @@ Gradients gradients_of(const Call& call, const Buffers& buffers) {
   return gradients;
 }
 
+std::span<void* const> load_fixups(const Hip& hip, const std::string& path) {
+  const OpenFile file(path);
+  const auto read_whole = [&] { return file.read(0, file.status().size); };
+  return resident_kernels(hip, file, read_whole, path, kFixupNames, "Reinstall rocm_dispatch");
+}
+
 }  // namespace
 
 FixupKernels::FixupKernels(const Hip& hip, const std::string& path)
-    : hip_(hip),
-      functions_(
-          resident_kernels(hip, OpenFile(path), path, kFixupNames, "Reinstall rocm_dispatch")) {}
+    : hip_(hip), functions_(load_fixups(hip, path)) {}
 
 template <class Args>
 void FixupKernels::launch(Fixup kernel, Args args, std::array<int64_t, 3> threads,
                           void* stream) const {
-  const auto blocks = static_cast<unsigned>((threads[0] + kFixupThreads - 1) / kFixupThreads);
+  const auto blocks = static_cast<unsigned>(ceil_div(threads[0], kFixupThreads));
   const std::array grid = {blocks, static_cast<unsigned>(threads[1]),
                            static_cast<unsigned>(threads[2])};
   hip_.check(hip_.launch(functions_[kernel], grid, kFixupThreads, &args, sizeof args, stream),
              "launch a fix-up kernel for AOTriton");
 }
 
-void FixupKernels::copy_if_staged(const Call& call, const Buffers& buffers, Gradient which,
+void FixupKernels::copy_if_staged(const AttentionCall& call, const Buffers& buffers, Gradient which,
                                   void* stream) const {
   const rocd_attention_problem& args = call.args;
-  const Operand callers = call.gradients()[which];
+  const StridedTensor callers = call.gradients()[which];
   if (!call.stages(callers)) return;
   const bool by_key = which == kDk || which == kDv;
   CopyRows copy{.from = buffers.gradients[which].view,
@@ -97,7 +103,7 @@ void FixupKernels::copy_if_staged(const Call& call, const Buffers& buffers, Grad
          {copy.rows * callers.shape[3] / kColumnsPerThread, callers.shape[1], args.batch}, stream);
 }
 
-void FixupKernels::before(const Call& call, const Buffers& buffers, void* stream) const {
+void FixupKernels::before(const AttentionCall& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
   if (call.drops()) {
     launch(kSeedDropout,
@@ -112,7 +118,7 @@ void FixupKernels::before(const Call& call, const Buffers& buffers, void* stream
   launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch}, stream);
 }
 
-void FixupKernels::after(const Call& call, const Buffers& buffers, void* stream) const {
+void FixupKernels::after(const AttentionCall& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
   if (!call.backward) {
     if (!call.converts_rows()) return;

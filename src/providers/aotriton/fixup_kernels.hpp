@@ -17,17 +17,18 @@ class FixupKernels {
   FixupKernels(const Hip& hip, const std::string& path);
 
   /// Fills the buffers that AOTriton reads, and touches no output.
-  void before(const Call& call, const Buffers& buffers, void* stream) const;
+  void before(const AttentionCall& call, const Buffers& buffers, void* stream) const;
 
   /// Makes AOTriton's results final.
-  void after(const Call& call, const Buffers& buffers, void* stream) const;
+  void after(const AttentionCall& call, const Buffers& buffers, void* stream) const;
 
  private:
   template <class Args>
   void launch(Fixup kernel, Args args, std::array<int64_t, 3> threads, void* stream) const;
 
   /// Between the caller's gradient and its place in the workspace, if it has one.
-  void copy_if_staged(const Call& call, const Buffers& buffers, Gradient which, void* stream) const;
+  void copy_if_staged(const AttentionCall& call, const Buffers& buffers, Gradient which,
+                      void* stream) const;
 
   const Hip& hip_;
   std::span<void* const> functions_;  ///< By Fixup.

@@ -18,7 +18,7 @@ std::shared_mutex first_use;
 
 /// Everything by which AOTriton picks a kernel image, which it then loads on first use.
 struct Variant {
-  Variant(const Call& call, std::string_view processor)
+  Variant(const AttentionCall& call, std::string_view processor)
       : type(call.type),
         dim(call.args.dim),
         dim_v(call.args.dim_v),
@@ -94,16 +94,17 @@ class LoadedKernels final : public Kernels {
   }
 
   uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
-    return Workspace(Call(problem, *install_.release), nullptr).bytes;
+    return WorkspaceLayout(AttentionCall(problem, *install_.release), nullptr).bytes;
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    if (Call(problem, *install_.release).needs_backward()) load(backward_of(problem), launch);
+    if (AttentionCall(problem, *install_.release).needs_backward())
+      load(backward_of(problem), launch);
     load(problem, launch);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
-    const Call call(problem, *install_.release);
+    const AttentionCall call(problem, *install_.release);
     const Variant variant(call, processor_);
     const auto work = [&] {
       try {
@@ -122,7 +123,7 @@ class LoadedKernels final : public Kernels {
 
  private:
   void load(const Problem& problem, const Launch& launch) {
-    const Variant variant(Call(problem, *install_.release), processor_);
+    const Variant variant(AttentionCall(problem, *install_.release), processor_);
     if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
     warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
   }
@@ -161,8 +162,8 @@ class LoadedKernels final : public Kernels {
                     text("Install a complete AOTriton {} for {}", version, processor_)});
   }
 
-  void run(const Call& call, bool triton_only, void* workspace, void* stream) const {
-    const Buffers buffers = Workspace(call, workspace).buffers;
+  void run(const AttentionCall& call, bool triton_only, void* workspace, void* stream) const {
+    const Buffers buffers = WorkspaceLayout(call, workspace).buffers;
     if (buffers.counter) {
       // Workgroups draw their tiles from it, and skip as many as it starts with.
       hip_.check(hip_.hipMemsetAsync(buffers.counter, 0, sizeof(int32_t), stream),
@@ -184,7 +185,7 @@ class LoadedKernels final : public Kernels {
   /// Only a launch makes AOTriton load a kernel, so this runs one sequence and one KV head of
   /// zeros.
   void rehearse(Problem problem, bool triton_only, void* stream) const {
-    const Mask mask = Call(problem, *install_.release).mask;
+    const Mask mask = AttentionCall(problem, *install_.release).mask;
     rocd_attention_problem& args = problem.as.attention;
     args.batch = 1;
     args.heads_q = args.heads_q == args.heads_k ? 1 : 2;
@@ -209,10 +210,10 @@ class LoadedKernels final : public Kernels {
     if (args.bias.data) args.bias = {zeros.get(), {0, 0, 0, 1}};
     if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.get(), 1};
 
-    Call call(problem, *install_.release);
+    AttentionCall call(problem, *install_.release);
     call.mask = mask;
     const auto workspace =
-        zeroed_memory(hip_, std::max<uint64_t>(Workspace(call, nullptr).bytes, 1), stream);
+        zeroed_memory(hip_, std::max<uint64_t>(WorkspaceLayout(call, nullptr).bytes, 1), stream);
     run(call, triton_only, workspace.get(), stream);
     hip_.check(hip_.hipStreamSynchronize(stream), "prepare AOTriton");
   }

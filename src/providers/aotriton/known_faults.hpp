@@ -8,6 +8,6 @@
 
 namespace rocd::impl::aotriton {
 
-bool avoids_faults(const Call& call, Version version, std::string_view processor, Why why);
+bool avoids_faults(const AttentionCall& call, Version version, std::string_view processor, Why why);
 
 }  // namespace rocd::impl::aotriton

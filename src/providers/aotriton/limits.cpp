@@ -5,6 +5,8 @@
 
 #include "providers/aotriton/known_faults.hpp"
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::aotriton {
 namespace {
 
@@ -18,7 +20,7 @@ constexpr int64_t kHeadSizeMultiple = 8;
 constexpr int64_t kMaxDraws = std::numeric_limits<int32_t>::max();
 constexpr int64_t kKeysPerDraw = 4;
 
-bool head_sizes_fit(const Call& call, std::string_view processor, Why why) {
+bool head_sizes_fit(const AttentionCall& call, std::string_view processor, Why why) {
   const int limit = max_head_size(processor, call.release);
   for (const int64_t size : {call.args.dim, call.args.dim_v}) {
     if (size > limit) {
@@ -37,7 +39,7 @@ bool head_sizes_fit(const Call& call, std::string_view processor, Why why) {
   return true;
 }
 
-bool mask_fits(const Call& call, Why why) {
+bool mask_fits(const AttentionCall& call, Why why) {
   const Mask::Kind kind = call.mask.kind;
   if (kind == Mask::kShiftedWindow) {
     return why.decline("unsupported_mask",
@@ -57,7 +59,7 @@ bool mask_fits(const Call& call, Why why) {
   return true;
 }
 
-bool bias_fits(const Call& call, Why why) {
+bool bias_fits(const AttentionCall& call, Why why) {
   if (!call.biased()) return true;
   if (call.mask.kind != Mask::kNone) {
     why.decline("unsupported_bias", "AOTriton has no kernel for a bias together with a mask");
@@ -82,10 +84,10 @@ bool within(const char* what, int64_t count, int64_t limit, Why why) {
   return count <= limit || why.decline("size_limit", "{} {}, limit {}", count, what, limit);
 }
 
-bool draws_fit(const Call& call, Why why) {
+bool draws_fit(const AttentionCall& call, Why why) {
   if (!call.drops()) return true;
   const rocd_attention_problem& args = call.args;
-  const int64_t draws_per_row = (args.seq_k + kKeysPerDraw - 1) / kKeysPerDraw;
+  const int64_t draws_per_row = ceil_div(args.seq_k, kKeysPerDraw);
   return within("random draws for dropout",
                 call.sequences() * args.heads_q * args.seq_q * draws_per_row, kMaxDraws, why);
 }
@@ -109,12 +111,13 @@ bool sizes_fit(const rocd_attention_problem& args, Why why) {
                 kMaxResultRows / slots_each, why);
 }
 
-bool computes_right(const Call& call, Version version, std::string_view processor, Why why) {
+bool computes_right(const AttentionCall& call, Version version, std::string_view processor,
+                    Why why) {
   if (!mask_fits(call, why) || !avoids_faults(call, version, processor, why) ||
       !head_sizes_fit(call, processor, why) || !bias_fits(call, why) || !draws_fit(call, why)) {
     return false;
   }
-  return std::ranges::all_of(call.operands(), [&](const Operand& operand) {
+  return std::ranges::all_of(call.operands(), [&](const StridedTensor& operand) {
     return layout_fits(operand, call.release, why);
   });
 }

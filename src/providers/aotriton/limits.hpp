@@ -9,10 +9,11 @@
 namespace rocd::impl::aotriton {
 
 /// Whether the sizes fit AOTriton's 32-bit arithmetic and launch grids. Check this before making a
-/// Call, whose own arithmetic relies on it.
+/// AttentionCall, whose own arithmetic relies on it.
 bool sizes_fit(const rocd_attention_problem& args, Why why);
 
 /// Covers the known faults too. AOTriton checks almost none of this itself.
-bool computes_right(const Call& call, Version version, std::string_view processor, Why why);
+bool computes_right(const AttentionCall& call, Version version, std::string_view processor,
+                    Why why);
 
 }  // namespace rocd::impl::aotriton

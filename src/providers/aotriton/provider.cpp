@@ -79,7 +79,7 @@ class Library final : public Candidate {
 
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
     if (!sizes_fit(problem.as.attention, why)) return false;
-    const Call call(problem, *install_.release);
+    const AttentionCall call(problem, *install_.release);
     if (call.needs_backward() && !has_backward(call, why)) return false;
     if (!computes_right(call, version, processor_, why)) return false;
     if (fixups_path_ || !call.needs_fixups()) return true;
@@ -107,15 +107,15 @@ class Library final : public Candidate {
 
   [[nodiscard]] bool ranks_by_shape() const override { return true; }
 
-  [[nodiscard]] int64_t trait() const override {
+  [[nodiscard]] int64_t saved_state() const override {
     return (fixups_path_ ? kHasFixups : 0) | (install_.exports_backward ? kExportsBackward : 0) |
            missing_kernels_ << kMissingKernelsShift;
   }
 
-  void restore(int64_t trait) override {
-    if ((trait & kHasFixups) != 0) fixups_path_ = fixups_name(processor_);
-    install_.exports_backward = (trait & kExportsBackward) != 0;
-    missing_kernels_ = trait >> kMissingKernelsShift;
+  void restore(int64_t saved_state) override {
+    if ((saved_state & kHasFixups) != 0) fixups_path_ = fixups_name(processor_);
+    install_.exports_backward = (saved_state & kExportsBackward) != 0;
+    missing_kernels_ = saved_state >> kMissingKernelsShift;
     install_.release = &release_of(version);
   }
 
@@ -139,7 +139,7 @@ class Library final : public Candidate {
     dropout_mask_id = stable_hash(text("{} {}", kName, version.str()));
   }
 
-  [[nodiscard]] bool has_backward(const Call& call, Why why) const {
+  [[nodiscard]] bool has_backward(const AttentionCall& call, Why why) const {
     if (call.release.has_backward() && install_.exports_backward && missing_kernels_ == 0) {
       return true;
     }

@@ -94,8 +94,8 @@ const Release& release_of(Version version) {
   return *found;
 }
 
-Version first_release_that(bool (Release::*trait)() const) {
-  return std::ranges::find_if(kReleases, trait)->since;
+Version first_release_that(bool (Release::*saved_state)() const) {
+  return std::ranges::find_if(kReleases, saved_state)->since;
 }
 
 bool advise_installing(Version oldest, Why why) {

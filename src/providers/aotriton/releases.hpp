@@ -56,8 +56,8 @@ inline constexpr Version kOldestAdvised = {0, 11, 2};
 /// without backward.
 const Release& release_of(Version version);
 
-/// The oldest release of which `trait` holds.
-Version first_release_that(bool (Release::*trait)() const);
+/// The oldest release of which `saved_state` holds.
+Version first_release_that(bool (Release::*saved_state)() const);
 
 /// Adds that fix to the refusal just made. Always false.
 bool advise_installing(Version oldest, Why why);

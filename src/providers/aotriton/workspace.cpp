@@ -1,25 +1,23 @@
 #include "providers/aotriton/workspace.hpp"
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::aotriton {
 namespace {
 
 /// With dropout a large row is lost, so the limit is where f32's spacing reaches 0.2%.
 constexpr float kLargestLseWithDropout = 16384;
 
-constexpr int64_t round_up(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace
 
 template <class T>
-T* Workspace::take(int64_t count) {
+T* WorkspaceLayout::take(int64_t count) {
   T* taken = start_ ? reinterpret_cast<T*>(start_ + bytes) : nullptr;
   bytes += round_up(count * int64_t{sizeof(T)}, ROCD_WORKSPACE_ALIGNMENT);
   return taken;
 }
 
-Workspace::Workspace(const Call& call, void* workspace)
+WorkspaceLayout::WorkspaceLayout(const AttentionCall& call, void* workspace)
     : start_(static_cast<std::byte*>(workspace)) {
   if (!call.backward && call.mask.kind != Mask::kNone && call.release.takes_counter()) {
     buffers.counter = take<int32_t>(1);
@@ -35,14 +33,14 @@ Workspace::Workspace(const Call& call, void* workspace)
   if (call.backward) take_for_backward(call);
 }
 
-void Workspace::take_for_backward(const Call& call) {
+void WorkspaceLayout::take_for_backward(const AttentionCall& call) {
   buffers.delta = take<float>(call.lse_count());
   const rocd_attention_problem& args = call.args;
   buffers.large = {take<LargeRow>((call.packed() ? 1 : args.batch) * args.heads_q * args.rows_q),
                    take<int32_t>(args.batch * args.heads_k),
                    call.drops() ? kLargestLseWithDropout : largest_usable_lse(call.type)};
   buffers.gradients = call.gradients();
-  for (Operand& gradient : buffers.gradients) {
+  for (StridedTensor& gradient : buffers.gradients) {
     if (!call.stages(gradient)) continue;
     const auto [batch, heads, rows, columns] = gradient.shape;
     const int64_t pitch = round_up(columns, call.release.stride_multiple);

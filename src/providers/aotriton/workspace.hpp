@@ -19,13 +19,14 @@ struct Buffers {
   float* lse = nullptr;  ///< The caller's own, if AOTriton can use it as it is.
   float* delta = nullptr;
   LargeRows large{};
-  std::array<Operand, 4> gradients{};  ///< Call::gradients, each the caller's own unless staged.
+  std::array<StridedTensor, 4>
+      gradients{};  ///< AttentionCall::gradients, each the caller's own unless staged.
 };
 
 /// Divides `workspace`, which may be null, among the buffers that the call needs.
-class Workspace {
+class WorkspaceLayout {
  public:
-  Workspace(const Call& call, void* workspace);
+  WorkspaceLayout(const AttentionCall& call, void* workspace);
 
   Buffers buffers;
   uint64_t bytes = 0;
@@ -34,7 +35,7 @@ class Workspace {
   template <class T>
   T* take(int64_t count);
 
-  void take_for_backward(const Call& call);
+  void take_for_backward(const AttentionCall& call);
 
   std::byte* start_;
 };

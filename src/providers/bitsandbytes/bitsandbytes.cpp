@@ -33,12 +33,12 @@ class BitsandbytesCandidate final : public Candidate {
   }
 
   /// The wave size, plus 1 if miscompiled. Snapshots store it, so it keeps that meaning.
-  [[nodiscard]] int64_t trait() const override {
+  [[nodiscard]] int64_t saved_state() const override {
     return wave_size + (product_is_miscompiled ? 1 : 0);
   }
-  void restore(int64_t trait) override {
-    wave_size = static_cast<int>(trait & ~1);
-    product_is_miscompiled = (trait & 1) != 0;
+  void restore(int64_t saved_state) override {
+    wave_size = static_cast<int>(saved_state & ~1);
+    product_is_miscompiled = (saved_state & 1) != 0;
   }
 
   int wave_size = 0;

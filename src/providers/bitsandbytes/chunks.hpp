@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::bitsandbytes {
 
 /// Counts are 32-bit, and the older kernels overflow well before 2^31. Every block size divides it.
@@ -17,7 +19,7 @@ struct Chunk {
   int count = 0;
 };
 
-constexpr int64_t chunk_count(int64_t values) { return (values + kMaxChunk - 1) / kMaxChunk; }
+constexpr int64_t chunk_count(int64_t values) { return ceil_div(values, kMaxChunk); }
 
 constexpr Chunk chunk_at(int64_t values, int64_t index) {
   const int64_t start = index * kMaxChunk;

@@ -13,6 +13,8 @@
 #include "providers/bitsandbytes/constants.hpp"
 #include "providers/hip_guards.hpp"
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::bitsandbytes {
 namespace {
 
@@ -140,7 +142,7 @@ class BitsandbytesKernels final : public Kernels {
     }
     if (tail.count == 0) return;
     const Operands at = operands_at(problem, tail.start);
-    const int64_t scales = (tail.count + weights.blocksize - 1) / weights.blocksize;
+    const int64_t scales = ceil_div(tail.count, weights.blocksize);
     hip_.hipMemcpyAsync(launch.workspace, at.absmax, scales * sizeof(float),
                         hip::kCopyDeviceToDevice, launch.stream);
     check_launch(hip_, "copying the last scales");
@@ -150,9 +152,7 @@ class BitsandbytesKernels final : public Kernels {
   /// The code values for the matrix-vector product, or the nested offset for the fused one.
   const float* constants_for(const rocd_packed_4bit& weights, const Launch& launch) {
     if (matmul_ == nullptr) {
-      return constants_.find_or_upload(
-          weights.format == ROCD_FORMAT_NF4 ? codebooks::kNf4Values : codebooks::kFp4Values,
-          launch);
+      return constants_.find_or_upload(codebook_of(weights.format).values, launch);
     }
     if (weights.nested_blocksize == 0) return nullptr;
     return constants_.find_or_upload({&weights.nested_offset, 1}, launch);

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::bitsandbytes {
 namespace {
 
@@ -28,8 +30,6 @@ bool is_aligned(const char* name, const void* data, Why why) {
   return why.fix("Align {} to {} bytes", name, kVectorAlignment);
 }
 
-int64_t groups(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
 bool takes_weights(const rocd_packed_4bit& weights, const Version& version, int wave_size,
                    Why why) {
   const Release& release = release_of(version);
@@ -39,15 +39,15 @@ bool takes_weights(const rocd_packed_4bit& weights, const Version& version, int 
                 weights.blocksize, version.str(), smallest, wave_size);
     return why.fix(kUpgrade);
   }
-  const int64_t blocks = groups(weights.count, weights.blocksize);
-  if (!is_dense("packed", weights.packed.stride, groups(weights.count, 2), 1, why) ||
+  const int64_t blocks = ceil_div(weights.count, weights.blocksize);
+  if (!is_dense("packed", weights.packed.stride, ceil_div(weights.count, 2), 1, why) ||
       !is_dense("absmax", weights.absmax.stride, blocks, 1, why)) {
     return false;
   }
   if (weights.nested_blocksize == 0) return true;
   return is_dense("nested_map", weights.nested_map.stride, 256, 1, why) &&
          is_dense("nested_absmax", weights.nested_absmax.stride,
-                  groups(blocks, weights.nested_blocksize), 1, why);
+                  ceil_div(blocks, weights.nested_blocksize), 1, why);
 }
 
 bool converts(const Problem& problem, Why why) {

@@ -39,8 +39,8 @@ class GemmCandidate : public Candidate {
  public:
   explicit GemmCandidate(Addends addends) : addends_(addends) {}
 
-  [[nodiscard]] int64_t trait() const override { return hazards; }
-  void restore(int64_t trait) override { hazards = trait; }
+  [[nodiscard]] int64_t saved_state() const override { return hazards; }
+  void restore(int64_t saved_state) override { hazards = saved_state; }
 
   /// Adds the code object to its companions, or kLacksCopyKernel to its hazards.
   void look_for_copy_kernel(Loader& loader, const Gpu& gpu);

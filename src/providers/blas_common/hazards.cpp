@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "common/arithmetic.hpp"
+
 namespace rocd::impl::blas {
 namespace {
 
@@ -93,7 +95,7 @@ bool within_tensile_limits(const Gemm& gemm, Why why) {
     why.decline("size_limit", "a batch stride is {}, limit {}", stride, kInt32Limit);
     return why.fix("Make one call for each member of the batch");
   }
-  const auto tiles_along = [](int64_t size) { return (size + kSmallestTile - 1) / kSmallestTile; };
+  const auto tiles_along = [](int64_t size) { return ceil_div(size, kSmallestTile); };
   const int64_t tiles = tiles_along(gemm.m) * tiles_along(gemm.n) * gemm.batch;
   if (tiles <= kMaxTiles) return true;
   why.decline("size_limit", "out has {} tiles of {} x {}, limit {}", tiles, kSmallestTile,

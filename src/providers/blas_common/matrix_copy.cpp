@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/arithmetic.hpp"
 #include "loader/files.hpp"
 #include "loader/own_location.hpp"
 #include "providers/blas_common/column_major.hpp"
@@ -40,10 +41,9 @@ bool can_copy(const rocd_gemm_problem& problem, Why why) {
 }
 
 void* load_copy_kernel(const Hip& hip, const FoundFile& file) {
-  constexpr auto kIndex =
-      std::ranges::find(gpu::kEntryPoints, gpu::Kernel::kCopyMatrix, &gpu::EntryPoint::kernel) -
-      gpu::kEntryPoints;
-  return builtin_kernels(hip, file)[kIndex];
+  return builtin_kernel(
+      hip, file,
+      *std::ranges::find(gpu::kEntryPoints, gpu::Kernel::kCopyMatrix, &gpu::EntryPoint::kernel));
 }
 
 void copy_c_to_out(const Hip& hip, void* kernel, const Problem& problem, void* stream) {
@@ -66,8 +66,8 @@ void copy_c_to_out(const Hip& hip, void* kernel, const Problem& problem, void* s
     std::swap(arguments.from.stride[2], arguments.from.stride[3]);
     std::swap(arguments.to.stride[2], arguments.to.stride[3]);
   }
-  arguments.packs = (arguments.columns * arguments.element_bytes + kPackBytes - 1) / kPackBytes;
-  const int64_t workgroups = (arguments.rows * arguments.packs - 1) / gpu::kPlainThreads + 1;
+  arguments.packs = ceil_div(arguments.columns * arguments.element_bytes, kPackBytes);
+  const int64_t workgroups = ceil_div(arguments.rows * arguments.packs, gpu::kPlainThreads);
   arguments.grid_x = std::min(workgroups, kMostWorkgroups);
   arguments.grid_y = std::min(p.batch[0] * p.batch[1], kMostWorkgroups);
   require_success(hip,

@@ -1,3 +1,2 @@
-target_sources(rocd_providers PRIVATE discover.cpp kernel_table.cpp kernels.cpp plan.cpp plan_attention.cpp
-  plan_products.cpp)
-target_include_directories(rocd_providers PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+file(GLOB planners CONFIGURE_DEPENDS plan_*.cpp)
+target_sources(rocd_providers PRIVATE discover.cpp kernel_table.cpp kernels.cpp plan.cpp ${planners})

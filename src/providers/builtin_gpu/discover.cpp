@@ -14,10 +14,7 @@ namespace {
 
 constexpr char kName[] = "builtin-gpu";
 
-constexpr uint32_t kOperations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
-                                 ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
-                                 ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) |
-                                 ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_4BIT);
+constexpr uint32_t kOperations = ROCD_BIT(kOpLimit) - ROCD_BIT(kOps[0]);
 
 std::string how_to_build(const Gpu& gpu) {
   const Arch* arch = find_arch(gpu.target.processor);
@@ -38,11 +35,13 @@ class CodeObject final : public Candidate {
     builtin = true;
     version = kLibraryVersion;
     operations = kOperations;
-    for (const rocd_type type : kTypes) types |= ROCD_BIT(type);
+    for (const gpu::EntryPoint& entry : gpu::kEntryPoints) {
+      if (entry.type != gpu::kAnyType) types |= ROCD_BIT(entry.type);
+    }
     features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET | ROCD_FEATURE_MASK |
                ROCD_FEATURE_BIAS | ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
                ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
-               ROCD_FEATURE_NESTED;
+               ROCD_FEATURE_NESTED | ROCD_FEATURE_NEW_FORMAT;
     dropout_mask_id = stable_hash("builtin-gpu, mask 1");
   }
 
@@ -78,10 +77,12 @@ class CodeObject final : public Candidate {
   }
 
   /// The family. Snapshots store it, so it keeps that meaning.
-  [[nodiscard]] int64_t trait() const override { return static_cast<int64_t>(target_.family); }
+  [[nodiscard]] int64_t saved_state() const override {
+    return static_cast<int64_t>(target_.family);
+  }
 
-  void restore(int64_t trait) override {
-    use_target({static_cast<gpu::Family>(trait), device_.gpu->wave_size == 32 ? 32 : 64});
+  void restore(int64_t saved_state) override {
+    use_target({static_cast<gpu::Family>(saved_state), device_.gpu->wave_size == 32 ? 32 : 64});
   }
 
  private:

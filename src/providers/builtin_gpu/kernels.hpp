@@ -6,7 +6,7 @@
 
 namespace rocd::impl::builtin_gpu {
 
-/// Loads the code object onto the current device. `table` must outlive the result. Throws Declined.
+/// For the current device. `table` must outlive the result.
 std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
                                       const Hardware& hardware, const KernelTable& table);
 

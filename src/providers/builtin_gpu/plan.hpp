@@ -4,10 +4,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string>
-#include <variant>
 
-#include "gpu/interface.hpp"
+#include "gpu/interface/interface.hpp"
 #include "ops/problem.hpp"
 #include "support/reason.hpp"
 
@@ -24,15 +24,25 @@ struct Step {
   int threads = 0;
 };
 
-struct Plan {
+struct LaunchPlan {
   Step setup;  ///< Has an entry point only if `main` needs something worked out first.
   Step main;
   Step merge;     ///< Has an entry point only if `main` splits its sums over workgroups.
   Step after[2];  ///< What `main` leaves out, if anything.
   uint64_t workspace_bytes = 0;
-  std::variant<gpu::AttentionArguments, gpu::BackwardArguments, gpu::GemmArguments,
-               gpu::ConvertArguments>
-      arguments;
+
+  /// The one argument of every step. It starts with a gpu::GridOrigin.
+  alignas(8) std::byte arguments[1536];
+  std::size_t argument_bytes = 0;
+
+  template <class Arguments>
+  void set_arguments(const Arguments& given) {
+    static_assert(sizeof given <= sizeof arguments && offsetof(Arguments, origin) == 0);
+    argument_bytes = sizeof given;
+    std::memcpy(arguments, &given, sizeof given);
+  }
+
+  void set_origin(gpu::GridOrigin origin) { std::memcpy(arguments, &origin, sizeof origin); }
 
   /// In order. Those without an entry point are skipped.
   [[nodiscard]] std::array<const Step*, 5> steps() const {
@@ -51,14 +61,13 @@ struct Choice {
 /// Main kernels that can each compute a problem, the best first.
 class KernelOrder {
  public:
-  /// Leaves out a kernel that lacks the type.
-  void add(gpu::Kernel kernel, rocd_type type);
+  constexpr void add(const gpu::EntryPoint* entry) { entries_.at(count_++) = entry; }
 
   [[nodiscard]] const gpu::EntryPoint* const* begin() const { return entries_.data(); }
   [[nodiscard]] const gpu::EntryPoint* const* end() const { return entries_.data() + count_; }
 
  private:
-  std::array<const gpu::EntryPoint*, 5> entries_{};
+  std::array<const gpu::EntryPoint*, 8> entries_{};
   std::size_t count_ = 0;
 };
 
@@ -73,6 +82,7 @@ KernelOrder order_kernels(const Problem& problem, gpu::Target target, int varian
 Splitting splitting_of(const Problem& problem, int variant);
 
 /// `choice` has one of the problem's kernels. `workspace` may be null, to learn its size.
-Plan make_plan(const Problem& problem, const Hardware& hardware, Choice choice, void* workspace);
+LaunchPlan make_plan(const Problem& problem, const Hardware& hardware, Choice choice,
+                     void* workspace);
 
 }  // namespace rocd::impl::builtin_gpu

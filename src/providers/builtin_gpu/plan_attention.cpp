@@ -19,13 +19,42 @@ int64_t head_size(const rocd_attention_problem& problem) {
   return std::max(problem.dim, problem.dim_v);
 }
 
-/// `kernels` are for heads of 64, 128 and 256. Each pads a narrower head, and the widest that a
-/// type has takes any.
-void add_by_head(KernelOrder& order, const std::array<Kernel, 3>& kernels, int64_t head,
-                 rocd_type type) {
-  if (head <= 64) order.add(kernels[0], type);
-  if (head <= 128 || find_entry_point(kernels[2], type) == nullptr) order.add(kernels[1], type);
-  order.add(kernels[2], type);
+/// A kernel pads a narrower head, and the widest that a type has for many rows takes any.
+bool takes_heads(Kernel kernel, const Problem& problem) {
+  const gpu::KernelRow& row = row_of(kernel);
+  const bool fits = head_size(problem.as.attention) <= row.head;
+  if (row.rows == gpu::Rows::kFew) return fits && problem.as.attention.dropout == 0;
+  return fits || row.head * type_bytes(problem.type) == gpu::kWidestHeadBytes;
+}
+
+bool has_few_queries(const Problem& problem, gpu::Target target) {
+  const rocd_attention_problem& p = problem.as.attention;
+  return p.seq_q * (p.heads_q / p.heads_k) <
+         int64_t{3} * gpu::attention_shape(Kernel::kDecode128, problem.type, target).rows();
+}
+
+bool has_grouped_heads(const Problem& problem) {
+  return problem.as.attention.heads_q > problem.as.attention.heads_k;
+}
+
+bool attention_within_limits(const Problem& problem, Why why) {
+  const auto fits = [why](const char* what, int64_t count) {
+    return below_limit(what, static_cast<double>(count), why);
+  };
+  const rocd_attention_problem& p = problem.as.attention;
+  return fits("sequences", p.batch) && fits("heads", p.heads_q) && fits("queries", p.seq_q) &&
+         fits("queries times heads per KV head", p.seq_q * (p.heads_q / p.heads_k)) &&
+         fits("keys", std::max(p.seq_k, p.rows_k));
+}
+
+TileSize forward_tile(Kernel kernel, rocd_type type, gpu::Target target) {
+  const gpu::AttentionShape shape = gpu::attention_shape(kernel, type, target);
+  return {shape.rows(), shape.keys, shape.head};
+}
+
+TileSize backward_tile(Kernel kernel, rocd_type type, gpu::Target target) {
+  const gpu::BackwardShape shape = gpu::backward_shape(kernel, type, target);
+  return {shape.rows(), shape.swept, shape.head};
 }
 
 int32_t bounded_window(int64_t window) {
@@ -61,7 +90,7 @@ class BackwardWorkspace {
   /// The caller's own tensor if its rows are whole packs, or else room for a copy.
   gpu::BackwardOperand operand(gpu::Side side, const rocd_view& view, int64_t columns) {
     constexpr int64_t kPackBytes = 16;
-    const int64_t width = divide_up(columns * element_bytes_, kPackBytes) * kPackBytes;
+    const int64_t width = round_up(columns * element_bytes_, kPackBytes);
     rocd_view bytes = view;
     for (int64_t& stride : bytes.stride) stride *= element_bytes_;
     const bool in_packs = view.stride[3] == 1 && width == columns * element_bytes_ &&
@@ -90,7 +119,7 @@ class BackwardWorkspace {
       view.stride[axis] = shape[axis] == 1 ? 0 : count;
       count *= shape[axis];
     }
-    bytes_ += divide_up(count * bytes_each, ROCD_WORKSPACE_ALIGNMENT) * ROCD_WORKSPACE_ALIGNMENT;
+    bytes_ += round_up(count * bytes_each, ROCD_WORKSPACE_ALIGNMENT);
     return view;
   }
 
@@ -108,51 +137,20 @@ int64_t heads_per_part(const rocd_attention_problem& problem, const Step& main,
   if (group < 2 || main.grid[0] == 0) return group;
   // Under a causal mask they differ in length, so there must be more than fit at once.
   const int64_t most = std::min(group, group * problem.seq_q / kLeastSplitQueries);
-  return divide_up(group, count_splits(main, hardware, 16, splitting, most));
+  return ceil_div(group, count_splits(main, hardware, 16, splitting, most));
 }
 
-}  // namespace
-
-bool can_decode(const rocd_attention_problem& problem, rocd_type type) {
-  return head_size(problem) <= 128 && problem.dropout == 0 &&
-         find_entry_point(Kernel::kDecode128, type) != nullptr;
-}
-
-KernelOrder order_attention(const rocd_attention_problem& problem, rocd_type type,
-                            gpu::Target target, std::optional<bool> few_rows) {
-  const int64_t head = head_size(problem);
-  KernelOrder order;
-  const auto add_decode = [&] {
-    if (!can_decode(problem, type)) return;
-    if (head <= 64) order.add(Kernel::kDecode64, type);
-    order.add(Kernel::kDecode128, type);
-  };
-  const int64_t rows = problem.seq_q * (problem.heads_q / problem.heads_k);
-  const bool decodes =
-      few_rows.value_or(rows < 3 * gpu::attention_shape(Kernel::kDecode128, type, target).rows());
-  if (decodes) add_decode();
-  add_by_head(order, {Kernel::kAttention64, Kernel::kAttention128, Kernel::kAttention256}, head,
-              type);
-  if (!decodes) add_decode();
-  return order;
-}
-
-KernelOrder order_attention_backward(const rocd_attention_problem& problem, rocd_type type) {
-  KernelOrder order;
-  add_by_head(order, {Kernel::kBackward64, Kernel::kBackward128, Kernel::kBackward256},
-              head_size(problem), type);
-  return order;
-}
-
-Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const Hardware& hardware,
-                    Choice choice, void* workspace) {
+LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice choice,
+                        void* workspace) {
+  const rocd_attention_problem& problem = whole.as.attention;
+  const rocd_type type = whole.type;
   const gpu::AttentionShape shape =
       gpu::attention_shape(choice.entry->kernel, type, hardware.target);
   // Each head has a dropout mask of its own, and rows that share one share the keys' hashes.
   const int64_t groups = problem.dropout == 0 ? problem.heads_k : problem.heads_q;
   const int64_t group = problem.heads_q / groups;
-  const int64_t row_tiles = divide_up(std::max<int64_t>(1, problem.seq_q) * group, shape.rows());
-  const int64_t slices = divide_up(problem.dim_v, shape.head);
+  const int64_t row_tiles = ceil_div(std::max<int64_t>(1, problem.seq_q) * group, shape.rows());
+  const int64_t slices = ceil_div(problem.dim_v, shape.head);
   gpu::AttentionArguments arguments = {
       .group = static_cast<int32_t>(group),
       .groups_per_kv_head = static_cast<uint32_t>(groups / problem.heads_k),
@@ -164,7 +162,7 @@ Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const
       .inverse_softcap = 1.0f / std::max(problem.softcap, FLT_MIN),
       .dropout = describe_dropout(problem),
       .problem = problem};
-  Plan plan;
+  LaunchPlan plan;
   plan.main = {choice.entry,
                {row_tiles * slices, groups, problem.batch},
                shape.waves * hardware.target.wave};
@@ -187,12 +185,14 @@ Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const
       arguments.partial_out = reinterpret_cast<float*>(arguments.partial_states + partials);
     }
   }
-  plan.arguments = arguments;
+  plan.set_arguments(arguments);
   return plan;
 }
 
-Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type type,
-                             const Hardware& hardware, Choice choice, void* workspace) {
+LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice choice,
+                         void* workspace) {
+  const rocd_attention_problem& problem = whole.as.attention;
+  const rocd_type type = whole.type;
   BackwardWorkspace memory(problem, type, workspace);
   const int64_t group = problem.heads_q / problem.heads_k;
   gpu::BackwardArguments arguments = {
@@ -211,20 +211,21 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
 
   const gpu::BackwardShape shape = gpu::backward_shape(choice.entry->kernel, type, hardware.target);
   const int64_t key_workgroups =
-      divide_up(problem.seq_k, shape.rows()) *
-      (divide_up(problem.dim, shape.head) + divide_up(problem.dim_v, shape.head));
-  Plan plan = {.main = {choice.entry,
-                        {key_workgroups, problem.heads_k, problem.batch},
-                        shape.waves * hardware.target.wave}};
+      ceil_div(problem.seq_k, shape.rows()) *
+      (ceil_div(problem.dim, shape.head) + ceil_div(problem.dim_v, shape.head));
+  LaunchPlan plan;
+  plan.main = {choice.entry,
+               {key_workgroups, problem.heads_k, problem.batch},
+               shape.waves * hardware.target.wave};
   const int64_t heads = heads_per_part(problem, plan.main, hardware, choice.splitting);
-  const int64_t key_parts = heads < group ? divide_up(group, heads) : 1;
+  const int64_t key_parts = heads < group ? ceil_div(group, heads) : 1;
 
   int64_t workgroups = 0;
   const auto add = [&](gpu::Gradient gradient, const rocd_view& view, int64_t columns,
                        float factor) {
     const bool of_keys = gradient != gpu::kDq;
-    const int64_t tiles = divide_up(of_keys ? problem.seq_k : problem.seq_q, shape.rows());
-    const int64_t slices = divide_up(columns, shape.head);
+    const int64_t tiles = ceil_div(of_keys ? problem.seq_k : problem.seq_q, shape.rows());
+    const int64_t slices = ceil_div(columns, shape.head);
     const int64_t parts = of_keys ? key_parts : group;
     arguments.gradients[gradient] = {
         .view = view,
@@ -243,25 +244,25 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
   add(gpu::kDq, problem.dq, problem.dim, problem.scale);
   plan.main.grid[0] = workgroups;
   plan.workspace_bytes = memory.bytes();
-  plan.arguments = arguments;
+  plan.set_arguments(arguments);
 
   if (key_parts > 1) {
     const int64_t elements = problem.seq_k * head_size(problem);
     plan.merge = {find_entry_point(Kernel::kBackwardCombine, type),
-                  {divide_up(elements, gpu::kPlainThreads), problem.heads_k, problem.batch},
+                  {ceil_div(elements, gpu::kPlainThreads), problem.heads_k, problem.batch},
                   gpu::kPlainThreads};
   }
   const int64_t key_rows = memory.rows(gpu::kKeys);
   if (const int64_t rows = std::max(memory.rows(gpu::kQueries), key_rows); rows > 0) {
     plan.setup = {find_entry_point(Kernel::kBackwardSetup, type),
-                  {divide_up(rows, gpu::kSetupRows),
+                  {ceil_div(rows, gpu::kSetupRows),
                    problem.heads_q + (key_rows > 0 ? problem.heads_k : 0), memory.batch()},
                   gpu::kPlainThreads};
   }
   if (memory.rows(gpu::kQueries) > 0 && problem.seq_q > 0 && problem.seq_k > 0) {
     const auto by_row = [&](Kernel kernel, int64_t rows, int64_t side_heads) {
       return Step{find_entry_point(kernel, type),
-                  {divide_up(rows, gpu::kPlainThreads), side_heads, problem.batch},
+                  {ceil_div(rows, gpu::kPlainThreads), side_heads, problem.batch},
                   gpu::kPlainThreads};
     };
     plan.after[0] = by_row(Kernel::kLargeQueries, problem.seq_q, problem.heads_q);
@@ -269,5 +270,20 @@ Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type ty
   }
   return plan;
 }
+
+}  // namespace
+
+constinit const Planner planners::attention_forward = {.within_limits = attention_within_limits,
+                                                       .tile = forward_tile,
+                                                       .plan = plan_forward,
+                                                       .applies = takes_heads,
+                                                       .has_few_rows = has_few_queries,
+                                                       .tile_names = {"prefill", "decode"}};
+
+constinit const Planner planners::attention_backward = {.within_limits = attention_within_limits,
+                                                        .tile = backward_tile,
+                                                        .plan = plan_backward,
+                                                        .applies = takes_heads,
+                                                        .can_split = has_grouped_heads};
 
 }  // namespace rocd::impl::builtin_gpu

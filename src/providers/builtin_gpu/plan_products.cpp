@@ -28,42 +28,37 @@ gpu::Layout layout_of(const rocd_view& view, int64_t rows, int tile_rows, rocd_t
   return view.stride[2] == 1 && whole_packs ? gpu::Layout::kAlongRows : gpu::Layout::kScattered;
 }
 
-void add_tiles(KernelOrder& order, Kernel square, Kernel skinny, rocd_type type, bool few_rows) {
-  order.add(few_rows ? skinny : square, type);
-  order.add(few_rows ? square : skinny, type);
-}
-
-Plan plan_tiles(gpu::GemmArguments arguments, int64_t outer_batch, const Hardware& hardware,
-                Choice choice, void* workspace) {
+LaunchPlan plan_tiles(gpu::GemmArguments arguments, int64_t outer_batch, const Hardware& hardware,
+                      Choice choice, void* workspace) {
   const gpu::GemmShape shape = gpu::gemm_shape(choice.entry->kernel);
   const rocd_type type = arguments.type;
   arguments.a.layout = layout_of(arguments.a.view, arguments.m, shape.m, type);
-  arguments.tiles_m = divide_up(arguments.m, shape.m);
-  arguments.tiles_n = divide_up(arguments.n, shape.n);
-  Plan plan;
+  arguments.tiles_m = ceil_div(arguments.m, shape.m);
+  arguments.tiles_n = ceil_div(arguments.n, shape.n);
+  LaunchPlan plan;
   plan.main = {choice.entry,
                {int64_t{arguments.tiles_m} * arguments.tiles_n, arguments.inner_batch, outer_batch},
                shape.threads};
 
   // Memory bounds the skinny tile, so it needs more loads in flight than the square one.
   const int64_t tile_depth = shape.depth_bytes / type_bytes(type);
-  const int64_t tiles = divide_up(arguments.k, tile_depth);
+  const int64_t tiles = ceil_div(arguments.k, tile_depth);
   const int64_t splits =
       count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4, choice.splitting,
                    std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
   arguments.splits = splits;
-  arguments.split_depth = divide_up(tiles, splits) * tile_depth;
+  arguments.split_depth = ceil_div(tiles, splits) * tile_depth;
   if (splits > 1) {
     const int64_t outputs = arguments.m * arguments.n;
     plan.main.grid[0] *= splits;
     plan.merge = {find_entry_point(Kernel::kGemmReduce, type),
-                  {divide_up(outputs, gpu::kPlainThreads), arguments.inner_batch, outer_batch},
+                  {ceil_div(outputs, gpu::kPlainThreads), arguments.inner_batch, outer_batch},
                   gpu::kPlainThreads};
     plan.workspace_bytes = outer_batch * arguments.inner_batch * splits * outputs *
                            std::max<int64_t>(type_bytes(type), sizeof(float));
     arguments.partial = workspace;
   }
-  plan.arguments = arguments;
+  plan.set_arguments(arguments);
   return plan;
 }
 
@@ -87,29 +82,58 @@ bool is_in_runs(const rocd_matmul_4bit_problem& problem) {
   return problem.k % gpu::kCodeRun == 0 && problem.weights.packed.stride == 1;
 }
 
-}  // namespace
-
-KernelOrder order_gemm(const rocd_gemm_problem& problem, rocd_type type,
-                       std::optional<bool> few_rows) {
-  KernelOrder order;
-  add_tiles(order, Kernel::kGemm, Kernel::kGemmSkinny, type,
-            few_rows.value_or(std::min(problem.m, problem.n) <= kMostSkinnyRows));
-  return order;
+bool matmul_applies(Kernel kernel, const Problem& problem) {
+  const rocd_matmul_4bit_problem& p = problem.as.matmul_4bit;
+  return row_of(kernel).rows != gpu::Rows::kOne ||
+         (p.m == 1 && is_in_runs(p) && p.x.stride[3] == 1);
 }
 
-KernelOrder order_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
-                              std::optional<bool> few_rows) {
-  KernelOrder order;
-  if (!few_rows.has_value() && problem.m == 1 && is_in_runs(problem) && problem.x.stride[3] == 1) {
-    order.add(Kernel::kMatvec4Bit, type);
+bool gemm_is_skinny(const Problem& problem, gpu::Target /*target*/) {
+  return std::min(problem.as.gemm.m, problem.as.gemm.n) <= kMostSkinnyRows;
+}
+
+bool matmul_is_skinny(const Problem& problem, gpu::Target /*target*/) {
+  return problem.as.matmul_4bit.m <= kMostSkinnyRows;
+}
+
+bool tiles_below_limit(int64_t m, int64_t n, Why why) {
+  const gpu::GemmShape smallest = gpu::gemm_shape(Kernel::kGemmSkinny);
+  return below_limit("output tiles",
+                     static_cast<double>(ceil_div(std::min(m, n), smallest.m)) *
+                         static_cast<double>(ceil_div(std::max(m, n), smallest.n)),
+                     why);
+}
+
+bool gemm_within_limits(const Problem& problem, Why why) {
+  const rocd_gemm_problem& p = problem.as.gemm;
+  return below_limit("batch size", static_cast<double>(std::max(p.batch[0], p.batch[1])), why) &&
+         tiles_below_limit(p.m, p.n, why);
+}
+
+bool matmul_within_limits(const Problem& problem, Why why) {
+  return tiles_below_limit(problem.as.matmul_4bit.m, problem.as.matmul_4bit.n, why);
+}
+
+bool conversion_within_limits(const Problem& problem, Why why) {
+  const int64_t groups = problem.as.convert_4bit.weights.count / gpu::kConvertValues;
+  return below_limit("groups of 4096 values", static_cast<double>(groups), why);
+}
+
+TileSize product_tile(Kernel kernel, rocd_type type, gpu::Target target) {
+  if (row_of(kernel).rows == gpu::Rows::kOne) {
+    return {1, int64_t{gpu::kPlainThreads} / target.wave * gpu::kMatvecRows,
+            int64_t{target.wave} * gpu::kCodeRun};
   }
-  add_tiles(order, Kernel::kMatmul4Bit, Kernel::kMatmul4BitSkinny, type,
-            few_rows.value_or(problem.m <= kMostSkinnyRows));
-  return order;
+  const gpu::GemmShape shape = gpu::gemm_shape(kernel);
+  return {shape.m, shape.n, shape.depth_bytes / type_bytes(type)};
 }
 
-Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware& hardware,
-               Choice choice, void* workspace) {
+TileSize conversion_tile(Kernel, rocd_type, gpu::Target) { return {1, gpu::kConvertValues}; }
+
+LaunchPlan plan_gemm(const Problem& whole, const Hardware& hardware, Choice choice,
+                     void* workspace) {
+  const rocd_gemm_problem& problem = whole.as.gemm;
+  const rocd_type type = whole.type;
   gpu::GemmArguments arguments = {.m = problem.m,
                                   .n = problem.n,
                                   .k = problem.k,
@@ -132,8 +156,10 @@ Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware&
   return plan_tiles(arguments, problem.batch[0], hardware, choice, workspace);
 }
 
-Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
-                      const Hardware& hardware, Choice choice, void* workspace) {
+LaunchPlan plan_matmul(const Problem& whole, const Hardware& hardware, Choice choice,
+                       void* workspace) {
+  const rocd_matmul_4bit_problem& problem = whole.as.matmul_4bit;
+  const rocd_type type = whole.type;
   const gpu::GemmArguments arguments = {
       .m = problem.m,
       .n = problem.n,
@@ -147,15 +173,17 @@ Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
       .a = {problem.x},
       .b = {.layout = is_in_runs(problem) ? gpu::Layout::kAlongDepth : gpu::Layout::kScattered},
       .weights = describe_weights(problem.weights)};
-  if (choice.entry->kernel == Kernel::kMatvec4Bit) {
-    const int rows = gpu::kPlainThreads / hardware.target.wave * gpu::kMatvecRows;
-    return {.main = {choice.entry, {divide_up(problem.n, rows), 1, 1}, gpu::kPlainThreads},
-            .arguments = arguments};
+  if (row_of(choice.entry->kernel).rows == gpu::Rows::kOne) {
+    const TileSize tile = product_tile(choice.entry->kernel, type, hardware.target);
+    return plain_plan(choice, ceil_div(problem.n, tile.columns), arguments);
   }
   return plan_tiles(arguments, 1, hardware, choice, workspace);
 }
 
-Plan plan_convert(const rocd_convert_4bit_problem& problem, rocd_type type, Choice choice) {
+LaunchPlan plan_conversion(const Problem& whole, const Hardware&, Choice choice,
+                           void* /*workspace*/) {
+  const rocd_convert_4bit_problem& problem = whole.as.convert_4bit;
+  const rocd_type type = whole.type;
   const int64_t count = problem.weights.count;
   gpu::ConvertArguments arguments = {.weights = describe_weights(problem.weights),
                                      .values = problem.values,
@@ -164,8 +192,27 @@ Plan plan_convert(const rocd_convert_4bit_problem& problem, rocd_type type, Choi
                                               problem.values.stride[3] == 1 &&
                                               problem.weights.packed.stride == 1};
   std::ranges::copy(problem.shape, arguments.shape);
-  return {.main = {choice.entry, {divide_up(count, gpu::kConvertValues), 1, 1}, gpu::kPlainThreads},
-          .arguments = arguments};
+  return plain_plan(choice, ceil_div(count, gpu::kConvertValues), arguments);
 }
+
+}  // namespace
+
+constinit const Planner planners::gemm = {.within_limits = gemm_within_limits,
+                                          .tile = product_tile,
+                                          .plan = plan_gemm,
+                                          .has_few_rows = gemm_is_skinny,
+                                          .tile_names = {"square", "skinny"}};
+
+constinit const Planner planners::matmul_4bit = {.within_limits = matmul_within_limits,
+                                                 .tile = product_tile,
+                                                 .plan = plan_matmul,
+                                                 .applies = matmul_applies,
+                                                 .has_few_rows = matmul_is_skinny,
+                                                 .tile_names = {"square", "skinny"}};
+
+constinit const Planner planners::quantize_4bit = {conversion_within_limits, conversion_tile,
+                                                   plan_conversion};
+constinit const Planner planners::dequantize_4bit = {conversion_within_limits, conversion_tile,
+                                                     plan_conversion};
 
 }  // namespace rocd::impl::builtin_gpu

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
 
+#include "common/arithmetic.hpp"
+#include "ops/operation.hpp"
 #include "providers/builtin_gpu/plan.hpp"
 
 namespace rocd::impl::builtin_gpu {
-
-constexpr int64_t divide_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 /// Null if the kernel has none for the type.
 const gpu::EntryPoint* find_entry_point(gpu::Kernel kernel, rocd_type type);
@@ -23,31 +22,41 @@ inline int64_t count_splits(const Step& step, const Hardware& hardware, int wave
   return std::max<int64_t>(1, std::min(room, most));
 }
 
-/// Whether a decode kernel can compute the problem, however slowly.
-bool can_decode(const rocd_attention_problem& problem, rocd_type type);
+/// One kernel, on a row of workgroups.
+template <class Arguments>
+LaunchPlan plain_plan(Choice choice, int64_t workgroups, const Arguments& arguments) {
+  LaunchPlan plan;
+  plan.main = {choice.entry, {workgroups, 1, 1}, gpu::kPlainThreads};
+  plan.set_arguments(arguments);
+  return plan;
+}
 
-// `few_rows` says whether decode or skinny kernels come first; without it, the problem does.
+/// Declines a count that the kernels' 32 bits cannot hold.
+bool below_limit(const char* what, double count, Why why);
 
-KernelOrder order_attention(const rocd_attention_problem& problem, rocd_type type,
-                            gpu::Target target, std::optional<bool> few_rows);
-KernelOrder order_attention_backward(const rocd_attention_problem& problem, rocd_type type);
-KernelOrder order_gemm(const rocd_gemm_problem& problem, rocd_type type,
-                       std::optional<bool> few_rows);
-KernelOrder order_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
-                              std::optional<bool> few_rows);
+/// What the rows of the kernel table cannot say of an operation.
+struct Planner {
+  bool (&within_limits)(const Problem& problem, Why why);
+  TileSize (&tile)(gpu::Kernel kernel, rocd_type type, gpu::Target target);
+  LaunchPlan (&plan)(const Problem& problem, const Hardware& hardware, Choice choice,
+                     void* workspace);
 
-Plan plan_attention(const rocd_attention_problem& problem, rocd_type type, const Hardware& hardware,
-                    Choice choice, void* workspace);
+  /// Whether a kernel can compute the problem, however slowly. Null: each can.
+  bool (*applies)(gpu::Kernel kernel, const Problem& problem);
+  /// Whether the kernels for Rows::kFew come first.
+  bool (*has_few_rows)(const Problem& problem, gpu::Target target);
+  /// Whether there is anything to split. Null: if its kernels have a merge.
+  bool (*can_split)(const Problem& problem);
+  /// What variants call the tiles for many rows and for few.
+  const char* tile_names[2];
+};
 
-Plan plan_attention_backward(const rocd_attention_problem& problem, rocd_type type,
-                             const Hardware& hardware, Choice choice, void* workspace);
+namespace planners {
+#define ROCD_DECLARE(op, name, Args) extern const Planner name;
+ROCD_OPERATIONS(ROCD_DECLARE)
+#undef ROCD_DECLARE
+}  // namespace planners
 
-Plan plan_gemm(const rocd_gemm_problem& problem, rocd_type type, const Hardware& hardware,
-               Choice choice, void* workspace);
-
-Plan plan_matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type,
-                      const Hardware& hardware, Choice choice, void* workspace);
-
-Plan plan_convert(const rocd_convert_4bit_problem& problem, rocd_type type, Choice choice);
+const Planner& planner_of(rocd_op op);
 
 }  // namespace rocd::impl::builtin_gpu

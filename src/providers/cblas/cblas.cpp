@@ -174,7 +174,7 @@ class CblasCandidate final : public Candidate {
   }
 
   /// Snapshots store it, so it keeps its meaning.
-  [[nodiscard]] int64_t trait() const override { return is_ilp64() ? 1 : 0; }
+  [[nodiscard]] int64_t saved_state() const override { return is_ilp64() ? 1 : 0; }
   void restore(int64_t ilp64) override { naming.suffix = ilp64 != 0 ? "64_" : ""; }
 
   [[nodiscard]] bool is_ilp64() const { return *naming.suffix != '\0'; }

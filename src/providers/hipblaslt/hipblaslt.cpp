@@ -17,6 +17,7 @@ constexpr int kOldestHipMajor = 6;
 constexpr uint64_t kWorkspaceLimit = uint64_t{32} << 20;
 constexpr std::size_t kMaxPlans = 1024;
 
+static_assert(kTypeCount == 4, "a new type needs its code here before the provider lists it");
 int32_t type_code(const blas::Gemm& gemm) { return gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16; }
 
 using Object = std::unique_ptr<void, Api::Destroy*>;
@@ -191,14 +192,14 @@ class HipblasltCandidate final : public blas::GemmCandidate {
     return {ROCD_RANK_VENDOR + 10, "it has AMD's newest kernels for 16-bit products"};
   }
 
-  [[nodiscard]] int64_t trait() const override {
+  [[nodiscard]] int64_t saved_state() const override {
     return is_judged_by_release_ ? hazards | kJudgedByRelease | (is_untuned_ ? kUntuned : 0) : 0;
   }
 
-  void restore(int64_t trait) override {
-    hazards = trait & ~(kJudgedByRelease | kUntuned);
-    is_untuned_ = (trait & kUntuned) != 0;
-    is_judged_by_release_ = (trait & kJudgedByRelease) != 0;
+  void restore(int64_t saved_state) override {
+    hazards = saved_state & ~(kJudgedByRelease | kUntuned);
+    is_untuned_ = (saved_state & kUntuned) != 0;
+    is_judged_by_release_ = (saved_state & kJudgedByRelease) != 0;
     if (is_judged_by_release_) return;
     // A snapshot of release 1.0, which went by the version alone.
     if (version < Version{1, 1}) hazards |= blas::kMixesUpStrides;
@@ -207,7 +208,7 @@ class HipblasltCandidate final : public blas::GemmCandidate {
 
  private:
   static constexpr Version kFirstTunedForRdna3{7, 12};
-  // Bits of the trait, above those of the hazards.
+  // Bits of the saved_state, above those of the hazards.
   static constexpr int64_t kJudgedByRelease = int64_t{1} << 32, kUntuned = int64_t{1} << 33;
 
   bool is_judged_by_release_ = true;

@@ -103,8 +103,8 @@ class Plugin final : public Candidate {
   Rank rank(const Problem&) const override {
     return {rank_, "its manifest gives it a higher rank"};
   }
-  int64_t trait() const override { return rank_; }
-  void restore(int64_t trait) override { rank_ = static_cast<int>(trait); }
+  int64_t saved_state() const override { return rank_; }
+  void restore(int64_t saved_state) override { rank_ = static_cast<int>(saved_state); }
 
   /// False if the plug-in is for the other kind of device.
   bool read_manifest() {

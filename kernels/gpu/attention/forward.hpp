@@ -1,0 +1,336 @@
+// Flash attention, forward. For each tile of keys a wave computes
+//
+//     scores(key, row) = K Q^T        values(column, row) += V^T softmax(scores)
+//
+// K and V take turns in one LDS buffer. While either is multiplied, the other is on its way from
+// memory into registers.
+#pragma once
+
+#include "gpu/attention/finish.hpp"
+#include "gpu/attention/softmax.hpp"
+
+namespace rocd::impl::gpu {
+
+/// Up to `columns` columns of Q, K or V. Rows are found through a table of offsets.
+template <class T>
+struct HeadColumns {
+  const T* data;
+  int64_t stride;
+  int columns;
+
+  static ROCD_INLINE HeadColumns of(const rocd_view& view, int64_t size) {
+    return {static_cast<const T*>(view.data), view.stride[3], static_cast<int>(size)};
+  }
+  [[nodiscard]] ROCD_INLINE HeadColumns from(int column) const {
+    return {data + column * stride, stride, columns - column};
+  }
+
+  [[nodiscard]] ROCD_INLINE bool in_packs() const {
+    return stride == 1 && columns % kPackSize<T> == 0;
+  }
+  [[nodiscard]] ROCD_INLINE T read(int64_t row_offset, int column) const {
+    return column < columns ? data[row_offset + column * stride] : T{};
+  }
+
+  /// The packs at `column` of the rows `offsets[0]`, `offsets[step]` and so on.
+  template <int kPacks>
+  ROCD_INLINE void fetch(Pack (&packs)[kPacks], const int64_t* offsets, int step,
+                         int column) const {
+#pragma unroll
+    for (Pack& pack : packs) pack = Pack{};
+    if (!in_packs() || column >= columns) return;
+#pragma unroll
+    for (int i = 0; i < kPacks; ++i) packs[i] = load<Pack>(data + column + offsets[i * step]);
+  }
+};
+
+template <class T, AttentionShape kShape>
+class Attention {
+  using Core = CoreFor<T>;
+  using Fragment = typename Core::Fragment;
+
+  static constexpr int kHead = kShape.head;
+  static constexpr int kKeys = kShape.keys;
+  static constexpr int kRows = kShape.rows();
+  static constexpr int kWide = kShape.wave_rows / Core::kColumns;
+  static constexpr int kScoreHigh = kKeys / kFragmentRows;
+  static constexpr int kValueHigh = kHead / kFragmentRows;
+  // Queries that are bound for registers pass through the keys' buffer.
+  static constexpr int kQueryTileRows = kShape.queries_in_lds ? kRows : kKeys;
+  static constexpr int kTableRows = max(kRows, kQueryTileRows);
+
+  using KeyTile = Tile<T, kKeys, kHead>;
+  using ValueTile = Tile<T, kHead, kKeys>;
+  using QueryTile = Tile<T, kQueryTileRows, kHead>;
+  using Options = Logits<T, kScoreHigh, kWide, true>;
+  using Softmax = OnlineSoftmax<T, kScoreHigh, kWide>;
+  using Scores = typename Softmax::Scores;
+
+  struct KeyOffsets {
+    int64_t k[kKeys], v[kKeys];
+  };
+
+ public:
+  using Arguments = AttentionArguments;
+  static constexpr int kThreads = kShape.waves * kWave;
+  static_assert(kThreads >= kTableRows && kThreads >= kKeys);
+
+  struct Shared {
+    union {
+      KeyTile keys;
+      ValueTile values;
+      Outlet<T, kValueHigh> outlets[kShape.waves];
+    };
+    Choose<kShape.queries_in_lds, QueryTile, Nothing> queries;
+    Relay<T, kRows, kKeys> relay;
+    KeyOffsets key_offsets[2];
+    int64_t row_offsets[kTableRows];  ///< In Q, and at the end in the output.
+    union {
+      ColumnMask masks[kTableRows];
+      struct {
+        SoftmaxState states[kRows];
+        float factors[kRows];
+      } end;
+    };
+  };
+
+  static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
+    const AttentionBlock block(arguments, block_index(arguments.origin), kShape);
+    if (block.rows <= 0) return;
+    Attention attention(arguments, block, shared);
+    if (block.keys.begin < block.keys.end) attention.attend();
+    attention.finish();
+  }
+
+ private:
+  using KeyCopy = AlongDepth<KeyTile, kThreads>;
+  using ValueCopy = AlongRows<ValueTile, kThreads>;
+
+  ROCD_INLINE Attention(const Arguments& arguments, const AttentionBlock& block, Shared& shared)
+      : arguments_(arguments),
+        problem_(arguments.problem),
+        block_(block),
+        shared_(shared),
+        wave_row_(static_cast<int>(wave_index()) * kShape.wave_rows),
+        k_(HeadColumns<T>::of(problem_.k, problem_.dim)),
+        v_(HeadColumns<T>::of(problem_.v, problem_.dim_v).from(first_column())),
+        finder_(problem_, block),
+        options_(problem_),
+        softmax_(options_.unit()) {
+    // An initialiser would become a rolled loop, which keeps the whole object out of registers.
+#pragma unroll
+    for (int i = 0; i < kValueHigh * kWide; ++i) values_[i / kWide][i % kWide] = Fragment{};
+  }
+
+  /// Of V and of the output.
+  [[nodiscard]] ROCD_INLINE int first_column() const {
+    return static_cast<int>(block_.slice) * kHead;
+  }
+
+  ROCD_INLINE void attend() {
+    const Range keys = block_.keys;
+    const int last_row = min(wave_row_ + kShape.wave_rows, block_.rows) - 1;
+    const Range seen_by_any = block_.visible(arguments_, wave_row_, last_row);
+    Range seen_by_all = block_.visible(arguments_, last_row, wave_row_);
+    seen_by_all.end = options_.plain() ? min(seen_by_all.end, keys.end) : 0;
+
+    describe_rows();
+    seek_tile(keys.begin);
+    publish_offsets(shared_.key_offsets[0]);
+    barrier();
+    fetch_keys(shared_.key_offsets[0], 0);
+    seek_tile(keys.begin + kKeys);
+    if constexpr (!kShape.any_head) load_queries(0);
+
+    for (int first = keys.begin, turn = 0; first < keys.end; first += kKeys, turn ^= 1) {
+      const bool wanted =
+          wave_row_ < block_.rows && first < seen_by_any.end && first + kKeys > seen_by_any.begin;
+      Scores scores = {};
+      score(scores, shared_.key_offsets[turn], wanted, first == keys.begin);
+      barrier();
+      store_values(shared_.key_offsets[turn]);
+      publish_offsets(shared_.key_offsets[turn ^ 1]);
+      barrier();
+      if (first + kKeys < keys.end) fetch_keys(shared_.key_offsets[turn ^ 1], 0);
+      seek_tile(first + 2 * kKeys);
+      if (!wanted) continue;
+      if (first < seen_by_all.begin || first + kKeys > seen_by_all.end) {
+        options_.adjust(scores, shared_.masks + wave_row_,
+                        {first, keys.end - 1, 0, problem_.bias.stride[3]},
+                        arguments_.inverse_softcap);
+      }
+      softmax_.update(scores, values_);
+      if (kShape.dropout && arguments_.dropout.threshold != 0) drop(scores, first);
+      shared_.relay.multiply(values_, shared_.values, scores, wave_row_);
+    }
+  }
+
+  /// Rows past the last stand for it, and are never written.
+  ROCD_INLINE void describe_rows() {
+    if (thread_index() >= kTableRows) return;
+    const Sequence& sequence = block_.sequence;
+    const Row row = block_.row(arguments_, min(thread_index(), block_.rows - 1));
+    const Range seen = sequence.visible(arguments_, row.query, row.query);
+    shared_.row_offsets[thread_index()] = row.offset(problem_.q, sequence);
+    shared_.masks[thread_index()] = {
+        seen.begin, static_cast<uint32_t>(max(0, min(seen.end, block_.keys.end) - seen.begin)),
+        row.offset(problem_.bias, sequence) + sequence.first_key * problem_.bias.stride[3]};
+  }
+
+  ROCD_INLINE void seek_tile(int first) {
+    if (thread_index() < kKeys) finder_.seek(first + thread_index_here());
+  }
+
+  /// Of the tile that was sought last.
+  ROCD_INLINE void publish_offsets(KeyOffsets& offsets) {
+    if (thread_index() >= kKeys) return;
+    const uint32_t key = thread_index_here();
+    offsets.k[key] = finder_.offset(problem_.k);
+    offsets.v[Core::depth_of_row(key)] = finder_.offset(problem_.v);
+  }
+
+  ROCD_INLINE void fetch_keys(const KeyOffsets& offsets, int column) {
+    k_.from(column).fetch(staged_, offsets.k + KeyCopy::row(0), KeyCopy::kRowStep,
+                          KeyCopy::depth());
+  }
+
+  ROCD_INLINE void store_keys(const KeyOffsets& offsets, int column) {
+    const HeadColumns<T> keys = k_.from(column);
+    if (keys.in_packs()) return KeyCopy::store(shared_.keys, staged_);
+    gather<kThreads>(shared_.keys, [&](int key, int at) { return keys.read(offsets.k[key], at); });
+  }
+
+  ROCD_INLINE void store_values(const KeyOffsets& offsets) {
+    if (v_.in_packs()) return ValueCopy::store(shared_.values, staged_);
+    gather<kThreads>(shared_.values, [&](int at, int key) { return v_.read(offsets.v[key], at); });
+  }
+
+  ROCD_INLINE void copy_queries(QueryTile& tile, const int64_t* offsets, int column) {
+    using Copy = AlongDepth<QueryTile, kThreads>;
+    const HeadColumns<T> queries = HeadColumns<T>::of(problem_.q, problem_.dim).from(column);
+    if (!queries.in_packs()) {
+      return gather<kThreads>(tile,
+                              [&](int row, int at) { return queries.read(offsets[row], at); });
+    }
+    constexpr int kInFlight = min(Copy::kPacks, kShape.any_head ? 2 : 4);
+    const int thread = thread_index_here();
+    for (int first = 0; first < Copy::kPacks; first += kInFlight) {
+      Pack packs[kInFlight];
+      queries.fetch(packs, offsets + Copy::row(first, thread), Copy::kRowStep, Copy::depth(thread));
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) Copy::place(tile, first + i, thread) = packs[i];
+    }
+  }
+
+  /// A barrier must follow.
+  ROCD_INLINE void load_queries(int column) {
+    if constexpr (kShape.queries_in_lds) {
+      if constexpr (kShape.any_head) barrier();
+      copy_queries(shared_.queries, shared_.row_offsets, column);
+    } else {
+      for (int first = 0; first < block_.rows; first += kKeys) {
+        barrier();
+        copy_queries(shared_.keys, shared_.row_offsets + first, column);
+        barrier();
+        if (wave_row_ / kKeys * kKeys != first) continue;
+#pragma unroll
+        for (int i = 0; i < kWide * kQuerySteps; ++i) {
+          queries_[i] = Core::right(shared_.keys, wave_row_ % kKeys, i % kWide, i / kWide);
+        }
+      }
+    }
+  }
+
+  /// Expects the tile's first columns of K in flight, and leaves its V in flight.
+  ROCD_INLINE void score(Scores& scores, const KeyOffsets& offsets, bool wanted, bool first_tile) {
+    const int columns = kShape.any_head ? k_.columns : kHead;
+    int column = 0;
+    do {
+      if (kShape.any_head && (first_tile || columns > kHead)) load_queries(column);
+      barrier();
+      store_keys(offsets, column);
+      barrier();
+      column += kHead;
+      if (column < columns) {
+        fetch_keys(offsets, column);
+      } else {
+        // RDNA 4's widest wave tile has no registers left for these addresses.
+        const bool crowded = kTarget.family == Family::kRdna4 && kWide > 1;
+        const int thread = crowded ? thread_index_here() : thread_index();
+        v_.fetch(staged_, offsets.v + ValueCopy::depth(0, thread), 1, ValueCopy::row(thread));
+      }
+      if (!wanted) continue;
+      Core::multiply(scores, shared_.keys, 0, [&](int j, int step) {
+        if constexpr (kShape.queries_in_lds) {
+          return Core::right(shared_.queries, wave_row_, j, step);
+        } else {
+          return queries_[step * kWide + j];
+        }
+      });
+    } while (column < columns);
+  }
+
+  /// With dropout a tile holds one head, so its rows are successive queries.
+  ROCD_INLINE void drop(Scores& weights, int first_key) const {
+    Options::drop(weights, dropout_mask(problem_, block_.sequence, block_.first_head),
+                  arguments_.dropout.threshold, block_.first_row + wave_row_, first_key);
+  }
+
+  ROCD_INLINE void finish() {
+    barrier();
+    softmax_.publish(shared_.end.states + wave_row_);
+    barrier();
+    if (thread_index() < block_.rows) finish_row(thread_index());
+    barrier();
+    if (wave_row_ >= block_.rows) return;
+    shared_.outlets[wave_index()].drain(values_, [&](int row, int column, const float* sums) {
+      if (wave_row_ + row < block_.rows) write(wave_row_ + row, first_column() + column, sums);
+    });
+  }
+
+  ROCD_INLINE void finish_row(int index) {
+    const Row row = block_.row(arguments_, index);
+    const SoftmaxState state = shared_.end.states[index];
+    if (arguments_.splits > 1) {
+      const int64_t partial = row.partial_index(arguments_, block_.sequence) + block_.split;
+      if (block_.slice == 0) arguments_.partial_states[partial] = state;
+      shared_.row_offsets[index] = partial * problem_.dim_v;
+    } else {
+      shared_.end.factors[index] =
+          finish_softmax(arguments_, block_.sequence, row, state, block_.slice == 0) *
+          Softmax::kUnboost;
+      shared_.row_offsets[index] = row.offset(problem_.out, block_.sequence);
+    }
+  }
+
+  ROCD_INLINE void write(int row, int column, const float* sums) const {
+    constexpr int kWidth = Outlet<T, kValueHigh>::kWidth;
+    const int columns = static_cast<int>(problem_.dim_v);
+    const int64_t offset = shared_.row_offsets[row];
+    if (arguments_.splits > 1) {
+      float* const partial = arguments_.partial_out + offset + column;
+      for (int i = 0; i < min(kWidth, columns - column); ++i)
+        partial[i] = sums[i] * Softmax::kUnboost;
+      return;
+    }
+    store_normalised<kWidth>(static_cast<T*>(problem_.out.data) + offset, problem_.out.stride[3],
+                             column, columns, sums, shared_.end.factors[row]);
+  }
+
+  static constexpr int kQuerySteps = KeyTile::kDepthBytes / Core::kStepBytes;
+
+  const Arguments& arguments_;
+  const rocd_attention_problem& problem_;
+  const AttentionBlock& block_;
+  Shared& shared_;
+  const int wave_row_;
+  const HeadColumns<T> k_, v_;
+  KeyFinder finder_;
+  const Options options_;
+  Softmax softmax_;
+  Pack staged_[KeyCopy::kPacks];
+  typename Core::Operand queries_[kShape.queries_in_lds ? 1 : kWide * kQuerySteps];
+  Fragment values_[kValueHigh][kWide];
+};
+
+}  // namespace rocd::impl::gpu

@@ -1,0 +1,97 @@
+// Where forward's rows and keys are. Packing, paging, grouped heads and windows end here: the
+// main loop sees only tables of offsets.
+#pragma once
+
+#include "gpu/attention/sequence.hpp"
+
+namespace rocd::impl::gpu {
+
+/// One (query, head) pair.
+struct Row {
+  int query, head;
+
+  [[nodiscard]] ROCD_INLINE int64_t offset(const rocd_view& view, const Sequence& sequence) const {
+    return offset_in(view, sequence.index, head, int64_t{sequence.first_query} + query);
+  }
+
+  /// Of its first split in the workspace.
+  [[nodiscard]] ROCD_INLINE int64_t partial_index(const AttentionArguments& arguments,
+                                                  const Sequence& sequence) const {
+    const rocd_attention_problem& problem = arguments.problem;
+    return ((sequence.index * problem.heads_q + head) * problem.seq_q + query) * arguments.splits;
+  }
+};
+
+/// A workgroup's share of the problem.
+struct AttentionBlock {
+  Sequence sequence;
+  uint32_t first_head, kv_head, slice, split;
+  int first_row, rows;  ///< No rows, if the sequence is shorter than the longest.
+  Range keys;
+
+  ROCD_INLINE AttentionBlock(const AttentionArguments& arguments, Index3 block,
+                             AttentionShape shape)
+      : sequence(arguments.problem, block.z),
+        first_head(block.y * arguments.group),
+        kv_head(shape.dropout ? uniform(block.y / arguments.groups_per_kv_head) : block.y) {
+    const uint32_t slices = shape.any_head ? arguments.slices : 1;
+    split = uniform(block.x % arguments.splits);
+    const uint32_t rest = uniform(block.x / arguments.splits);
+    slice = uniform(rest % slices);
+    // Under a causal mask the last rows have the most keys, so they start first.
+    first_row = static_cast<int>(arguments.row_tiles - 1 - uniform(rest / slices)) * shape.rows();
+    rows = min(shape.rows(), sequence.queries * arguments.group - first_row);
+
+    // The split follows the lengths on the device, so a captured graph stays balanced as they grow.
+    const Range all = visible(arguments, 0, max(rows, 1) - 1);
+    const uint32_t count = max(0, all.end - all.begin);
+    const uint32_t tiles = (count + shape.keys - 1) / shape.keys;
+    const int share =
+        static_cast<int>(uniform((tiles + arguments.splits - 1) / arguments.splits)) * shape.keys;
+    keys.begin = all.begin + static_cast<int>(split) * share;
+    keys.end = keys.begin + min(share, static_cast<int>(count) - static_cast<int>(split) * share);
+  }
+
+  [[nodiscard]] ROCD_INLINE Row row(const AttentionArguments& arguments, int index) const {
+    const uint32_t group = arguments.group;
+    const uint32_t number = first_row + index;
+    return {static_cast<int>(number / group), static_cast<int>(first_head + number % group)};
+  }
+
+  /// The keys that any of these rows sees. All lanes must pass the same rows.
+  [[nodiscard]] ROCD_INLINE Range visible(const AttentionArguments& arguments, int first,
+                                          int last) const {
+    return sequence.visible(arguments, uniform(row(arguments, first).query),
+                            uniform(row(arguments, last).query));
+  }
+};
+
+/// Finds one key of each tile. Keys past the block's range stand for its last one, so that what
+/// lies beyond is never read. The page is looked up a tile ahead, to hide that load.
+class KeyFinder {
+ public:
+  ROCD_INLINE KeyFinder(const rocd_attention_problem& problem, const AttentionBlock& block)
+      : problem_(problem), block_(block), page_(static_cast<int>(block.sequence.index)) {}
+
+  ROCD_INLINE void seek(int key) {
+    row_ = block_.sequence.first_key + min(key, block_.keys.end - 1);
+    const rocd_view& table = problem_.block_table;
+    if (!table.data) return;
+    const auto page_size = static_cast<uint32_t>(problem_.rows_k);
+    page_ = static_cast<const int32_t*>(
+        table.data)[offset_in(table, block_.sequence.index, row_ / page_size, 0)];
+    row_ %= page_size;
+  }
+
+  [[nodiscard]] ROCD_INLINE int64_t offset(const rocd_view& view) const {
+    return offset_in(view, page_, block_.kv_head, row_);
+  }
+
+ private:
+  const rocd_attention_problem& problem_;
+  const AttentionBlock& block_;
+  uint32_t page_;  ///< The sequence, if there are no pages.
+  uint32_t row_ = 0;
+};
+
+}  // namespace rocd::impl::gpu

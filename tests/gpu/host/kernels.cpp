@@ -1,2 +1,0 @@
-// The GPU kernels, over the model of the hardware.
-#include "gpu/kernels.hip"

@@ -1,0 +1,15 @@
+# These join the operation suite's program, which runs once for each pack.
+target_sources(operation_tests PRIVATE
+  attention_test.cpp numerics_test.cpp paths_test.cpp variants_test.cpp)
+target_include_directories(operation_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
+
+add_library(rocm_dispatch_variant MODULE variant_provider.c)
+target_link_libraries(rocm_dispatch_variant PRIVATE rocd_headers)
+add_dependencies(operation_tests rocm_dispatch_variant)
+target_link_libraries(operation_tests PRIVATE ${CMAKE_DL_LIBS})
+target_compile_definitions(operation_tests PRIVATE
+  ROCD_VARIANT_PROVIDER="$<TARGET_FILE:rocm_dispatch_variant>")
+
+if(NOT ROCM_DISPATCH_SANITIZE)
+  rocd_python_test(packs_test.py)
+endif()

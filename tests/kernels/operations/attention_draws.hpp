@@ -1,0 +1,15 @@
+// Random attention calls, for verify_draws.
+#pragma once
+
+#include "kernels/operations/attention_trial.hpp"
+
+namespace rocd::suite {
+
+inline constexpr rocd_causal kTopLeft = ROCD_CAUSAL_TOP_LEFT;
+inline constexpr rocd_causal kBottomRight = ROCD_CAUSAL_BOTTOM_RIGHT;
+
+AttentionSpec draw_call(Random& random, bool friendly);
+AttentionSpec draw_serving_call(Random& random, bool friendly);
+AttentionSpec draw_dropout_call(Random& random, bool friendly);
+
+}  // namespace rocd::suite

@@ -1,0 +1,8 @@
+rocd_python_test(cli_bad_input_test.py)
+rocd_python_test(cli_commands_test.py)
+rocd_python_test(cli_run_test.py)
+rocd_python_test(cli_limits_test.py)
+if(TARGET rocm_dispatch_bench)
+  rocd_python_test(bench_test.py)
+endif()
+rocd_python_test(problem_text_test.py)
