@@ -169,12 +169,14 @@ Header describe_run(const Target& target, const rocd_device_info& device, const 
 
 int measure(const Target& target, const rocd_device_info& device, const Options& options,
             const Cases& cases, const std::function<bool(const Case&)>& is_chosen) {
-  const bool shows_table = !google_flag(options, "format") && !google_flag(options, "list_tests");
+  const std::string listing = google_flag(options, "list_tests").value_or("false");
+  const bool shows_table =
+      !google_flag(options, "format") && (listing == "false" || listing == "0");
   if (!shows_table && !options.json.empty())
     throw std::invalid_argument(
         "--json holds the table; with Google's report, use --benchmark_out");
-  std::ofstream json;  // Opened first, so that a bad path costs no run.
-  if (!options.json.empty() && (json.open(options.json), !json))
+  // Tried first, so that a bad path costs no run. An earlier result stays until there is a new one.
+  if (!options.json.empty() && !std::ofstream(options.json, std::ios::app))
     throw std::invalid_argument("cannot write " + options.json + ": " + std::strerror(errno));
 
   Comparison comparison(target, options.rules);
@@ -194,7 +196,8 @@ int measure(const Target& target, const rocd_device_info& device, const Options&
   const bool publishable = is_standard && std::ranges::all_of(cases, is_chosen) &&
                            options.for_google.empty() && !options.rules.python.empty() &&
                            !comparison.any_failed();
-  if (json.is_open() && !(json << to_json(header, comparison, rows, publishable) << '\n').flush())
+  const std::string json = to_json(header, comparison, rows, publishable);
+  if (!options.json.empty() && !(std::ofstream(options.json) << json << '\n').flush())
     throw std::runtime_error("cannot write " + options.json + ": " + std::strerror(errno));
   return comparison.any_failed() ? 1 : 0;
 }

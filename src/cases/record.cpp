@@ -73,6 +73,8 @@ std::string format_record(const Call& call, std::string_view arch, int threads) 
     const std::string& value = spec.options[field.name];
     options[field.name] = field.kind == Field::kChoice ? Json(value) : Json::parse(value);
   }
+  // A reader of format 1 may know a causal mask by this alone.
+  if (options.contains("causal")) options["window_right"] = 0;
   const Json rest = {{"format", kRecordFormat},
                      {"arch", arch},
                      {"class", class_name(call.problem, threads)},

@@ -86,11 +86,13 @@ class StreamTable {
     return slot->scratch;
   }
 
-  /// Whether `get` has returned it lately. Takes no lock.
-  [[nodiscard]] bool is_recent(void* stream) const {
+  /// Whether `get` has returned it. Takes no lock for a stream that was used lately.
+  [[nodiscard]] bool knows(void* stream) {
     const Key key = key_of(stream);
     const Slot* slot = recent_[key % std::size(recent_)].load(std::memory_order_acquire);
-    return slot != nullptr && slot->key == key;
+    if (slot != nullptr && slot->key == key) return true;
+    const std::lock_guard lock(mutex_);
+    return streams_.contains(key);
   }
 
   /// The stream is being destroyed. Its entry goes to the next new stream, so that the table grows

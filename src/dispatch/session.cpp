@@ -6,7 +6,7 @@ GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
     : launch(plain_launch(context, state)),
       loader_(context.loader),
       // A new stream may be a second runtime's, and the loader refuses if there is one.
-      hip_(state.streams.is_recent(stream) ? *context.devices.hip_for(state) : loader_.hip()),
+      hip_(state.streams.knows(stream) ? *context.devices.hip_for(state) : loader_.hip()),
       current_device_(hip_, state.device.id.id) {
   launch.stream = stream;
   current_device_.may_have_changed = false;

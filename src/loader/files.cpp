@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <filesystem>
 
 #include "loader/bytes.hpp"
@@ -61,9 +62,10 @@ std::string real_path_by_parent(const std::string& path) {
   if (!path.starts_with('/') || name.empty() || name.starts_with('.')) return read_real_path(path);
   const std::string parent = real_path(parent_of(path));
   const std::string folder = parent.ends_with('/') ? parent : parent + "/";
-  std::error_code error;
-  const std::string target = std::filesystem::read_symlink(path, error);
-  if (error) return error.value() == EINVAL ? folder + name : read_real_path(path);
+  std::string target(PATH_MAX, '\0');
+  const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  if (size < 0) return errno == EINVAL ? folder + name : read_real_path(path);
+  target.resize(static_cast<std::size_t>(size));
   // A link that leads somewhere is not part of a loop.
   if (!file_status(path)) return path;
   return real_path(target.starts_with('/') ? target : folder + target);

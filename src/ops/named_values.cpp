@@ -28,6 +28,12 @@ bool NamedValues::has(const std::string& key) {
   return values.contains(key);
 }
 
+void NamedValues::derive(const std::string& key, std::string value) {
+  if (!values.emplace(key, std::move(value)).second) {
+    reject("{} {} follows from the rest; leave it out", noun_, quote(key));
+  }
+}
+
 const std::string& NamedValues::operator[](const std::string& key) {
   if (has(key)) return values.at(key);
   constexpr std::size_t kMostListed = 16;

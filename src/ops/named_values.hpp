@@ -44,6 +44,9 @@ class NamedValues {
 
   const std::string& operator[](const std::string& key);
 
+  /// Sets a value that follows from the others, and so may not be given.
+  void derive(const std::string& key, std::string value);
+
   void reject_unread() const;
 
  private:

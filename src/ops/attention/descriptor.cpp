@@ -67,14 +67,14 @@ void add_forward_inputs(CallSpec& call, const DataType& type) {
   if (is_packed) {
     q = {1, heads, times_sequences(queries), dim};
     call.add("cu_seqlens_q", kI32, {sequences + 1});
-    given.values["max_seqlen_q"] = text("{}", queries);
+    given.values.emplace("max_seqlen_q", text("{}", queries));
   }
   if (is_packed && !is_cached) {
     k = {1, k[1], times_sequences(keys), dim};
     call.add("cu_seqlens_k", kI32, {sequences + 1});
     if (keys == queries) call.alias("cu_seqlens_k", "cu_seqlens_q");
   }
-  if (is_packed || is_cached) given.values["max_seqlen_k"] = text("{}", keys);
+  if (is_packed || is_cached) given.values.emplace("max_seqlen_k", text("{}", keys));
   if (is_cached) call.add("seqlens_k", kI32, {sequences});
   if (given.flag("bias")) call.add("bias", type, {q[2], page > 0 ? round_up(keys, page) : k[2]});
   if (given.flag("sinks")) call.add("sinks", kF32, {heads});

@@ -55,7 +55,7 @@ Shape weights_in_words(NamedValues& given) {
 
 void add_weights_in_words(CallSpec& call) {
   const Shape shape = weights_in_words(call.options);
-  call.options.values["shape"] = shape_text(shape);
+  call.options.derive("shape", shape_text(shape));
   add_weights(call, shape, call.options.flag("nested"));
 }
 
@@ -65,7 +65,7 @@ void add_quantize_inputs(CallSpec& call, const DataType& type) {
 
 void add_dequantize_inputs(CallSpec& call, const DataType& type) {
   add_weights_in_words(call);
-  call.options.values["dtype"] = type.name;
+  call.options.derive("dtype", type.name);
 }
 
 void add_matmul_inputs(CallSpec& call, const DataType& type) {

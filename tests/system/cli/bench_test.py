@@ -98,6 +98,15 @@ class OnTheCpu(BenchTest):
         self.assertIn(pack.name, header["builtin-cpu"])
         self.assertIn("Haswell kernels", header["OpenBLAS"])
 
+    def test_an_earlier_result_outlives_a_run_that_does_not_start(self):
+        earlier = self.tmp / "earlier.json"
+        earlier.write_text("{}")
+        for flag in ("--benchmark_typo=1", "--benchmark_filter=nothing_like_it"):
+            flags = ["--json", earlier, "--benchmark_list_tests=false", flag]
+            result = self.run_program([PROGRAM, *flags], status=2)
+            self.assertNotIn("--json holds", result.stderr)
+            self.assertEqual(earlier.read_text(), "{}")
+
     def test_google_benchmarks_flags_and_json(self):
         flags = ("--small", "--benchmark_filter=^gemm/16rows/f32/", "--benchmark_repetitions=2")
         report = self.run_program([PROGRAM, *flags, "--benchmark_format=json"]).json

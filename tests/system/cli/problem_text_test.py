@@ -53,6 +53,18 @@ class ProblemText(harness.TestCase):
                 (self.tmp / "last").write_text(line)
                 self.assertEqual(self.tuned_class("last"), expected)
 
+    def test_options_reach_the_record(self):
+        record = self.tmp / "record"
+        for words, key, value in (
+            ("Sk=64 seqlens_k max_seqlen_k=2", "max_seqlen_k", 2),
+            ("causal=top_left", "window_right", 0),
+            ("bias", "window_right", None),
+        ):
+            problem = f"attention_forward f32 Hq=1 Sq=2 D=8 {words}"
+            self.cli("run", problem, env={"ROCM_DISPATCH_RECORD": record})
+            line = record.read_text().splitlines()[-1]
+            self.assertEqual(json.loads(line)["options"].get(key), value, words)
+
     def test_mistakes_are_named(self):
         for words, message in (
             ("gemv f16 M=1", "'gemv', expected one of attention_forward"),
@@ -62,6 +74,8 @@ class ProblemText(harness.TestCase):
             ("gemm f16 M=0 N=1 K=1", "option 'M' is '0', expected at least 1"),
             ("gemm f16 M=1 M=2", "'M' is given twice"),
             ("gemm f16 M=1 N=1 K=1 transb", "unknown option 'transb'; this call takes K, M, N"),
+            ("dequantize_4bit f16 N=2 K=64 dtype=f32", "'dtype' follows from the rest"),
+            ("matmul_4bit f16 M=1 N=2 K=64 shape=3", "'shape' follows from the rest"),
             (f"gemm f16 M={2**40} N=1 K={2**40}", "overflows"),
             ("attention_forward f16 Hq=3 Hk=2 Sq=1 D=8", "not a multiple"),
         ):
