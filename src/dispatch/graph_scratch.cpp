@@ -1,6 +1,7 @@
 #include "dispatch/graph_scratch.hpp"
 
 #include <bit>
+#include <tuple>
 #include <utility>
 
 namespace rocd::impl {
@@ -49,7 +50,7 @@ void GraphScratch::lend(const Hip& hip, void* graph, Loan& loan) {
     void* object = nullptr;
     hip.check(hip.hipUserObjectCreate(&object, flag.get(), give_back, 1, kNoDestructorSync),
               "watch a graph");
-    static_cast<void>(flag.release());
+    std::ignore = flag.release();
     hip.check(hip.hipGraphRetainUserObject(graph, object, 1, kMoveToGraph), "watch a graph");
   }
   *loan.is_held = true;

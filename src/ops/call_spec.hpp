@@ -46,7 +46,7 @@ class CallSpec {
   CallSpec(rocd_op operation, rocd_device device, NamedValues given);
   /// With the options of a valid call, in `options` too, and no tensors.
   explicit CallSpec(const Call& call);
-  CallSpec(CallSpec&&) = default;
+  CallSpec(CallSpec&&) noexcept = default;
 
   const rocd_op op;
   NamedValues options;

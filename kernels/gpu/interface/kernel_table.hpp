@@ -54,7 +54,7 @@ namespace rocd::impl::gpu {
 // arguments, the implementation is a template of the kernel and the type.
 #define ROCD_GPU_ANY(Y, name, kernel, Code) Y(rocd_##name, kernel, kAnyType, Code)
 #define ROCD_GPU_TYPED(Y, name, kernel, Code, type) \
-  Y(rocd_##name, kernel, type, Code<Kernel::kernel, type>)
+  Y(rocd_##name, kernel, type, Code<Kernel::kernel, type>)  // NOLINT(bugprone-macro-parentheses)
 #define ROCD_GPU_16_BIT(Y, name, kernel, Code)                 \
   ROCD_GPU_TYPED(Y, name##_f16, kernel, Code, ROCD_TYPE_F16)   \
   ROCD_GPU_TYPED(Y, name##_bf16, kernel, Code, ROCD_TYPE_BF16)

@@ -15,7 +15,7 @@ namespace rocd::impl::blas {
 std::optional<FoundFile> find_copy_kernel(Loader& loader, const Gpu& gpu) {
   // Not on the search path: the probe's child must come upon the same file.
   for (const std::string& folder : own_kernel_folders()) {
-    const FoundFile file =
+    FoundFile file =
         loader.inspect(text("{}/{}{}.hsaco", folder, kBuiltinCodePrefix, gpu.target.processor));
     if (file.elf && is_current(interface_of(*file.elf))) return file;
   }

@@ -117,7 +117,7 @@ TEST(quantize_4bit, ABlockThatIsNotFiniteGetsANanScale) {
   values[7] = -3;
   for (const int position : {0, 64 + 63, 64 * 6 + 2}) values[position] = NAN;
   values[64 * 3 + 17] = INFINITY;
-  values[64 * 4 + 32] = -INFINITY;
+  values[64 * 4 + 32] = -HUGE_VAL;
   for_each_encoding([&](Type type, Format format) { verify_values(type, format, values); });
 }
 
