@@ -1,6 +1,7 @@
 # A sanitizer needs the address space and the stack that these tests take away.
 if(NOT ROCM_DISPATCH_SANITIZE)
   add_executable(survival survival.c)
+target_compile_definitions(survival PRIVATE _GNU_SOURCE)
   target_link_libraries(survival PRIVATE rocd_headers Threads::Threads m ${CMAKE_DL_LIBS})
   add_dependencies(survival rocm_dispatch)
   rocd_python_test(survival_test.py)

@@ -1,6 +1,5 @@
 /* A C host in trouble, which loads the library late, as plug-in hosts do. Each mode exits 0 if the
  * host lives and its answers are right. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
@@ -163,7 +162,8 @@ static int write_past_limit(void) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 4 || (library = dlopen(argv[1], RTLD_NOW)) == NULL) return kWrongAnswer;
+  library = argc == 4 ? dlopen(argv[1], RTLD_NOW) : NULL;
+  if (library == NULL) return kWrongAnswer;
   const char* mode = argv[2];
   number = strtol(argv[3], NULL, 10);
   gemm = CALL(rocd_gemm);

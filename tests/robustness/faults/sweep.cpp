@@ -9,7 +9,6 @@
 // SWEEP_TRACE=STEP repeats one step, and prints where its allocation is made.
 #include <dlfcn.h>
 #include <execinfo.h>
-#include <sanitizer/lsan_interface.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -21,6 +20,9 @@
 #include "allocator.hpp"
 #include "sample.hpp"
 #include "standin_hip.hpp"
+
+// Its header comes only with a compiler's sanitizer runtime, which the linter lacks.
+extern "C" int __lsan_do_recoverable_leak_check();  // NOLINT(bugprone-reserved-identifier)
 
 namespace rocd::test {
 namespace {
