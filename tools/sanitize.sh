@@ -14,6 +14,10 @@ cd "$(dirname "$(readlink -f "$0")")/.."
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
+# Up to GCC 13, the leak checker crashes if a library's thread-local block lies 16 bytes into a page
+# (google/sanitizers#1322).
+export ASAN_OPTIONS=intercept_tls_get_addr=0:${ASAN_OPTIONS-}
+
 # configure DIRECTORY SANITIZERS CPU_TARGETS [GPU_TARGETS]
 configure() {
   local launcher

@@ -13,7 +13,8 @@ EVERY_ALLOCATION = 1 if machine.FULL else 97
 class Sweep(machine.TestCase):
     def sweep(self, kind, provider, probe="off"):
         self.machine_with(provider)
-        env = {"ROCM_DISPATCH_PROBE": probe}
+        # Every build of it has the leak checker. tools/sanitize.sh explains the option.
+        env = {"ROCM_DISPATCH_PROBE": probe, "LSAN_OPTIONS": "intercept_tls_get_addr=0"}
         device = "cpu" if provider == "builtin-cpu" else "gpu"
         faults = {"allocation": EVERY_ALLOCATION, "exhaustion": EVERY_ALLOCATION * 7}
         if device == "gpu":
