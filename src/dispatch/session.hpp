@@ -82,12 +82,9 @@ template <class Use>
     CpuSession session(context, state);
     return use(session);
   }
-  // Out of line, so that a CPU call does not pay for its frame.
-  return [&]() __attribute__((noinline)) {
-    GpuSession session(context, state, stream);
-    if (purpose == Purpose::kRun) session.check_runnable(call);
-    return use(session);
-  }();
+  GpuSession session(context, state, stream);
+  if (purpose == Purpose::kRun) session.check_runnable(call);
+  return use(session);
 }
 
 }  // namespace rocd::impl

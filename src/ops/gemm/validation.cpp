@@ -35,7 +35,7 @@ bool same_view(const rocd_view& a, const rocd_view& b) {
 }
 
 template <int kRank>
-[[gnu::flatten, gnu::noinline]] void read_of_rank(Call& call, const rocd_gemm_args& args) {
+[[gnu::flatten]] void read_of_rank(Call& call, const rocd_gemm_args& args) {
   Problem& problem = call.problem;
   check_bits(args.present, ROCD_GEMM_HAS_ALPHA, "args.present");
   OperandReader reader(call);
