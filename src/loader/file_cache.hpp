@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "loader/loader.hpp"
+#include "loader/search_path.hpp"
 
 namespace rocd::impl {
 
@@ -20,6 +21,10 @@ class FileCache {
 
   /// Sorted, as the directory was when first asked for.
   const std::vector<std::string>& names_in(const std::string& directory);
+
+  /// One entry for each real file, and for each broken link, in the order of `locations`.
+  std::vector<FoundFile> find(const std::vector<SearchLocation>& locations, const Wanted& wanted,
+                              const Log& log);
 
  private:
   std::shared_ptr<const ElfFile> known(const std::string& path);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "loader/find_files.hpp"
 #include "loader/library_names.hpp"
 #include "loader/load_checks.hpp"
 #include "platform/sysfs.hpp"
@@ -65,7 +64,7 @@ std::string rocm_version(const std::string& path) {
 /// In search order; within a directory, the newest first.
 std::vector<FoundFile> find_runtimes(const Surroundings& surroundings, const Log& log) {
   const Wanted wanted{has_hip_name, [](const ElfFile& elf) { return elf.exports(kHipMarker); }};
-  auto files = find_files(surroundings.search.locations, wanted, surroundings.files, log);
+  auto files = surroundings.files.find(surroundings.search.locations, wanted, log);
   const auto version = [](const FoundFile& file) {
     return file.elf ? hip_version(file.path, file.elf->soname()) : std::nullopt;
   };

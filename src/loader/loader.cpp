@@ -4,11 +4,9 @@
 #include <set>
 
 #include "loader/elf_layout.hpp"
-#include "loader/find_files.hpp"
 #include "loader/hip_choice.hpp"
 #include "loader/library_names.hpp"
 #include "loader/load_checks.hpp"
-#include "loader/open_library.hpp"
 #include "loader/steady_files.hpp"
 
 namespace rocd::impl {
@@ -225,7 +223,7 @@ std::vector<FoundFile> Loader::find(const Wanted& wanted) {
   const std::string hip = runtimes.empty() || hip_is_ours ? "" : runtimes[0]->path;
   const std::vector<std::string> loaded = loaded_by_host(*process, wanted);
   std::vector<FoundFile> files =
-      find_files(state_->search().with_hosts(loaded, hip), wanted, state_->files, state_->log);
+      state_->files.find(state_->search().with_hosts(loaded, hip), wanted, state_->log);
   for (FoundFile& file : files) {
     file.is_hosts =
         std::ranges::any_of(loaded, [&](auto& path) { return same_file(path, file.path); });

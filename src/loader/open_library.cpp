@@ -1,5 +1,4 @@
-#include "loader/open_library.hpp"
-
+// The calls to dlopen and dlsym, which loader.hpp and process.hpp declare.
 #include <dlfcn.h>
 #include <elf.h>
 #include <sys/mman.h>
@@ -11,6 +10,7 @@
 #include "loader/bytes.hpp"
 #include "loader/library_names.hpp"
 #include "loader/loader.hpp"
+#include "loader/process.hpp"
 
 namespace rocd::impl {
 namespace {

@@ -44,6 +44,9 @@ std::shared_ptr<Process> read_process();
 /// Changes whenever an object is loaded or unloaded.
 uint64_t process_generation();
 
+/// A handle that keeps the object loaded. Throws Declined if it has been unloaded meanwhile.
+void* open_loaded(const LoadedObject& object);
+
 /// A symbol in the global scope, which every library searches first; null if there is none.
 void* global_symbol(const Symbol& reference);
 
