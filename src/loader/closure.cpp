@@ -31,7 +31,7 @@ void visit_leaves_first(const Member* member, std::set<const Member*>& seen,
 Closure::Closure(const Surroundings& surroundings, const FoundFile& root, const FoundFile* hip,
                  bool with_companions)
     : surroundings_(surroundings),
-      search_(surroundings, path_of_runtime(surroundings.process, hip)),
+      hip_path_(path_of_runtime(surroundings.process, hip)),
       with_companions_(with_companions) {
   const Member* runtime = hip != nullptr ? add_tree(*hip) : nullptr;
   root_ = add_tree(root);
@@ -89,13 +89,14 @@ void Closure::add_companions(Member& hip) {
   for (const std::string& name : hip_companions(hip.dynamic())) {
     Member* companion = nullptr;
     if (const LoadedObject* object = surroundings_.process.bound_to(name)) {
-      if (search_.linker_finds(hip, name, surroundings_.files.inspect(object->path))) continue;
+      if (linker_finds(surroundings_, hip, name, surroundings_.files.inspect(object->path)))
+        continue;
       companion = add_loaded(*object, &hip);
     } else if (hip.loaded == nullptr) {
       std::string ignored;
-      const auto file = search_.find(hip, name, ignored);
+      const auto file = find_dependency(surroundings_, hip, name, hip_path_, ignored);
       // HIP opens it only when it needs it, so leave it alone if HIP will find it.
-      if (file && !search_.linker_finds(hip, name, *file)) companion = add_file(*file, &hip);
+      if (file && !linker_finds(surroundings_, hip, name, *file)) companion = add_file(*file, &hip);
     }
     if (companion == nullptr) continue;
     companion->is_companion = true;
@@ -111,7 +112,7 @@ const Member* Closure::resolve(const Member& member, const std::string& name,
   for (const Member& other : members_) {
     if (!name.empty() && other.dynamic().soname == name) return &other;
   }
-  const auto file = search_.find(member, name, near_miss);
+  const auto file = find_dependency(surroundings_, member, name, hip_path_, near_miss);
   if (!file) return nullptr;
   const bool is_loaded = process.loaded_from(file->elf->layout().status.inode) != nullptr;
   return member.loaded == nullptr || is_loaded ? add_file(*file, &member) : nullptr;

@@ -38,7 +38,7 @@ class Closure {
   const Member* resolve(const Member& member, const std::string& name, std::string& near_miss);
 
   Surroundings surroundings_;
-  DependencySearch search_;
+  std::string hip_path_;
   bool with_companions_;
   std::deque<Member> members_;
   std::size_t resolved_ = 0;

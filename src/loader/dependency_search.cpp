@@ -14,10 +14,6 @@ void append(std::vector<std::string>& list, const std::vector<std::string>& more
   }
 }
 
-std::vector<std::string> beside(const std::string& path) {
-  return {parent_of(path), parent_of(real_path(path))};
-}
-
 /// Whether a directory belongs to the distribution or to a system-wide ROCm.
 bool is_system_location(std::string_view directory) {
   return directory.starts_with("/usr/") || directory.starts_with("/lib") ||
@@ -33,24 +29,90 @@ std::vector<std::string> run_path(const std::string& list, const std::string& pa
   return directories;
 }
 
+/// Directories, and among them the files that ROCM_DISPATCH_LIB_PATH names.
+std::vector<std::string> places_for(const Surroundings& surroundings, const Member& member,
+                                    const std::string& name, const std::string& hip_path) {
+  const SearchPath& search = surroundings.search;
+  std::vector<std::string> places;
+  if (is_language_runtime(name)) {
+    const LoadedObject* libc = surroundings.process.bound_to("libc.so.6");
+    if (libc != nullptr) places.push_back(parent_of(libc->path));
+    append(places, search.system_directories);
+    return places;
+  }
+  // A wheel's run path may name /opt/rocm, whose libraries are of another release than a HIP
+  // runtime from elsewhere. So those entries wait for the runtime's own.
+  std::vector<std::string> system_wide;
+  const auto add_run_path = [&](const Member& owner, const std::string& list) {
+    for (const std::string& entry : split(list, ':')) {
+      const auto directory = expand_origin(entry, owner.file.path);
+      // It must not lead `name` out of a sysroot or a hermetic search.
+      const bool confined = entry.starts_with('/') && is_vendor_library(name);
+      if (!directory || (confined && search.hermetic)) continue;
+      if (confined && is_system_location(entry)) {
+        system_wide.push_back(search.sysroot + *directory);
+      } else {
+        append(places, {*directory});
+      }
+    }
+  };
+  if (member.dynamic().runpath.empty()) {
+    for (const Member* user = &member; user != nullptr; user = user->needed_by) {
+      add_run_path(*user, user->dynamic().rpath);
+    }
+  } else {
+    add_run_path(member, member.dynamic().runpath);
+  }
+  for (const Member* user = &member; user != nullptr; user = user->needed_by) {
+    append(places, {parent_of(user->file.path), parent_of(real_path(user->file.path))});
+  }
+  append(places, directories_of_install(hip_path));
+  append(places, system_wide);
+  for (const SearchLocation& location : search.locations) {
+    if (!location.path.empty()) append(places, {location.path});
+  }
+  if (!is_vendor_library(name)) {
+    append(places, search.ld_library_path);
+    append(places, search.system_directories);
+  }
+  return places;
+}
+
+/// The files in `place` that might answer to `name`.
+std::vector<std::string> paths_in(FileCache& files, const std::string& place,
+                                  const std::string& name) {
+  if (!is_directory(place)) return {place};
+  // The name itself, then its other versions: a wheel's libfoo.so may have the SONAME libfoo.so.2.
+  std::vector<std::string> paths = {text("{}/{}", place, name)};
+  const std::vector<std::string>& listing = files.names_in(place);
+  const std::string start = std::string(library_stem(name)) + ".so";
+  for (auto entry = std::ranges::lower_bound(listing, start);
+       entry != listing.end() && entry->starts_with(start); ++entry) {
+    if (*entry != name) paths.push_back(text("{}/{}", place, *entry));
+  }
+  return paths;
+}
+
 }  // namespace
 
-std::optional<FoundFile> DependencySearch::find(const Member& member, const std::string& name,
-                                                std::string& near_miss) const {
-  FileCache& files = surroundings_.files;
+std::optional<FoundFile> find_dependency(const Surroundings& surroundings, const Member& member,
+                                         const std::string& name, const std::string& hip_path,
+                                         std::string& near_miss) {
+  FileCache& files = surroundings.files;
   if (name.find('/') != std::string::npos) {
     const auto path = expand_origin(name, member.file.path);
     if (!path || unloadable(files.inspect(*path))) return std::nullopt;
     return files.inspect(*path);
   }
-  for (const std::string& place : places_for(member, name)) {
-    for (const std::string& path : paths_in(place, name)) {
+  for (const std::string& place : places_for(surroundings, member, name, hip_path)) {
+    for (const std::string& path : paths_in(files, place, name)) {
       if (!file_status(path)) continue;
       FoundFile file = files.inspect(path);
       const std::optional<Reason> fault = unloadable(file);
       // Loading a file beforehand satisfies only its SONAME. For any other name the dynamic linker
       // searches by itself, and must arrive at the same file.
-      if (!fault && (file.elf->soname() == name || linker_finds(member, name, file))) {
+      if (!fault &&
+          (file.elf->soname() == name || linker_finds(surroundings, member, name, file))) {
         file.origin = text("needed by {}", file_name_of(member.file.path));
         return file;
       }
@@ -65,89 +127,25 @@ std::optional<FoundFile> DependencySearch::find(const Member& member, const std:
   return std::nullopt;
 }
 
-bool DependencySearch::linker_finds(const Member& member, const std::string& name,
-                                    const FoundFile& file) const {
+bool linker_finds(const Surroundings& surroundings, const Member& member, const std::string& name,
+                  const FoundFile& file) {
   // Each member gets a dlopen of its own, so it inherits no RPATH but the program's.
   const DynamicSection& dynamic = member.dynamic();
-  const LoadedObject& program = surroundings_.process.objects.front();
+  const LoadedObject& program = surroundings.process.objects.front();
   std::vector<std::string> directories = run_path(dynamic.rpath, member.file.path);
   if (dynamic.runpath.empty()) append(directories, run_path(program.dynamic.rpath, program.path));
-  append(directories, surroundings_.search.effective_ld_library_path);
+  append(directories, surroundings.search.effective_ld_library_path);
   append(directories, run_path(dynamic.runpath, member.file.path));
-  append(directories, surroundings_.search.system_directories);
+  append(directories, surroundings.search.system_directories);
   for (const std::string& directory : directories) {
     const std::string path = text("{}/{}", directory, name);
     if (!file_status(path)) continue;
     // It passes over files for other machines, but stops at any other.
-    const auto fault = unloadable(surroundings_.files.inspect(path));
+    const auto fault = unloadable(surroundings.files.inspect(path));
     if (fault && (fault->code == "wrong_machine" || fault->code == "wrong_elf_class")) continue;
     return same_file(path, file.path);
   }
   return false;
-}
-
-std::vector<std::string> DependencySearch::places_for(const Member& member,
-                                                      const std::string& name) const {
-  const SearchPath& search = surroundings_.search;
-  std::vector<std::string> places;
-  if (is_language_runtime(name)) {
-    const LoadedObject* libc = surroundings_.process.bound_to("libc.so.6");
-    if (libc != nullptr) places.push_back(parent_of(libc->path));
-    append(places, search.system_directories);
-    return places;
-  }
-  RunPath run_path;
-  if (member.dynamic().runpath.empty()) {
-    for (const Member* user = &member; user != nullptr; user = user->needed_by) {
-      extend(run_path, *user, user->dynamic().rpath, name);
-    }
-  } else {
-    extend(run_path, member, member.dynamic().runpath, name);
-  }
-  append(places, run_path.own);
-  for (const Member* user = &member; user != nullptr; user = user->needed_by) {
-    append(places, beside(user->file.path));
-  }
-  append(places, directories_of_install(hip_path_));
-  append(places, run_path.system_wide);
-  for (const SearchLocation& location : search.locations) {
-    if (!location.path.empty()) append(places, {location.path});
-  }
-  if (!is_vendor_library(name)) {
-    append(places, search.ld_library_path);
-    append(places, search.system_directories);
-  }
-  return places;
-}
-
-void DependencySearch::extend(RunPath& run_path, const Member& member, const std::string& list,
-                              const std::string& name) const {
-  const SearchPath& search = surroundings_.search;
-  for (const std::string& entry : split(list, ':')) {
-    const auto directory = expand_origin(entry, member.file.path);
-    if (!directory) continue;
-    const bool confined = entry.starts_with('/') && is_vendor_library(name);
-    if (confined && search.hermetic) continue;
-    if (confined && is_system_location(entry)) {
-      run_path.system_wide.push_back(search.sysroot + *directory);
-    } else {
-      run_path.own.push_back(*directory);
-    }
-  }
-}
-
-std::vector<std::string> DependencySearch::paths_in(const std::string& place,
-                                                    const std::string& name) const {
-  if (!is_directory(place)) return {place};
-  // The name itself, then its other versions: a wheel's libfoo.so may have the SONAME libfoo.so.2.
-  std::vector<std::string> paths = {text("{}/{}", place, name)};
-  const std::vector<std::string>& listing = surroundings_.files.names_in(place);
-  const std::string start = std::string(library_stem(name)) + ".so";
-  for (auto entry = std::ranges::lower_bound(listing, start);
-       entry != listing.end() && entry->starts_with(start); ++entry) {
-    if (*entry != name) paths.push_back(text("{}/{}", place, *entry));
-  }
-  return paths;
 }
 
 }  // namespace rocd::impl

@@ -5,7 +5,6 @@
 #include <zstd_errors.h>
 
 #include <algorithm>
-#include <memory>
 #include <new>
 
 namespace rocd::impl {
@@ -25,28 +24,19 @@ constexpr uint64_t kChunk = 16 << 10;
   throw_declined("damaged_file", "a fat binary has {}", what);
 }
 
-/// Bytes in sequence.
-class Stream {
- public:
-  Stream() = default;
-  Stream(const Stream&) = delete;
-  Stream& operator=(const Stream&) = delete;
-  virtual ~Stream() = default;
-
-  /// Exactly `size` bytes. Throws Declined.
-  virtual std::string take(uint64_t size) = 0;
-
-  template <class T>
-  T number() {
-    return read_value<T>([&](uint64_t, uint64_t size) { return take(size); }, 0);
-  }
-};
+/// `input` is a Slice or a Decompressor, whose `take` gives exactly the bytes asked for, or throws.
+template <class T>
+T take_number(auto& input) {
+  return read_value<T>([&](uint64_t, uint64_t size) { return input.take(size); }, 0);
+}
 
 /// Part of the section, fetched a chunk at a time.
-class Slice final : public Stream {
+class Slice {
  public:
   Slice(const ReadBytes& section, uint64_t start, uint64_t end)
       : section_(section), position_(start), end_(end) {}
+  Slice(const Slice&) = delete;
+  Slice& operator=(const Slice&) = delete;
 
   [[nodiscard]] uint64_t position() const { return position_; }
 
@@ -64,7 +54,7 @@ class Slice final : public Stream {
     position_ += size;
   }
 
-  std::string take(uint64_t size) override {
+  std::string take(uint64_t size) {
     std::string bytes;
     while (bytes.size() < size) {
       const std::string_view piece = available().substr(0, size - bytes.size());
@@ -83,11 +73,21 @@ class Slice final : public Stream {
   std::string_view unread_;
 };
 
-class Decompressor : public Stream {
+class Decompressor {
  public:
-  Decompressor(Slice& input, uint64_t& total) : input_(input), total_(total) {}
+  Decompressor(bool is_zstd, Slice& input, uint64_t& total)
+      : input_(input), total_(total), zstd_(is_zstd ? ZSTD_createDCtx() : nullptr) {
+    if (is_zstd ? zstd_ == nullptr : inflateInit(&zlib_) != Z_OK) throw std::bad_alloc();
+  }
+  ~Decompressor() {
+    // Each does nothing to a decoder that was never started.
+    inflateEnd(&zlib_);
+    ZSTD_freeDCtx(zstd_);
+  }
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
 
-  std::string take(uint64_t size) final {
+  std::string take(uint64_t size) {
     std::string bytes(size, '\0');
     for (std::size_t done = 0; done < size;) {
       if (finished_) damaged("compressed data that ends early");
@@ -102,18 +102,37 @@ class Decompressor : public Stream {
     while (!finished_) advance(discarded.data(), discarded.size());
   }
 
- protected:
+ private:
   struct Progress {
     std::size_t consumed;
     std::size_t produced;
     bool finished;
   };
 
- private:
-  virtual Progress step(std::string_view input, char* output, std::size_t size) = 0;
+  Progress step_zlib(std::string_view input, char* output, std::size_t size) {
+    zlib_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(input.data()));
+    zlib_.avail_in = input.size();
+    zlib_.next_out = reinterpret_cast<Bytef*>(output);
+    zlib_.avail_out = size;
+    const int result = inflate(&zlib_, Z_NO_FLUSH);
+    if (result == Z_MEM_ERROR) throw std::bad_alloc();
+    if (result != Z_OK && result != Z_STREAM_END) damaged("bad zlib data");
+    return {input.size() - zlib_.avail_in, size - zlib_.avail_out, result == Z_STREAM_END};
+  }
+
+  Progress step_zstd(std::string_view input, char* output, std::size_t size) {
+    ZSTD_inBuffer in{input.data(), input.size(), 0};
+    ZSTD_outBuffer out{output, size, 0};
+    const std::size_t result = ZSTD_decompressStream(zstd_, &out, &in);
+    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
+    if (ZSTD_isError(result) != 0) damaged("bad zstd data");
+    return {in.pos, out.pos, result == 0};
+  }
 
   std::size_t advance(char* output, std::size_t size) {
-    const auto [consumed, produced, finished] = step(input_.available(), output, size);
+    const std::string_view input = input_.available();
+    const auto [consumed, produced, finished] =
+        zstd_ != nullptr ? step_zstd(input, output, size) : step_zlib(input, output, size);
     if (consumed == 0 && produced == 0 && !finished) damaged("compressed data that is cut short");
     input_.skip(consumed);
     finished_ = finished;
@@ -124,49 +143,9 @@ class Decompressor : public Stream {
 
   Slice& input_;
   uint64_t& total_;
+  ZSTD_DCtx* zstd_;
+  z_stream zlib_{};
   bool finished_ = false;
-};
-
-class Zlib final : public Decompressor {
- public:
-  Zlib(Slice& input, uint64_t& total) : Decompressor(input, total) {
-    if (inflateInit(&stream_) != Z_OK) throw std::bad_alloc();
-  }
-  ~Zlib() override { inflateEnd(&stream_); }
-
- private:
-  Progress step(std::string_view input, char* output, std::size_t size) override {
-    stream_.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(input.data()));
-    stream_.avail_in = input.size();
-    stream_.next_out = reinterpret_cast<Bytef*>(output);
-    stream_.avail_out = size;
-    const int result = inflate(&stream_, Z_NO_FLUSH);
-    if (result == Z_MEM_ERROR) throw std::bad_alloc();
-    if (result != Z_OK && result != Z_STREAM_END) damaged("bad zlib data");
-    return {input.size() - stream_.avail_in, size - stream_.avail_out, result == Z_STREAM_END};
-  }
-
-  z_stream stream_{};
-};
-
-class Zstd final : public Decompressor {
- public:
-  Zstd(Slice& input, uint64_t& total) : Decompressor(input, total) {
-    if (context_ == nullptr) throw std::bad_alloc();
-  }
-  ~Zstd() override { ZSTD_freeDCtx(context_); }
-
- private:
-  Progress step(std::string_view input, char* output, std::size_t size) override {
-    ZSTD_inBuffer in{input.data(), input.size(), 0};
-    ZSTD_outBuffer out{output, size, 0};
-    const std::size_t result = ZSTD_decompressStream(context_, &out, &in);
-    if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
-    if (ZSTD_isError(result) != 0) damaged("bad zstd data");
-    return {in.pos, out.pos, result == 0};
-  }
-
-  ZSTD_DCtx* context_ = ZSTD_createDCtx();
 };
 
 class SectionReader {
@@ -202,18 +181,18 @@ class SectionReader {
   }
 
   /// Reads a plain bundle, of which `taken` has been read already. Returns its length.
-  uint64_t read_table(Stream& input, const std::string& taken, uint64_t limit) {
+  uint64_t read_table(auto& input, const std::string& taken, uint64_t limit) {
     if (taken + input.take(kPlainMagic.size() - taken.size()) != kPlainMagic) {
       damaged("contents of an unknown kind");
     }
-    const auto count = input.number<uint64_t>();
+    const auto count = take_number<uint64_t>(input);
     require_at_most(count, kMaxEntries, "entries in a bundle");
     uint64_t table_end = kPlainMagic.size() + sizeof count;
     uint64_t code_end = 0;
     for (uint64_t entry = 0; entry < count; ++entry) {
-      const auto offset = input.number<uint64_t>();
-      const auto size = input.number<uint64_t>();
-      const auto id_bytes = input.number<uint64_t>();
+      const auto offset = take_number<uint64_t>(input);
+      const auto size = take_number<uint64_t>(input);
+      const auto id_bytes = take_number<uint64_t>(input);
       require_at_most(id_bytes, kMaxIdBytes, "bytes in a bundle entry's id");
       const std::string id = input.take(id_bytes);
       table_end += 3 * sizeof(uint64_t) + id_bytes;
@@ -227,26 +206,21 @@ class SectionReader {
 
   /// Reads a compressed bundle from just past its magic. Returns its length.
   uint64_t read_compressed(Slice& input, uint64_t start) {
-    const auto version = input.number<uint16_t>();
-    const auto method = input.number<uint16_t>();
+    const auto version = take_number<uint16_t>(input);
+    const auto method = take_number<uint16_t>(input);
     if (version < 1 || version > 3 || method > 1) damaged("an unknown kind of compression");
     const auto take_size = [&]() -> uint64_t {
-      return version == 3 ? input.number<uint64_t>() : input.number<uint32_t>();
+      return version == 3 ? take_number<uint64_t>(input) : take_number<uint32_t>(input);
     };
     const uint64_t length = version == 1 ? 0 : take_size();
     const uint64_t raw_size = take_size();
     input.take(sizeof(uint64_t));  // The hash.
 
-    std::unique_ptr<Decompressor> payload;
-    if (method == 0) {
-      payload = std::make_unique<Zlib>(input, decompressed_);
-    } else {
-      payload = std::make_unique<Zstd>(input, decompressed_);
-    }
-    read_table(*payload, "", raw_size);
+    Decompressor payload(/*is_zstd=*/method == 1, input, decompressed_);
+    read_table(payload, "", raw_size);
     if (version == 1) {
       // It does not record its length, so only decompressing it all finds the next bundle.
-      payload->finish();
+      payload.finish();
       return input.position() - start;
     }
     if (length < input.position() - start || length > size_ - start) {

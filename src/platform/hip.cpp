@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
@@ -20,47 +21,43 @@ int units_per_multiprocessor(const std::string& processor) {
   return mode == "true" || std::strtol(mode.c_str(), nullptr, 10) != 0 ? 2 : 1;
 }
 
-/// hipDeviceProp_t in whichever layout the runtime offers.
-class Properties {
- public:
-  Properties(const Hip& hip, int device) {
-    const bool r0600 = hip.hipGetDevicePropertiesR0600 != nullptr;
-    layout_ = r0600 ? hip::kR0600Properties : hip::kOldProperties;
-    const auto get = r0600 ? hip.hipGetDevicePropertiesR0600 : hip.hipGetDeviceProperties;
-    hip.check(get(bytes_, device), "reading a GPU's properties");
-  }
+template <class T>
+T value_at(const char* bytes) {
+  T value;
+  std::memcpy(&value, bytes, sizeof value);
+  return value;
+}
 
-  [[nodiscard]] Gpu gpu() const {
-    const std::string arch = string_at(layout_.arch);
-    // A feature that is newer than this library must not cost the processor.
-    const std::string processor = arch.substr(0, arch.find(':'));
-    const Arch* known = find_arch(processor);
-    return {
-        .target = TargetId::parse(arch).value_or(TargetId{.processor = processor}),
-        .physical_arch = processor,
-        .name = string_at(0),
-        .memory_bytes = at<std::size_t>(layout_.memory),
-        .wave_size = at<int>(layout_.wave_size),
-        .compute_units = at<int>(layout_.multiprocessors) * units_per_multiprocessor(processor),
-        // HIP leaves the field at 0 before 6.2.
-        .integrated = at<int>(layout_.integrated) != 0 || (known != nullptr && known->integrated)};
-  }
+/// From hipDeviceProp_t, in whichever layout the runtime offers.
+Gpu read_gpu(const Hip& hip, int device) {
+  const bool r0600 = hip.hipGetDevicePropertiesR0600 != nullptr;
+  const hip::PropertyLayout& layout = r0600 ? hip::kR0600Properties : hip::kOldProperties;
+  const auto get = r0600 ? hip.hipGetDevicePropertiesR0600 : hip.hipGetDeviceProperties;
+  alignas(std::max_align_t) char bytes[4096] = {};  // Oversized, in case the struct grows.
+  hip.check(get(bytes, device), "reading a GPU's properties");
+  char address[64] = {};
+  hip.check(hip.hipDeviceGetPCIBusId(address, sizeof address, device),
+            "reading a GPU's PCI address");
 
- private:
-  template <class T>
-  [[nodiscard]] T at(std::size_t offset) const {
-    T value;
-    std::memcpy(&value, bytes_ + offset, sizeof value);
-    return value;
-  }
-
-  [[nodiscard]] std::string string_at(std::size_t offset) const {
-    return printable({bytes_ + offset, strnlen(bytes_ + offset, hip::kPropertyTextSize)});
-  }
-
-  hip::PropertyLayout layout_;
-  alignas(std::max_align_t) char bytes_[4096] = {};  // Oversized, in case the struct grows.
-};
+  const auto string_at = [&](std::size_t offset) {
+    return printable({bytes + offset, strnlen(bytes + offset, hip::kPropertyTextSize)});
+  };
+  const std::string arch = string_at(layout.arch);
+  // A feature that is newer than this library must not cost the processor.
+  const std::string processor = arch.substr(0, arch.find(':'));
+  const Arch* known = find_arch(processor);
+  return {.target = TargetId::parse(arch).value_or(TargetId{.processor = processor}),
+          .physical_arch = processor,
+          .name = string_at(0),
+          .pci_address = printable(lower_case(field_text(address))),
+          .memory_bytes = value_at<std::size_t>(bytes + layout.memory),
+          .wave_size = value_at<int>(bytes + layout.wave_size),
+          .compute_units =
+              value_at<int>(bytes + layout.multiprocessors) * units_per_multiprocessor(processor),
+          // HIP leaves the field at 0 before 6.2.
+          .integrated = value_at<int>(bytes + layout.integrated) != 0 ||
+                        (known != nullptr && known->integrated)};
+}
 
 void* resolve(void* library, const char* name, bool required) {
   void* symbol = dlsym(library, name);
@@ -86,8 +83,6 @@ Hip::Hip(void* library) {
   version_ = {packed / 10'000'000, packed / 100'000 % 100, packed % 100'000};
 }
 
-Version Hip::version() const { return version_; }
-
 std::vector<Gpu> Hip::gpus() const {
   int count = 0;
   const HipError error = hipGetDeviceCount(&count);
@@ -98,12 +93,8 @@ std::vector<Gpu> Hip::gpus() const {
   check(error, "counting the GPUs");
 
   std::vector<Gpu> result;
-  for (int device = 0; device < count; ++device) {
-    Gpu& gpu = result.emplace_back(Properties(*this, device).gpu());
-    char address[64] = {};
-    check(hipDeviceGetPCIBusId(address, sizeof address, device), "reading a GPU's PCI address");
-    gpu.pci_address = printable(lower_case(field_text(address)));
-  }
+  result.reserve(static_cast<std::size_t>(std::max(count, 0)));
+  for (int device = 0; device < count; ++device) result.push_back(read_gpu(*this, device));
   return result;
 }
 

@@ -87,7 +87,7 @@ class Hip {
   ROCD_HIP_FUNCTIONS(ROCD_DECLARE)
 #undef ROCD_DECLARE
 
-  [[nodiscard]] Version version() const;
+  [[nodiscard]] Version version() const { return version_; }
 
   /// The GPUs as HIP numbers them. `physical_arch` repeats the target's.
   [[nodiscard]] std::vector<Gpu> gpus() const;

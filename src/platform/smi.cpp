@@ -26,16 +26,20 @@ class Smi {
   Smi(const Smi&) = delete;
   Smi& operator=(const Smi&) = delete;
 
-  [[nodiscard]] uint32_t device_count() const {
+  void improve(std::vector<Gpu>& gpus) const {
     uint32_t count = 0;
-    return started_ && rsmi_num_monitor_devices(&count) == smi::kSuccess ? count : 0;
+    if (!started_ || rsmi_num_monitor_devices(&count) != smi::kSuccess) return;
+    for (uint32_t index = 0; index < count; ++index) {
+      uint64_t id = 0;
+      if (rsmi_dev_pci_id_get(index, &id) != smi::kSuccess) continue;
+      const std::string address = pci_address(id >> 32, id);
+      for (Gpu& gpu : gpus) {
+        if (gpu.pci_address == address) improve(gpu, index);
+      }
+    }
   }
 
-  [[nodiscard]] std::string address(uint32_t index) const {
-    uint64_t id = 0;
-    return rsmi_dev_pci_id_get(index, &id) == smi::kSuccess ? pci_address(id >> 32, id) : "";
-  }
-
+ private:
   void improve(Gpu& gpu, uint32_t index) const {
     char name[256] = {};
     const bool named = (rsmi_dev_market_name_get != nullptr &&
@@ -53,7 +57,6 @@ class Smi {
     }
   }
 
- private:
   // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments form a declaration.
 #define ROCD_DECLARE(required, name, parameters) int(*name) parameters = nullptr;
   ROCD_SMI_FUNCTIONS(ROCD_DECLARE)
@@ -66,15 +69,7 @@ class Smi {
 
 void add_smi_details(void* smi_library, std::vector<Gpu>& gpus) {
   // With no GPU, rsmi_init writes to standard error.
-  if (smi_library == nullptr || gpus.empty()) return;
-  const Smi smi(smi_library);
-  const uint32_t count = smi.device_count();
-  for (uint32_t index = 0; index < count; ++index) {
-    const std::string address = smi.address(index);
-    for (Gpu& gpu : gpus) {
-      if (!address.empty() && gpu.pci_address == address) smi.improve(gpu, index);
-    }
-  }
+  if (smi_library != nullptr && !gpus.empty()) Smi(smi_library).improve(gpus);
 }
 
 }  // namespace rocd::impl
