@@ -156,22 +156,19 @@ ElfLayout read_layout(const std::string& path) {
   return layout;
 }
 
-/// Calls `read` with the file, provided that it is still the one that `layout` describes.
-template <class Read>
-auto reopen(const ElfLayout& layout, const Read& read) {
-  const OpenFile file(layout.real_path);
+/// Throws Declined unless the file is still the one that `layout` describes.
+OpenFile reopen(const ElfLayout& layout) {
+  OpenFile file(layout.real_path);
   if (file.status() != layout.status)
     throw_declined("file_changed", "it has changed since it was found");
-  return read(file);
+  return file;
 }
 
-std::vector<std::string> read_comments(const OpenFile& file, const Elf64_Ehdr& header) {
-  const auto section = Sections(file, header).find(".comment");
-  if (!section) return {};
-  auto comments =
-      split(file.read(section->sh_offset, std::min(section->sh_size, kMaxTextBytes)), '\0');
-  std::erase(comments, "");
-  return comments;
+/// Its first `most` bytes; empty if there is no such section.
+std::string read_section(const ElfLayout& layout, std::string_view name, uint64_t most) {
+  const OpenFile file = reopen(layout);
+  const auto section = Sections(file, layout.header).find(name);
+  return section ? file.read(section->sh_offset, std::min(section->sh_size, most)) : "";
 }
 
 GpuCode code_object_target(const Elf64_Ehdr& header) {
@@ -210,7 +207,8 @@ GpuCode read_bundles(const OpenFile& file, const Elf64_Shdr& section, const ElfL
   return code;
 }
 
-GpuCode read_fat_binaries(const OpenFile& file, const ElfLayout& layout, const std::string& home) {
+GpuCode read_fat_binaries(const ElfLayout& layout, const std::string& home) {
+  const OpenFile file = reopen(layout);
   const Sections sections(file, layout.header);
   const auto section = sections.find(".hip_fatbin");
   GpuCode code;
@@ -251,9 +249,8 @@ const std::vector<std::string>& ElfFile::needed() const { return layout().dynami
 
 const SymbolTable& ElfFile::symbols() const {
   return state_->symbols.get([&] {
-    return reopen(layout(), [&](const OpenFile& file) {
-      return SymbolTable(layout().dynamic, image_of(file, layout().segments));
-    });
+    const OpenFile file = reopen(layout());
+    return SymbolTable(layout().dynamic, image_of(file, layout().segments));
   });
 }
 
@@ -279,9 +276,8 @@ std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol, uint
   try {
     const auto found = symbols().find(symbol);
     if (!found || found->size > most) return std::nullopt;
-    return reopen(layout(), [&](const OpenFile& file) {
-      return image_of(file, layout().segments)(found->address, found->size);
-    });
+    const OpenFile file = reopen(layout());
+    return image_of(file, layout().segments)(found->address, found->size);
   } catch (const Declined&) {
     return std::nullopt;
   }
@@ -289,29 +285,26 @@ std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol, uint
 
 bool ElfFile::has_string(std::string_view ending) const {
   constexpr uint64_t kMaxBytes = 64 << 20;
-  const auto search = [&](const OpenFile& file) {
-    const auto section = Sections(file, layout().header).find(".rodata");
-    if (!section) return false;
-    const std::string bytes = file.read(section->sh_offset, std::min(section->sh_size, kMaxBytes));
+  return unless_unreadable(false, [&] {
+    const std::string bytes = read_section(layout(), ".rodata", kMaxBytes);
     return bytes.find(std::string(ending) + '\0') != std::string::npos;
-  };
-  return unless_unreadable(false, [&] { return reopen(layout(), search); });
+  });
 }
 
 std::vector<std::string> ElfFile::comments() const {
-  return unless_unreadable(std::vector<std::string>(), [&] {
-    const auto read = [&](const OpenFile& file) { return read_comments(file, layout().header); };
-    return state_->comments.get([&] { return reopen(layout(), read); });
-  });
+  const auto read = [&] {
+    auto comments = split(read_section(layout(), ".comment", kMaxTextBytes), '\0');
+    std::erase(comments, "");
+    return comments;
+  };
+  return unless_unreadable(std::vector<std::string>(), [&] { return state_->comments.get(read); });
 }
 
 const GpuCode& ElfFile::gpu_code() const {
   return state_->gpu_code.get([&] {
     if (layout().header.e_machine == EM_AMDGPU) return code_object_target(layout().header);
-    const auto read = [&](const OpenFile& file) {
-      return read_fat_binaries(file, layout(), state_->home);
-    };
-    return unless_unreadable(GpuCode{.complete = false}, [&] { return reopen(layout(), read); });
+    return unless_unreadable(GpuCode{.complete = false},
+                             [&] { return read_fat_binaries(layout(), state_->home); });
   });
 }
 

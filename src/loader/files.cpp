@@ -24,7 +24,6 @@ FileStatus to_status(const struct stat& status) {
           .size = static_cast<uint64_t>(status.st_size),
           .modified_seconds = status.st_mtim.tv_sec,
           .modified_nanoseconds = status.st_mtim.tv_nsec,
-          .is_regular = S_ISREG(status.st_mode),
           .is_directory = S_ISDIR(status.st_mode)};
 }
 
@@ -69,6 +68,25 @@ std::string real_path_by_parent(const std::string& path) {
   // A link that leads somewhere is not part of a loop.
   if (!file_status(path)) return path;
   return real_path(target.starts_with('/') ? target : folder + target);
+}
+
+void add_matches(const std::string& root, std::string_view pattern,
+                 std::vector<std::string>& paths) {
+  if (pattern.empty()) {
+    if (file_status(root)) paths.push_back(root);
+    return;
+  }
+  const std::string part(pattern.substr(0, pattern.find('/')));
+  pattern.remove_prefix(std::min(part.size() + 1, pattern.size()));
+  const std::string folder = root.ends_with('/') ? root : root + "/";
+  if (part.find_first_of("*?[") == std::string::npos)
+    return add_matches(folder + part, pattern, paths);
+
+  std::vector<std::string> names = list_directory(folder);
+  std::erase_if(names, [&](const auto& name) { return fnmatch(part.c_str(), name.c_str(), 0); });
+  std::sort(names.begin(), names.end(),
+            [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
+  for (const std::string& name : names) add_matches(folder + name, pattern, paths);
 }
 
 }  // namespace
@@ -128,22 +146,15 @@ std::vector<std::string> list_directory(const std::string& path) {
 }
 
 std::vector<std::string> matching_paths(const std::string& root, std::string_view pattern) {
-  if (pattern.empty()) return file_status(root) ? std::vector{root} : std::vector<std::string>();
-  const std::string part(pattern.substr(0, pattern.find('/')));
-  pattern.remove_prefix(std::min(part.size() + 1, pattern.size()));
-  const std::string folder = root.ends_with('/') ? root : root + "/";
-  if (part.find_first_of("*?[") == std::string::npos) return matching_paths(folder + part, pattern);
-
-  std::vector<std::string> names = list_directory(folder);
-  std::erase_if(names, [&](const auto& name) { return fnmatch(part.c_str(), name.c_str(), 0); });
-  std::sort(names.begin(), names.end(),
-            [](const auto& a, const auto& b) { return strverscmp(a.c_str(), b.c_str()) > 0; });
   std::vector<std::string> paths;
-  for (const std::string& name : names) {
-    for (std::string& path : matching_paths(folder + name, pattern)) {
-      paths.push_back(std::move(path));
-    }
-  }
+  add_matches(root, pattern, paths);
+  return paths;
+}
+
+std::vector<std::string> matching_paths(const std::string& root,
+                                        std::span<const char* const> patterns) {
+  std::vector<std::string> paths;
+  for (const char* pattern : patterns) add_matches(root, pattern, paths);
   return paths;
 }
 
@@ -152,19 +163,16 @@ OpenFile::OpenFile(const std::string& path) {
   struct stat status;
   if (stat(path.c_str(), &status) != 0) reject_unreachable(path, errno);
   if (S_ISREG(status.st_mode)) {
-    descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (descriptor_ < 0) reject_unreadable(errno);
-    if (fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) {
+    file_ = Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    if (!file_) reject_unreadable(errno);
+    if (fstat(file_.get(), &status) == 0 && S_ISREG(status.st_mode)) {
       status_ = to_status(status);
       return;
     }
-    close(descriptor_);
   }
   throw_declined("unreadable_file", "it is {}, not a regular file",
                  S_ISDIR(status.st_mode) ? "a directory" : "a FIFO, socket or device");
 }
-
-OpenFile::~OpenFile() { close(descriptor_); }
 
 std::string OpenFile::read(uint64_t offset, uint64_t size) const {
   if (!lies_within(offset, size, status_.size)) {
@@ -174,7 +182,7 @@ std::string OpenFile::read(uint64_t offset, uint64_t size) const {
   std::string bytes(size, '\0');
   for (uint64_t done = 0; done < size;) {
     const ssize_t count =
-        pread(descriptor_, bytes.data() + done, size - done, static_cast<off_t>(offset + done));
+        pread(file_.get(), bytes.data() + done, size - done, static_cast<off_t>(offset + done));
     if (count == 0) throw_declined("file_changed", "it shrank while it was being read");
     if (count < 0 && errno != EINTR) reject_unreadable(errno);
     if (count > 0) done += count;

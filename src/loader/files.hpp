@@ -4,9 +4,12 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "support/descriptor.hpp"
 
 namespace rocd::impl {
 
@@ -23,7 +26,6 @@ struct FileStatus {
   uint64_t size = 0;
   int64_t modified_seconds = 0;
   int64_t modified_nanoseconds = 0;
-  bool is_regular = false;
   bool is_directory = false;
 
   [[nodiscard]] std::string identity() const;
@@ -48,23 +50,23 @@ std::vector<std::string> list_directory(const std::string& path);
 /// first. `root` is taken literally.
 std::vector<std::string> matching_paths(const std::string& root, std::string_view pattern);
 
+/// Those of each pattern in turn.
+std::vector<std::string> matching_paths(const std::string& root,
+                                        std::span<const char* const> patterns);
+
 /// A regular file, read with pread: a mapping would raise SIGBUS if the file shrank.
 class OpenFile {
  public:
   /// Throws Declined, naming a dangling link, a link loop or a FIFO as such.
   explicit OpenFile(const std::string& path);
-  ~OpenFile();
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
 
-  [[nodiscard]] int descriptor() const { return descriptor_; }
   [[nodiscard]] const FileStatus& status() const { return status_; }
 
   /// Throws Declined unless the file holds the whole range.
   [[nodiscard]] std::string read(uint64_t offset, uint64_t size) const;
 
  private:
-  int descriptor_ = -1;
+  Descriptor file_;
   FileStatus status_;
 };
 

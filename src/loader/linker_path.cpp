@@ -67,6 +67,14 @@ std::optional<std::string> absolute_entry(std::string_view entry) {
   return entry.starts_with('/') ? std::optional(std::string(entry)) : std::nullopt;
 }
 
+std::vector<std::string> absolute_entries(std::string_view list) {
+  std::vector<std::string> directories;
+  for (const std::string& entry : split(list, ':')) {
+    if (const auto directory = absolute_entry(entry)) directories.push_back(*directory);
+  }
+  return directories;
+}
+
 std::optional<std::string> expand_origin(std::string_view entry, const std::string& path) {
   std::string start;
   for (const std::string_view token : {"${ORIGIN}", "$ORIGIN"}) {
@@ -87,15 +95,10 @@ std::optional<std::string> expand_origin(std::string_view entry, const std::stri
 std::vector<std::string> ld_library_path_now() {
   std::string value = environment_variable("LD_LIBRARY_PATH").value_or("");
   std::ranges::replace(value, ';', ':');
-  std::vector<std::string> directories;
-  for (const std::string& entry : split(value, ':')) {
-    if (const auto directory = absolute_entry(entry)) directories.push_back(*directory);
-  }
-  return directories;
+  return absolute_entries(value);
 }
 
-std::vector<std::string> ld_library_path_in_effect() {
-  std::vector<std::string> directories = ld_library_path_now();
+std::vector<std::string> searched_by_linker(std::vector<std::string> directories) {
   if (directories.empty()) return directories;
   const std::vector<std::string> searched = programs_directories();
   std::erase_if(directories, [&](auto& entry) { return std::ranges::count(searched, entry) == 0; });

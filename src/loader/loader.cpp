@@ -40,11 +40,6 @@ std::vector<std::string> loaded_by_host(const Process& process, const Wanted& wa
   return paths;
 }
 
-/// Merely looking at a machine, as a dry run does, must not create it.
-std::string existing_home(const Settings& settings) {
-  return is_directory(settings.home) ? settings.home : "";
-}
-
 bool has_smi_name(std::string_view name) { return name.starts_with("librocm_smi64.so"); }
 
 }  // namespace
@@ -57,7 +52,10 @@ struct Loader::State {
   };
 
   State(Settings given_settings, const Log& given_log)
-      : settings(std::move(given_settings)), log(given_log), files(existing_home(settings)) {}
+      : settings(std::move(given_settings)),
+        log(given_log),
+        // Merely looking at a machine, as a dry run does, must not create its home.
+        files(is_directory(settings.home) ? settings.home : "") {}
 
   const SearchPath& search() const {
     return search_path.get([&] { return SearchPath(settings); });

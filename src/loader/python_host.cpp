@@ -34,14 +34,6 @@ std::string setting(const std::string& config, std::string_view key) {
   return "";
 }
 
-Paths site_folders(const std::string& prefix) {
-  Paths sites;
-  for (const char* pattern : kSiteFolders) {
-    for (std::string& site : matching_paths(prefix, pattern)) sites.push_back(std::move(site));
-  }
-  return sites;
-}
-
 /// Such as "python3.12": the running Python's, if it is of this prefix, and else those of `sites`.
 Paths versions_of(const std::string& prefix, const Paths& sites) {
   const std::string program = file_name_of(program_path());
@@ -97,18 +89,10 @@ std::optional<std::string> python_prefix() {
   return parent_of(parent_of(program));
 }
 
-std::vector<std::string> python_path() {
-  Paths entries;
-  for (const std::string& entry : split(variable("PYTHONPATH"), ':')) {
-    if (const auto absolute = absolute_entry(entry)) entries.push_back(*absolute);
-  }
-  return entries;
-}
-
 std::vector<std::string> python_sites(const std::string& prefix) {
   const SmallFile config = read_small_file(prefix + "/pyvenv.cfg");
   const bool is_virtual = !config.content.empty();
-  const Paths own = site_folders(prefix);
+  const Paths own = matching_paths(prefix, kSiteFolders);
   Paths sites;
   if (is_virtual) {
     add_sites(sites, own);
@@ -120,7 +104,7 @@ std::vector<std::string> python_sites(const std::string& prefix) {
     add_sites(sites, own);
   } else if (const auto home = absolute_entry(setting(config.content, "home"))) {
     // One prefix, such as /usr, may have several Pythons.
-    Paths base = site_folders(parent_of(*home));
+    Paths base = matching_paths(parent_of(*home), kSiteFolders);
     std::erase_if(base, [&](const std::string& site) {
       const std::string version = file_name_of(parent_of(site));
       return version != "python3" && std::ranges::count(versions, version) == 0;

@@ -10,10 +10,7 @@ namespace rocd::impl {
 /// Of the running Python. Nothing if the host is none.
 std::optional<std::string> python_prefix();
 
-/// The absolute entries of PYTHONPATH, which come before any environment's.
-std::vector<std::string> python_path();
-
-/// The rest of sys.path, in its order, for the environment at `prefix`: its own packages, the
+/// sys.path after PYTHONPATH, in its order, for the environment at `prefix`: its own packages, the
 /// user's and those of its base, where it sees them, each with what its .pth files add.
 std::vector<std::string> python_sites(const std::string& prefix);
 

@@ -21,14 +21,6 @@ constexpr const char* kBesideHip = "beside the loaded HIP runtime";
 constexpr const char* kStore = "the store";
 constexpr const char* kLinker = "the dynamic linker's directories";
 
-std::vector<std::string> wheel_directories(const std::string& site) {
-  std::vector<std::string> directories;
-  for (const char* pattern : vendor_layout::kWheelFolders) {
-    for (std::string& path : matching_paths(site, pattern)) directories.push_back(std::move(path));
-  }
-  return directories;
-}
-
 /// Appends to a search path, leaving out what does not exist and what is there already.
 class Builder {
  public:
@@ -81,8 +73,8 @@ class Builder {
   void add_prefix(const std::string& prefix, const std::string& origin) {
     if (!is_directory(prefix)) return;
     for (const char* folder : kLibraryFolders) add_library_directory(prefix + "/" + folder, origin);
-    for (const char* pattern : vendor_layout::kComponentFolders) {
-      for (const auto& directory : matching_paths(prefix, pattern)) add(directory, origin);
+    for (const auto& directory : matching_paths(prefix, vendor_layout::kComponentFolders)) {
+      add(directory, origin);
     }
   }
 
@@ -135,7 +127,7 @@ class Builder {
   }
 
   void add_wheels(const std::string& site, const std::string& origin) {
-    for (const auto& directory : wheel_directories(site)) add(directory, origin);
+    for (const auto& path : matching_paths(site, vendor_layout::kWheelFolders)) add(path, origin);
   }
 
   /// Wheels come before the prefix's own libraries, since `import torch` would load the wheels'.
@@ -145,7 +137,9 @@ class Builder {
   }
 
   void add_python_environments() {
-    for (const std::string& site : python_path()) add_wheels(site, "PYTHONPATH");
+    for (const auto& site : absolute_entries(environment_variable("PYTHONPATH").value_or(""))) {
+      add_wheels(site, "PYTHONPATH");
+    }
     if (const auto prefix = settings_.sysroot.empty() ? python_prefix() : std::nullopt) {
       add_python(*prefix, "the running Python");
     }
@@ -181,7 +175,7 @@ class Builder {
 
 SearchPath::SearchPath(const Settings& settings)
     : ld_library_path(ld_library_path_now()),
-      effective_ld_library_path(ld_library_path_in_effect()),
+      effective_ld_library_path(searched_by_linker(ld_library_path)),
       system_directories(system_directories_of("")),
       sysroot(settings.sysroot),
       hermetic(settings.hermetic) {
@@ -209,11 +203,10 @@ std::vector<std::string> directories_of_install(const std::string& library) {
   if (library.empty()) return {};
   const std::string directory = parent_of(library);
   std::vector<std::string> directories = {directory, parent_of(real_path(library))};
-  const std::string package = file_name_of(parent_of(directory));
-  if (vendor_layout::bundles_rocm(package)) {
-    for (std::string& path : wheel_directories(parent_of(parent_of(directory)))) {
-      directories.push_back(std::move(path));
-    }
+  const std::string package = parent_of(directory);
+  if (vendor_layout::bundles_rocm(file_name_of(package))) {
+    const auto wheels = matching_paths(parent_of(package), vendor_layout::kWheelFolders);
+    directories.insert(directories.end(), wheels.begin(), wheels.end());
   }
   return directories;
 }

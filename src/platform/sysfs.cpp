@@ -30,10 +30,6 @@ bool is_plain_file(const std::string& path) {
   return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode);
 }
 
-struct CloseDirectory {
-  void operator()(DIR* directory) const { closedir(directory); }
-};
-
 }  // namespace
 
 std::optional<uint64_t> parse_unsigned(std::string_view digits, int base) {
@@ -67,7 +63,7 @@ SmallFile read_small_file(const std::string& path) {
 
 std::vector<std::string> directory_entries(const std::string& path) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, CloseDirectory> directory(opendir(path.c_str()));
+  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
   if (!directory) {
     throw_if_exhausted(errno);
     return names;
