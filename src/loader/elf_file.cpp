@@ -3,6 +3,7 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <map>
 
 #include "loader/elf_layout.hpp"
 #include "loader/gpu_code_cache.hpp"
@@ -19,6 +20,7 @@ namespace {
 constexpr uint64_t kMaxSegments = 1024;
 constexpr uint64_t kMaxSections = 1 << 16;
 constexpr uint64_t kMaxTextBytes = 1 << 20;  // Of .comment, and of the section names.
+constexpr uint64_t kMaxKeptConstantBytes = 4096;
 constexpr uint64_t kFatBinaryWorthCaching = 1 << 20;
 
 void require_present(const OpenFile& file, uint64_t offset, uint64_t size, const char* what) {
@@ -231,6 +233,7 @@ struct ElfFile::State {
   Lazy<SymbolTable> symbols;
   Lazy<std::vector<std::string>> comments;
   Lazy<GpuCode> gpu_code;
+  std::map<std::string, std::string, std::less<>> constants;  ///< Guarded by lock_caches().
 };
 
 ElfFile::ElfFile(const std::string& path, const std::string& home)
@@ -276,8 +279,19 @@ std::optional<std::string> ElfFile::exported_bytes(std::string_view symbol, uint
   try {
     const auto found = symbols().find(symbol);
     if (!found || found->size > most) return std::nullopt;
+    // Manifests are asked for again for every device and library, so small constants are kept.
+    if (file_status(layout().real_path) == layout().status) {
+      const auto lock = lock_caches();
+      const auto kept = state_->constants.find(symbol);
+      if (kept != state_->constants.end()) return kept->second;
+    }
     const OpenFile file = reopen(layout());
-    return image_of(file, layout().segments)(found->address, found->size);
+    std::string bytes = image_of(file, layout().segments)(found->address, found->size);
+    if (bytes.size() <= kMaxKeptConstantBytes) {
+      const auto lock = lock_caches();
+      state_->constants.emplace(symbol, bytes);
+    }
+    return bytes;
   } catch (const Declined&) {
     return std::nullopt;
   }

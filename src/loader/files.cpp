@@ -63,6 +63,7 @@ std::string real_path_by_parent(const std::string& path) {
   const std::string folder = parent.ends_with('/') ? parent : parent + "/";
   std::string target(PATH_MAX, '\0');
   const ssize_t size = readlink(path.c_str(), target.data(), target.size());
+  if (size < 0 && errno == ENOENT) return path;
   if (size < 0) return errno == EINVAL ? folder + name : read_real_path(path);
   target.resize(static_cast<std::size_t>(size));
   // A link that leads somewhere is not part of a loop.

@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <climits>
+#include <filesystem>
 
 #include "loader/files.hpp"
 #include "loader/linker_path.hpp"
@@ -11,7 +12,13 @@
 
 namespace rocd::impl {
 
-std::string program_path() { return real_path("/proc/self/exe"); }
+std::string program_path() {
+  // The kernel's answer has no links in it. Once the file is deleted, only the link leads there.
+  constexpr const char* kLink = "/proc/self/exe";
+  std::error_code error;
+  const std::string target = std::filesystem::read_symlink(kLink, error);
+  return !error && file_status(target) ? target : real_path(kLink);
+}
 
 std::string own_path() {
   Dl_info info;
