@@ -3,9 +3,36 @@
 
 #include <deque>
 
-#include "loader/dependency_search.hpp"
+#include "loader/file_cache.hpp"
+#include "loader/process.hpp"
 
 namespace rocd::impl {
+
+/// What a plan is made against.
+struct Surroundings {
+  const SearchPath& search;
+  const Process& process;
+  FileCache& files;
+};
+
+/// One library among those that loading a file involves.
+struct Member {
+  FoundFile file;                        ///< Readable, unless `loaded` is set.
+  const LoadedObject* loaded = nullptr;  ///< Set if the process has it already.
+  const Member* needed_by = nullptr;     ///< The first to ask for it.
+  bool is_companion = false;             ///< Opened by HIP at run time, not named by DT_NEEDED.
+  std::vector<std::pair<std::string, const Member*>> dependencies;  ///< By DT_NEEDED name.
+
+  [[nodiscard]] const DynamicSection& dynamic() const;
+  /// Throws Declined, naming the file.
+  [[nodiscard]] const SymbolTable& symbols() const;
+  [[nodiscard]] bool is_hip() const;
+  /// "libmagma.so -> libhipblas.so.2", down to this one.
+  [[nodiscard]] std::string chain() const;
+};
+
+/// Why dlopen could not take this file whatever else were there; nothing if it could.
+std::optional<Reason> unloadable(const FoundFile& file);
 
 struct MissingDependency {
   const Member* needed_by;

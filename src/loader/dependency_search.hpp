@@ -1,18 +1,9 @@
 // Finds the file for a DT_NEEDED name that nothing loaded answers to.
 #pragma once
 
-#include "loader/file_cache.hpp"
-#include "loader/member.hpp"
-#include "loader/search_path.hpp"
+#include "loader/closure.hpp"
 
 namespace rocd::impl {
-
-/// What a plan is made against.
-struct Surroundings {
-  const SearchPath& search;
-  const Process& process;
-  FileCache& files;
-};
 
 /// `hip_path` is that of the runtime that the process has or is to get, if there is one.
 /// `near_miss` is set to why a file of that name was passed over, if one was.

@@ -4,12 +4,14 @@
 
 #include <utility>
 
+#include "loader/setup_lock.hpp"
+
 namespace rocd::impl {
 namespace {
 
 constexpr std::chrono::seconds kForkPatience(3);
 
-constinit ReentrantMutex cache_mutex, linker_mutex;
+constinit ReentrantMutex setup_mutex, cache_mutex, linker_mutex;
 std::recursive_mutex loading_mutex;
 constinit bool linker_was_busy = false;
 
@@ -39,7 +41,22 @@ void watch_for_fork() {
   pthread_once(&once, [] { pthread_atfork(before_fork, after_fork, after_fork_in_child); });
 }
 
+void lock_setup() { setup_mutex.lock(); }
+void unlock_setup() { setup_mutex.unlock(); }
+
+// At load, since a fork that has begun does not run handlers that are registered meanwhile.
+[[gnu::constructor]] void watch_setup_for_fork() {
+  // The other locks are taken inside this one, so fork must take them later. Handlers run in
+  // reverse order of registration.
+  watch_for_fork();
+  pthread_atfork(lock_setup, unlock_setup, unlock_setup);
+}
+
 }  // namespace
+
+SetupLock::SetupLock() { lock_setup(); }
+
+SetupLock::~SetupLock() { unlock_setup(); }
 
 std::unique_lock<ReentrantMutex> lock_caches() {
   watch_for_fork();
