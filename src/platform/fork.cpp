@@ -15,10 +15,10 @@
 namespace rocd::impl {
 namespace {
 
-std::atomic<uint64_t> generation = 0;
+std::atomic<uint64_t> forks = 0;
 std::atomic<bool> registered = false;
 
-void count_fork() { generation.fetch_add(1, std::memory_order_relaxed); }
+void count_fork() { forks.fetch_add(1, std::memory_order_relaxed); }
 
 bool forked_without_exec() {
   constexpr uint64_t kForkNoExec = 0x40;  // PF_FORKNOEXEC, in the seventh field after the name.
@@ -62,7 +62,7 @@ uint64_t fork_generation() {
       pthread_atfork(nullptr, nullptr, count_fork) == 0) {
     registered.store(true, std::memory_order_release);
   }
-  return generation.load(std::memory_order_relaxed);
+  return forks.load(std::memory_order_relaxed);
 }
 
 }  // namespace rocd::impl
