@@ -10,13 +10,6 @@
 namespace rocd::impl {
 namespace {
 
-std::optional<Version> version_after_so(std::string_view name) {
-  constexpr std::string_view kMarker = ".so.";
-  const std::size_t at = name.rfind(kMarker);
-  if (at == std::string_view::npos) return std::nullopt;
-  return Version::parse(name.substr(at + kMarker.size()));
-}
-
 bool is_library_name(std::string_view file_name, std::string_view stem) {
   if (!file_name.starts_with(stem)) return false;
   const std::string_view rest = file_name.substr(stem.size());
@@ -25,6 +18,13 @@ bool is_library_name(std::string_view file_name, std::string_view stem) {
 }
 
 }  // namespace
+
+std::optional<Version> version_after_so(std::string_view name) {
+  constexpr std::string_view kMarker = ".so.";
+  const std::size_t at = name.rfind(kMarker);
+  if (at == std::string_view::npos) return std::nullopt;
+  return Version::parse(name.substr(at + kMarker.size()));
+}
 
 Wanted library_named(const char* stem, const char* symbol) {
   return {[stem](std::string_view name) { return is_library_name(name, stem); },
@@ -43,11 +43,10 @@ Version newest_possible(const Version& version) {
   return {version.major, INT_MAX};
 }
 
-bool is_in_rocm_wheel(const std::string& path) {
-  return file_name_of(parent_of(parent_of(real_path(path)))).starts_with("_rocm_sdk_");
+bool is_readable(const std::string& path) {
+  // Most paths that a vendor tries do not exist, which SteadyFiles remembers.
+  return file_status(path) && access(path.c_str(), R_OK) == 0;
 }
-
-bool is_readable(const std::string& path) { return access(path.c_str(), R_OK) == 0; }
 
 void require_exports(Candidate& candidate, std::initializer_list<std::string_view> symbols) {
   for (const std::string_view symbol : symbols) {

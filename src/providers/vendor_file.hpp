@@ -1,7 +1,9 @@
 // Facts about a vendor's shared object that several providers go by.
 #pragma once
 
+#include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,14 +16,22 @@ namespace rocd::impl {
 /// if it exports `symbol`.
 Wanted library_named(const char* stem, const char* symbol);
 
+/// 1.2 of "libfoo.so.1.2".
+std::optional<Version> version_after_so(std::string_view name);
+
 /// From the real file's name where that agrees with the SONAME, else from the SONAME alone.
 Version library_version(const FoundFile& file);
 
 /// The last release that a `library_version` can stand for. A wheel's file tells only the major.
 Version newest_possible(const Version& version);
 
-/// Whether the library at `path` was installed by one of the wheels of `pip install rocm`.
-bool is_in_rocm_wheel(const std::string& path);
+/// The row that holds for `version`, in a table whose rows each hold from their `since` up to the
+/// next row's. The first row also stands for anything older.
+template <class Table, class Row>
+const Row& row_for(const Table& table, const Version& version, Version Row::* since) {
+  return *std::prev(
+      std::ranges::upper_bound(std::next(std::begin(table)), std::end(table), version, {}, since));
+}
 
 /// Rejects the candidate, unless it already is, if its file lacks one of `symbols`.
 void require_exports(Candidate& candidate, std::initializer_list<std::string_view> symbols);

@@ -27,26 +27,27 @@ constexpr Line kHipblasltLines[] = {{{0}, {0}},        {{1}, {7}},        {{1, 1
 bool came_together(const std::string& library, const std::string& hip) {
   const std::string own = parent_of(real_path(library));
   const std::string other = parent_of(real_path(hip));
-  return own == other || (is_in_rocm_wheel(library) && is_in_rocm_wheel(hip) &&
+  const auto is_in_wheel = [](const std::string& folder) {
+    return file_name_of(parent_of(folder)).starts_with("_rocm_sdk_");
+  };
+  return own == other || (is_in_wheel(own) && is_in_wheel(other) &&
                           parent_of(parent_of(own)) == parent_of(parent_of(other)));
 }
 
 Releases releases_of(const FoundFile& file, const HipChoice& hip, std::span<const Line> lines) {
-  const auto line_of = [&](const Version& version, Version Line::* column) {
-    return std::prev(std::ranges::upper_bound(lines, version, {}, column));
-  };
   const Version named = library_version(file);
-  const auto after = named == Version{} && file.elf->soname().ends_with(".so")
-                         ? lines.end()
-                         : std::next(line_of(newest_possible(named), &Line::library));
-  Releases releases{named, line_of(named, &Line::library)->hip,
-                    after != lines.end() ? after->hip : kNoBound};
+  const Line& newest = named == Version{} && file.elf->soname().ends_with(".so")
+                           ? lines.back()
+                           : row_for(lines, newest_possible(named), &Line::library);
+  Releases releases{named, row_for(lines, named, &Line::library).hip,
+                    &newest != &lines.back() ? std::next(&newest)->hip : kNoBound};
   if (!hip.version || !came_together(file.path, hip.file->path)) return releases;
   const Version first{hip.version->major, hip.version->minor};
   const bool tells_minor = newest_possible(*hip.version) == *hip.version;
   if (!tells_minor || first < releases.first || first >= releases.bound) return releases;
-  return {
-      std::max(named, line_of(first, &Line::hip)->library), first, {first.major, first.minor + 1}};
+  return {std::max(named, row_for(lines, first, &Line::hip).library),
+          first,
+          {first.major, first.minor + 1}};
 }
 
 }  // namespace

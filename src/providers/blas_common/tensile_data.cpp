@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <iterator>
 #include <set>
 #include <string>
 #include <utility>
@@ -74,10 +73,6 @@ const Vendor& hipblaslt_vendor() {
   return vendor;
 }
 
-const Lookup& lookup_of(const Vendor& vendor, const Version& version) {
-  return *std::prev(std::ranges::upper_bound(vendor.lookups, version, {}, &Lookup::first));
-}
-
 /// Debian and Ubuntu patch rocBLAS to read rocblas/RELEASE/library in place of rocblas/library.
 std::optional<std::string> debian_directory(const FoundFile& library) {
   const std::string beside = parent_of(library.path);
@@ -146,7 +141,7 @@ void check_data(Candidate& candidate, const Vendor& vendor, const FoundFile& lib
                 const Gpu& gpu) {
   if (candidate.rejection) return;
   const Version version = library_version(library);
-  const Lookup& lookup = lookup_of(vendor, version);
+  const Lookup& lookup = row_for(vendor.lookups, version, &Lookup::first);
   // The vendor obeys this even when it is empty, and in a setuid process.
   const char* given = std::getenv(vendor.variable);
   const bool from_variable = given != nullptr;
@@ -167,7 +162,8 @@ void check_data(Candidate& candidate, const Vendor& vendor, const FoundFile& lib
   };
   // Within a major, only the variable's meaning changes. A file's name may not tell the minor.
   const std::string directory = directory_by(lookup);
-  const std::string newer = directory_by(lookup_of(vendor, newest_possible(version)));
+  const Lookup& newest = row_for(vendor.lookups, newest_possible(version), &Lookup::first);
+  const std::string newer = &newest == &lookup ? directory : directory_by(newest);
   const bool found = adopt_index(candidate, vendor, directory, arch);
   const bool found_if_newer =
       newer == directory ? found : adopt_index(candidate, vendor, newer, arch);
