@@ -1,5 +1,5 @@
 target_sources(rocd_providers PRIVATE call.cpp entry_points.cpp fixup_kernels.cpp install.cpp
-  kernels.cpp known_faults.cpp limits.cpp provider.cpp releases.cpp workspace.cpp)
+  kernels.cpp limits.cpp provider.cpp releases.cpp)
 
 # The fix-up kernels, for those of the build's GPUs that have a row in releases.cpp.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS releases.cpp)

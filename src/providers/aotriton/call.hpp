@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ops/problem.hpp"
+#include "providers/aotriton/fixups.hpp"
 #include "providers/aotriton/releases.hpp"
 #include "support/reason.hpp"
 
@@ -35,6 +36,20 @@ struct StridedTensor {
 
 enum Gradient { kDout, kDq, kDk, kDv };
 
+/// The device memory that a call needs besides its operands. What it does not need is null.
+struct Buffers {
+  int32_t* counter = nullptr;
+  Philox* philox = nullptr;
+  int32_t* bounds_q = nullptr;
+  int32_t* bounds_k = nullptr;
+  int32_t* starts_q = nullptr;
+  float* lse = nullptr;  ///< The caller's own, if AOTriton can use it as it is.
+  float* delta = nullptr;
+  LargeRows large{};
+  std::array<StridedTensor, 4> gradients{};  ///< Each is the caller's own unless staged.
+  uint64_t bytes = 0;                        ///< How much of the workspace they take.
+};
+
 struct AttentionCall {
   AttentionCall(const Problem& problem, const Release& target);
 
@@ -57,6 +72,9 @@ struct AttentionCall {
   /// The number that AOTriton is told. See select_rows for why a packed call has more.
   [[nodiscard]] int64_t sequences() const { return packed() ? 2 * args.batch - 1 : args.batch; }
 
+  /// Whether AOTriton's LSE has a place for each packed row, and none for padding.
+  [[nodiscard]] bool packs_lse() const { return packed() && release.packs_lse(); }
+
   /// Whether there may be rows that AOTriton is not given or gets wrong, for a fix-up to write.
   [[nodiscard]] bool may_leave_rows() const { return packed() || biased(); }
 
@@ -67,12 +85,10 @@ struct AttentionCall {
   [[nodiscard]] bool stages(const StridedTensor& gradient) const;
 
   /// Whether any kernel of fixups.hpp must run.
-  [[nodiscard]] bool needs_fixups() const;
+  [[nodiscard]] bool needs_fixups() const { return converts_rows() || drops(); }
 
-  /// The elements of LSE, in AOTriton's layout.
-  [[nodiscard]] int64_t lse_count() const;
-
-  [[nodiscard]] bool has_scratch_lse() const;
+  /// Divides `workspace`, which may be null, among the buffers that the call needs.
+  [[nodiscard]] Buffers buffers_in(void* workspace) const;
 
   const rocd_attention_problem& args;
   const Release& release;

@@ -18,13 +18,12 @@ abi::DType dtype_of(rocd_type type) {
 abi::Tensor<4> tensor_of(const StridedTensor& operand, const AttentionCall& call) {
   abi::Tensor<4> tensor{.data = operand.view.data, .dtype = dtype_of(call.type)};
   if (!tensor.data) return tensor;
-  const auto multiple = static_cast<uint64_t>(call.release.stride_multiple);
   uint64_t dense = 1;
   for (int axis = 3; axis >= 0; --axis) {
     tensor.sizes[axis] = operand.shape[axis];
     tensor.strides[axis] = operand.shape[axis] == 1 ? dense : operand.view.stride[axis];
     dense = round_up(static_cast<int64_t>(tensor.sizes[axis] * tensor.strides[axis]),
-                     static_cast<int64_t>(multiple));
+                     call.release.stride_multiple);
   }
   return tensor;
 }
@@ -35,9 +34,8 @@ abi::Tensor<1> bounds_of(const int32_t* bounds, const AttentionCall& call) {
 }
 
 abi::Tensor<2> lse_of(const float* lse, const AttentionCall& call) {
-  const bool by_packed_row = call.packed() && call.release.packs_lse();
-  const uint64_t rows = call.args.heads_q * (by_packed_row ? 1 : call.sequences());
-  const uint64_t columns = by_packed_row ? call.args.rows_q : call.args.seq_q;
+  const uint64_t rows = call.args.heads_q * (call.packs_lse() ? 1 : call.sequences());
+  const uint64_t columns = call.packs_lse() ? call.args.rows_q : call.args.seq_q;
   return {lse, {rows, columns}, {columns, 1}, abi::kFloat32};
 }
 

@@ -4,7 +4,6 @@
 #include "providers/aotriton/abi.hpp"
 #include "providers/aotriton/call.hpp"
 #include "providers/aotriton/install.hpp"
-#include "providers/aotriton/workspace.hpp"
 
 namespace rocd::impl::aotriton {
 

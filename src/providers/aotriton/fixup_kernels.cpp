@@ -44,7 +44,7 @@ FinishRows finish_of(const AttentionCall& call, const Buffers& buffers) {
           .type = call.type,
           .scale = args.scale,
           .to_natural_log = call.release.lse_base == LogBase::kTwo ? std::numbers::ln2_v<float> : 1,
-          .lse_is_packed = call.packed() && call.release.packs_lse(),
+          .lse_is_packed = call.packs_lse(),
           .heads = static_cast<int>(args.heads_q),
           .heads_per_kv_head = static_cast<int>(args.heads_q / args.heads_k),
           .seq_q = static_cast<int>(args.seq_q),

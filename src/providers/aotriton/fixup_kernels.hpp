@@ -6,8 +6,7 @@
 #include <string>
 
 #include "platform/hip.hpp"
-#include "providers/aotriton/fixups.hpp"
-#include "providers/aotriton/workspace.hpp"
+#include "providers/aotriton/call.hpp"
 
 namespace rocd::impl::aotriton {
 

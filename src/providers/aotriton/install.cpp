@@ -4,7 +4,7 @@
 
 #include "loader/files.hpp"
 #include "providers/aotriton/abi.hpp"
-#include "support/error.hpp"
+#include "providers/vendor_file.hpp"
 
 namespace rocd::impl::aotriton {
 namespace {
@@ -14,10 +14,7 @@ std::optional<Version> stated_version(const ElfFile& elf) {
   for (const std::string& comment : elf.comments()) {
     if (comment.starts_with(kComment)) return Version::parse(comment.substr(kComment.size()));
   }
-  constexpr std::string_view kExtension = ".so.";
-  const std::size_t at = elf.soname().rfind(kExtension);
-  if (at == std::string::npos) return std::nullopt;
-  return Version::parse(elf.soname().substr(at + kExtension.size()));
+  return version_after_so(elf.soname());
 }
 
 std::optional<std::string> find_kernel(const std::string& root, const std::string& family,

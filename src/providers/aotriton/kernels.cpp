@@ -94,17 +94,16 @@ class LoadedKernels final : public Kernels {
   }
 
   uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
-    return WorkspaceLayout(AttentionCall(problem, *install_.release), nullptr).bytes;
+    return call_of(problem).buffers_in(nullptr).bytes;
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    if (AttentionCall(problem, *install_.release).needs_backward())
-      load(backward_of(problem), launch);
+    if (call_of(problem).needs_backward()) load(backward_of(problem), launch);
     load(problem, launch);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
-    const AttentionCall call(problem, *install_.release);
+    const AttentionCall call = call_of(problem);
     const Variant variant(call, processor_);
     const auto work = [&] {
       try {
@@ -122,8 +121,12 @@ class LoadedKernels final : public Kernels {
   }
 
  private:
+  [[nodiscard]] AttentionCall call_of(const Problem& problem) const {
+    return {problem, *install_.release};
+  }
+
   void load(const Problem& problem, const Launch& launch) {
-    const Variant variant(AttentionCall(problem, *install_.release), processor_);
+    const Variant variant(call_of(problem), processor_);
     if (const std::shared_lock shared(first_use); warm_.contains(variant)) return;
     warm_up(variant, launch, [&] { rehearse(problem, variant.triton_only, launch.stream); });
   }
@@ -163,7 +166,7 @@ class LoadedKernels final : public Kernels {
   }
 
   void run(const AttentionCall& call, bool triton_only, void* workspace, void* stream) const {
-    const Buffers buffers = WorkspaceLayout(call, workspace).buffers;
+    const Buffers buffers = call.buffers_in(workspace);
     if (buffers.counter) {
       // Workgroups draw their tiles from it, and skip as many as it starts with.
       hip_.check(hip_.hipMemsetAsync(buffers.counter, 0, sizeof(int32_t), stream),
@@ -185,7 +188,7 @@ class LoadedKernels final : public Kernels {
   /// Only a launch makes AOTriton load a kernel, so this runs one sequence and one KV head of
   /// zeros.
   void rehearse(Problem problem, bool triton_only, void* stream) const {
-    const Mask mask = AttentionCall(problem, *install_.release).mask;
+    const Mask mask = call_of(problem).mask;
     rocd_attention_problem& args = problem.as.attention;
     args.batch = 1;
     args.heads_q = args.heads_q == args.heads_k ? 1 : 2;
@@ -210,10 +213,10 @@ class LoadedKernels final : public Kernels {
     if (args.bias.data) args.bias = {zeros.get(), {0, 0, 0, 1}};
     if (args.cu_seqlens_q.data) args.cu_seqlens_q = args.cu_seqlens_k = {zeros.get(), 1};
 
-    AttentionCall call(problem, *install_.release);
+    AttentionCall call = call_of(problem);
     call.mask = mask;
     const auto workspace =
-        zeroed_memory(hip_, std::max<uint64_t>(WorkspaceLayout(call, nullptr).bytes, 1), stream);
+        zeroed_memory(hip_, std::max<uint64_t>(call.buffers_in(nullptr).bytes, 1), stream);
     run(call, triton_only, workspace.get(), stream);
     hip_.check(hip_.hipStreamSynchronize(stream), "prepare AOTriton");
   }

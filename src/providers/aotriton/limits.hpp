@@ -1,4 +1,4 @@
-// The calls that a release cannot take.
+// The calls that a release cannot take, or takes and then gets wrong.
 #pragma once
 
 #include <string_view>
@@ -12,7 +12,7 @@ namespace rocd::impl::aotriton {
 /// AttentionCall, whose own arithmetic relies on it.
 bool sizes_fit(const rocd_attention_problem& args, Why why);
 
-/// Covers the known faults too. AOTriton checks almost none of this itself.
+/// AOTriton checks almost none of this itself.
 bool computes_right(const AttentionCall& call, Version version, std::string_view processor,
                     Why why);
 

@@ -2,7 +2,6 @@
 #include "providers/provider.hpp"
 
 #include "platform/arch.hpp"
-#include "providers/aotriton/fixups.hpp"
 #include "providers/aotriton/install.hpp"
 #include "providers/aotriton/kernels.hpp"
 #include "providers/aotriton/limits.hpp"
@@ -49,11 +48,10 @@ class Library final : public Candidate {
   explicit Library(const Device& device)
       : processor_(device.gpu->target.processor), compute_units_(device.gpu->compute_units) {}
 
-  Library(Loader& loader, const FoundFile& found, const Gpu& gpu,
+  Library(Loader& loader, const FoundFile& found, const Device& device,
           std::optional<std::string> fixups_path)
-      : processor_(gpu.target.processor),
-        compute_units_(gpu.compute_units),
-        fixups_path_(std::move(fixups_path)) {
+      : Library(device) {
+    fixups_path_ = std::move(fixups_path);
     operations = kOperations;
     types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
     // Forward's one atomic hands out whole tiles, and so changes no result. Backward is held to
@@ -206,7 +204,7 @@ Candidates discover(Loader& loader, const Device& device) {
   const std::optional<std::string> fixups_path = find_fixups(loader, device.gpu->target.processor);
   Candidates candidates;
   for (const FoundFile& file : files) {
-    candidates.push_back(std::make_unique<Library>(loader, file, *device.gpu, fixups_path));
+    candidates.push_back(std::make_unique<Library>(loader, file, device, fixups_path));
   }
   return candidates;
 }

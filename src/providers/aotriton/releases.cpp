@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/text.hpp"
+#include "providers/vendor_file.hpp"
 
 namespace rocd::impl::aotriton {
 namespace {
@@ -81,21 +81,15 @@ const ServedGpu* find_gpu(std::string_view processor) {
   return gpu == std::end(kGpus) ? nullptr : gpu;
 }
 
-bool is_gfx11(std::string_view processor) { return processor.starts_with("gfx11"); }
-
 }  // namespace
 
 const Release& release_of(Version version) {
   if (version >= kUnknownRelease.since) return kUnknownRelease;
-  const Release* found = kReleases;
-  for (const Release& release : kReleases) {
-    if (release.since <= version) found = &release;
-  }
-  return *found;
+  return row_for(kReleases, version, &Release::since);
 }
 
-Version first_release_that(bool (Release::*saved_state)() const) {
-  return std::ranges::find_if(kReleases, saved_state)->since;
+Version first_release_that(bool (Release::*holds)() const) {
+  return std::ranges::find_if(kReleases, holds)->since;
 }
 
 bool advise_installing(Version oldest, Why why) {
@@ -118,15 +112,11 @@ std::optional<Version> first_release_for(std::string_view processor) {
 }
 
 std::string image_family(std::string_view processor, const Release& release) {
-  if (release.one_gfx11_family && is_gfx11(processor)) return "amd-gfx11xx";
+  if (release.one_gfx11_family && processor.starts_with("gfx11")) return "amd-gfx11xx";
   for (const std::string_view family : kFamilies) {
     if (processor.starts_with(family)) return text("amd-{}x", family);
   }
   return text("amd-{}", processor);
-}
-
-int max_head_size(std::string_view processor, const Release& release) {
-  return is_gfx11(processor) ? release.max_head_size_gfx11 : release.max_head_size;
 }
 
 }  // namespace rocd::impl::aotriton

@@ -38,6 +38,9 @@ struct Release {
   bool varlen_preprocess;  ///< Packed backward starts with a kernel of its own.
   bool known = true;
 
+  [[nodiscard]] int head_size_limit(std::string_view processor) const {
+    return processor.starts_with("gfx11") ? max_head_size_gfx11 : max_head_size;
+  }
   [[nodiscard]] bool has_backward() const { return backward != BackwardEntry::kNone; }
   [[nodiscard]] bool always_writes_lse() const { return forward == ForwardEntry::kV2; }
   [[nodiscard]] bool takes_counter() const { return forward >= ForwardEntry::kV2WithCounter; }
@@ -56,8 +59,8 @@ inline constexpr Version kOldestAdvised = {0, 11, 2};
 /// without backward.
 const Release& release_of(Version version);
 
-/// The oldest release of which `saved_state` holds.
-Version first_release_that(bool (Release::*saved_state)() const);
+/// The oldest release of which it `holds`.
+Version first_release_that(bool (Release::*holds)() const);
 
 /// Adds that fix to the refusal just made. Always false.
 bool advise_installing(Version oldest, Why why);
@@ -71,7 +74,5 @@ std::optional<Version> first_release_for(std::string_view processor);
 
 /// The folder under aotriton.images, such as "amd-gfx110x".
 std::string image_family(std::string_view processor, const Release& release);
-
-int max_head_size(std::string_view processor, const Release& release);
 
 }  // namespace rocd::impl::aotriton
