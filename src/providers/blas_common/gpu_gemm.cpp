@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "providers/blas_common/hazards.hpp"
-#include "providers/blas_common/matrix_copy.hpp"
 #include "providers/hip_guards.hpp"
 
 namespace rocd::impl::blas {
@@ -71,14 +70,8 @@ struct StreamState {
 /// A vendor allocates and loads whenever it sees fit, so every call into one has a RelaxedCapture.
 class GemmKernels final : public Kernels {
  public:
-  GemmKernels(const Hip& hip, const GemmCandidate& candidate, std::optional<FoundFile> copy_file,
-              const char* vendor, Workspace workspace, OpenHandle open)
-      : hip_(hip),
-        candidate_(candidate),
-        copy_file_(std::move(copy_file)),
-        vendor_(vendor),
-        workspace_(workspace),
-        open_(std::move(open)) {}
+  GemmKernels(const Hip& hip, const GemmCandidate& candidate, OpenHandle open)
+      : hip_(hip), candidate_(candidate), open_(std::move(open)) {}
 
   ~GemmKernels() override {
     const RelaxedCapture relaxed(&hip_);
@@ -86,15 +79,15 @@ class GemmKernels final : public Kernels {
   }
 
   uint64_t workspace_bytes(const Problem& problem, const Launch& launch) override {
-    if (workspace_ == Workspace::kInHandle) return 0;
+    if (candidate_.traits.workspace == Workspace::kInHandle) return 0;
     const GemmCall call = describe(problem, launch);
-    decline_if_error_pending(hip_, vendor_);
+    decline_if_error_pending(hip_, candidate_.traits.name);
     const RelaxedCapture relaxed(&hip_);
     return enter(call, launch).handle->workspace_bytes(call.gemm);
   }
 
   void prepare(const Problem& problem, const Launch& launch) override {
-    decline_if_error_pending(hip_, vendor_);
+    decline_if_error_pending(hip_, candidate_.traits.name);
     const RelaxedCapture relaxed(&hip_);
     warm_up(describe(problem, launch), launch);
     // A plan may have no pointers, and then cannot tell whether `c` will be `out`.
@@ -108,7 +101,7 @@ class GemmKernels final : public Kernels {
 
   void launch(const Problem& problem, const Launch& launch) override {
     const GemmCall whole = describe(problem, launch);
-    decline_if_error_pending(hip_, vendor_);
+    decline_if_error_pending(hip_, candidate_.traits.name);
     const RelaxedCapture relaxed(&hip_);
     StreamHandle& handle = *enter(whole, launch).handle;
     std::set<Variant> record = warm_.record_for(variant_of(whole));
@@ -147,7 +140,7 @@ class GemmKernels final : public Kernels {
     StreamState& state = enter(call, launch);
     if ((launch.flags & ROCD_LAUNCH_CAPTURING) != 0) return;
     const Variant variant = variant_of(call);
-    const bool handle_grows = workspace_ == Workspace::kInHandle;
+    const bool handle_grows = candidate_.traits.workspace == Workspace::kInHandle;
     if (!(handle_grows ? state.rehearsed : warm_).contains(variant)) {
       rehearse(call, *state.handle, launch.stream);
     }
@@ -190,10 +183,10 @@ class GemmKernels final : public Kernels {
       fail(ROCD_NOT_PREPARED,
            "the stream is capturing, and {} has not yet run this shape on its GPU; call "
            "rocd_prepare before the capture",
-           vendor_);
+           candidate_.traits.name);
     }
-    if (call.gemm.copies_c && copy_kernel_ == nullptr && copy_file_) {
-      copy_kernel_ = load_copy_kernel(hip_, *copy_file_);
+    if (call.gemm.copies_c && copy_kernel_ == nullptr && candidate_.copy_file) {
+      copy_kernel_ = load_copy_kernel(hip_, *candidate_.copy_file);
     }
     StreamState& state = state_of(launch.stream);
     if (!state.handle) state.handle = open_(launch);
@@ -203,10 +196,7 @@ class GemmKernels final : public Kernels {
 
   const Hip& hip_;
   const GemmCandidate& candidate_;
-  std::optional<FoundFile> copy_file_;
   std::atomic<void*> copy_kernel_ = nullptr;
-  const char* vendor_;
-  Workspace workspace_;
   OpenHandle open_;
   WarmVariants warm_;  ///< On any stream, so that the vendor has loaded their kernels.
   std::mutex mutex_;
@@ -215,19 +205,22 @@ class GemmKernels final : public Kernels {
 
 }  // namespace
 
-void GemmCandidate::look_for_copy_kernel(Loader& loader, const Gpu& gpu) {
-  copy_kernel_ = find_copy_kernel(loader, gpu);
-  if (copy_kernel_) {
-    companions.push_back(copy_kernel_->path);
+bool GemmCandidate::supports(const Problem& problem, Why why) const {
+  const auto gemm = lower(problem, why);
+  return gemm && is_safe(hazards, problem, *gemm, why);
+}
+
+std::unique_ptr<Kernels> GemmCandidate::make_kernels(const Hip& hip, OpenHandle open) const {
+  return std::make_unique<GemmKernels>(hip, *this, std::move(open));
+}
+
+void GemmCandidate::adopt_copy_kernel(const std::optional<FoundFile>& found) {
+  copy_file = found;
+  if (found) {
+    companions.push_back(found->path);
   } else {
     hazards |= kLacksCopyKernel;
   }
-}
-
-std::unique_ptr<Kernels> GemmCandidate::make_kernels(const Hip& hip, const char* vendor,
-                                                     Workspace workspace, OpenHandle open) const {
-  return std::make_unique<GemmKernels>(hip, *this, copy_kernel_, vendor, workspace,
-                                       std::move(open));
 }
 
 Shape shape_of(const Gemm& g) {

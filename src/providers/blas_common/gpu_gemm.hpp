@@ -6,9 +6,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <utility>
 
 #include "providers/blas_common/addend.hpp"
-#include "providers/provider.hpp"
+#include "providers/vendor_file.hpp"
 
 namespace rocd::impl::blas {
 
@@ -34,30 +35,48 @@ using OpenHandle = std::function<std::unique_ptr<StreamHandle>(const Launch&)>;
 /// Only for kFromCaller is a handle asked for its `workspace_bytes` before each call.
 enum class Workspace { kInHandle, kFromCaller };
 
+struct GemmTraits {
+  const char* name;
+  Addends addends;
+  Workspace workspace;
+};
+
 /// A file of one of the three.
 class GemmCandidate : public Candidate {
  public:
-  explicit GemmCandidate(Addends addends) : addends_(addends) {}
+  explicit GemmCandidate(const GemmTraits& vendor) : traits(vendor) {}
 
+  [[nodiscard]] bool supports(const Problem& problem, Why why) const override;
   [[nodiscard]] int64_t saved_state() const override { return hazards; }
   void restore(int64_t saved_state) override { hazards = saved_state; }
 
-  /// Adds the code object to its companions, or kLacksCopyKernel to its hazards.
-  void look_for_copy_kernel(Loader& loader, const Gpu& gpu);
-
-  int64_t hazards = 0;
-
   [[nodiscard]] std::optional<Gemm> lower(const Problem& problem, Why why = {}) const {
-    return blas::lower(problem, addends_, hazards, why);
+    return blas::lower(problem, traits.addends, hazards, why);
   }
 
-  [[nodiscard]] std::unique_ptr<Kernels> make_kernels(const Hip& hip, const char* vendor,
-                                                      Workspace workspace, OpenHandle open) const;
+  [[nodiscard]] std::unique_ptr<Kernels> make_kernels(const Hip& hip, OpenHandle open) const;
 
- private:
-  Addends addends_;
-  std::optional<FoundFile> copy_kernel_;
+  /// Adds the code object to its companions, or kLacksCopyKernel to its hazards.
+  void adopt_copy_kernel(const std::optional<FoundFile>& found);
+
+  GemmTraits traits;
+  int64_t hazards = 0;
+  std::optional<FoundFile> copy_file;
 };
+
+/// As `candidates_for`. The copy kernel is looked for once, and only if there is a library.
+template <class Kind, class Judge>
+Candidates gemm_candidates(Loader& loader, const Gpu& gpu, const char* provider,
+                           const Wanted& wanted, Judge judge) {
+  std::optional<FoundFile> copy_file;
+  bool has_looked = false;
+  return candidates_for<Kind>(loader, provider, wanted, [&](Kind& candidate) {
+    candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
+    judge(candidate);
+    if (!std::exchange(has_looked, true)) copy_file = find_copy_kernel(loader, gpu);
+    candidate.adopt_copy_kernel(copy_file);
+  });
+}
 
 /// Everything but the pointers and scalars: what a vendor chooses its kernel by.
 using Shape = std::array<int64_t, 16>;

@@ -143,7 +143,8 @@ std::optional<Reason> too_old(const Version& hip) {
 
 class HipblasltCandidate final : public blas::GemmCandidate {
  public:
-  HipblasltCandidate() : GemmCandidate(blas::Addends::kMatrixOrBias) {}
+  HipblasltCandidate()
+      : GemmCandidate({"hipBLASLt", blas::Addends::kMatrixOrBias, blas::Workspace::kFromCaller}) {}
 
   void judge_release(const HipChoice& hip, const Gpu& gpu) {
     const blas::Releases releases = blas::releases_of_hipblaslt(file, hip);
@@ -151,11 +152,6 @@ class HipblasltCandidate final : public blas::GemmCandidate {
     hazards = blas::hipblaslt_hazards(releases, gpu);
     is_untuned_ =
         gpu.target.processor.starts_with("gfx11") && releases.bound <= kFirstTunedForRdna3;
-  }
-
-  [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    const auto gemm = lower(problem, why);
-    return gemm && blas::is_safe(hazards, problem, *gemm, why);
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -178,10 +174,9 @@ class HipblasltCandidate final : public blas::GemmCandidate {
     ROCD_BIND(library, api, hipblasLtMatmul);
     const blas::HandleMaker maker{library, api.hipblasLtCreate, "hipblasLtCreate",
                                   blas::kHipblasltHandleBytes};
-    return make_kernels(hip, "hipBLASLt", blas::Workspace::kFromCaller,
-                        [&hip, api, maker](const Launch& launch) {
-                          return std::make_unique<Handle>(hip, api, maker, launch.stream);
-                        });
+    return make_kernels(hip, [&hip, api, maker](const Launch& launch) {
+      return std::make_unique<Handle>(hip, api, maker, launch.stream);
+    });
   }
 
   [[nodiscard]] Rank rank(const Problem&) const override {
@@ -216,14 +211,12 @@ class HipblasltCandidate final : public blas::GemmCandidate {
 };
 
 Candidates discover(Loader& loader, const Device& device) {
-  return candidates_for<HipblasltCandidate>(
-      loader, "hipblaslt", library_named("libhipblaslt", "hipblasLtMatmul"),
+  return blas::gemm_candidates<HipblasltCandidate>(
+      loader, *device.gpu, "hipblaslt", library_named("libhipblaslt", "hipblasLtMatmul"),
       [&](HipblasltCandidate& candidate) {
         const HipChoice hip = loader.choose_hip();
         candidate.judge_release(hip, *device.gpu);
-        candidate.look_for_copy_kernel(loader, *device.gpu);
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
-        candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
         candidate.types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
         // No features: its heuristic cannot be told to avoid atomics.
         require_exports(candidate,

@@ -1,1 +1,1 @@
-target_sources(rocd_providers PRIVATE kernels.cpp magma.cpp)
+target_sources(rocd_providers PRIVATE magma.cpp)

@@ -71,15 +71,15 @@ class Handle final : public blas::StreamHandle {
 
 class RocblasCandidate final : public blas::GemmCandidate {
  public:
-  RocblasCandidate() : GemmCandidate(blas::Addends::kMatrix) {}
+  RocblasCandidate()
+      : GemmCandidate({"rocBLAS", blas::Addends::kMatrix, blas::Workspace::kInHandle}) {}
 
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
     if (problem.type == ROCD_TYPE_F16 && (hazards & blas::kRoundsToBf16) != 0) {
       why.decline("accuracy", "{} makes it round f16 inputs to bf16", kBf16Variable);
       return why.fix("Unset {}", kBf16Variable);
     }
-    const auto gemm = lower(problem, why);
-    return gemm && blas::is_safe(hazards, problem, *gemm, why);
+    return GemmCandidate::supports(problem, why);
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
@@ -94,10 +94,9 @@ class RocblasCandidate final : public blas::GemmCandidate {
     ROCD_BIND(library, api, rocblas_gemm_strided_batched_ex);
     const blas::HandleMaker maker{library, api.rocblas_create_handle, "rocblas_create_handle",
                                   blas::fatal_bytes_of_rocblas(hazards)};
-    return make_kernels(hip, "rocBLAS", blas::Workspace::kInHandle,
-                        [&hip, api, maker](const Launch& launch) {
-                          return std::make_unique<Handle>(hip, api, maker, launch.stream);
-                        });
+    return make_kernels(hip, [&hip, api, maker](const Launch& launch) {
+      return std::make_unique<Handle>(hip, api, maker, launch.stream);
+    });
   }
 
   [[nodiscard]] Rank rank(const Problem&) const override {
@@ -111,20 +110,18 @@ bool rounds_to_bf16() {
 }
 
 Candidates discover(Loader& loader, const Device& device) {
-  return candidates_for<RocblasCandidate>(
-      loader, "rocblas", library_named("librocblas", "rocblas_create_handle"),
+  return blas::gemm_candidates<RocblasCandidate>(
+      loader, *device.gpu, "rocblas", library_named("librocblas", "rocblas_create_handle"),
       [&](RocblasCandidate& candidate) {
         const HipChoice hip = loader.choose_hip();
         candidate.version = blas::releases_of_rocblas(candidate.file, hip).version;
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
-        candidate.operations = ROCD_BIT(ROCD_OP_GEMM);
         for (const rocd_type type : kTypes) candidate.types |= ROCD_BIT(type);
         candidate.features = ROCD_FEATURE_DETERMINISTIC;
         require_exports(candidate, {"rocblas_create_handle", "rocblas_set_atomics_mode",
                                     "rocblas_gemm_strided_batched_ex"});
         candidate.hazards =
             blas::hand_over_hazards(check_loadable(candidate, loader), hip, *device.gpu);
-        candidate.look_for_copy_kernel(loader, *device.gpu);
         if (rounds_to_bf16()) candidate.hazards |= blas::kRoundsToBf16;
         blas::check_rocblas_kernels(candidate, candidate.file, *device.gpu);
       });

@@ -4,7 +4,7 @@
 
 #include "kernels/gpu/fixture.hpp"
 #include "ops/call.hpp"
-#include "providers/blas_common/matrix_copy.hpp"
+#include "providers/blas_common/addend.hpp"
 
 namespace rocd::impl::gpu {
 // GoogleTest looks this up by name.
