@@ -1,3 +1,2 @@
-target_sources(rocd_providers PRIVATE
-  bitsandbytes.cpp constants.cpp kernels.cpp limits.cpp release.cpp)
+target_sources(rocd_providers PRIVATE bitsandbytes.cpp kernels.cpp limits.cpp)
 target_include_directories(rocd_providers PRIVATE ${PROJECT_SOURCE_DIR}/kernels)

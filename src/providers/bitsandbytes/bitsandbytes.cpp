@@ -1,10 +1,11 @@
 // A bitsandbytes package holds one file for each HIP version. This finds them and judges each.
 #include <algorithm>
+#include <map>
 #include <memory>
 
+#include "loader/files.hpp"
 #include "providers/bitsandbytes/kernels.hpp"
 #include "providers/bitsandbytes/limits.hpp"
-#include "providers/bitsandbytes/release.hpp"
 #include "providers/vendor_file.hpp"
 
 namespace rocd::impl::bitsandbytes {
@@ -45,6 +46,76 @@ class BitsandbytesCandidate final : public Candidate {
   bool product_is_miscompiled = false;
 };
 
+struct Range {
+  Version first, end;
+};
+
+Range allowed_by_exports(const ElfFile& elf) {
+  if (elf.exports("cgemm_4bit_fp16")) return {{0, 50, 0}, {1000, 0, 0}};
+  if (elf.exports("cget_row_stats")) return {{0, 47, 0}, {0, 49, 0}};
+  if (elf.exports_containing("kQuantizeBlockwise64").empty()) return {{0, 49, 0}, {0, 49, 2}};
+  return {{0, 49, 2}, {0, 50, 0}};
+}
+
+std::optional<Version> version_after(std::string_view value, std::string_view marker) {
+  const std::size_t at = value.find(marker);
+  if (at == std::string_view::npos) return std::nullopt;
+  return Version::parse(value.substr(at + marker.size()));
+}
+
+/// What the folders that hold packages contain. A package's many files share one listing.
+using Listings = std::map<std::string, std::vector<std::string>>;
+
+/// It exports no version. This is the package's, if that agrees with the exports; else the oldest
+/// that they allow.
+Version identify(const FoundFile& file, Listings& listings) {
+  const Range range = allowed_by_exports(*file.elf);
+  std::optional<Version> oldest;
+  const auto [site, is_new] = listings.try_emplace(parent_of(parent_of(real_path(file.path))));
+  if (is_new) site->second = list_directory(site->first);
+  for (const std::string& name : site->second) {
+    if (!name.starts_with("bitsandbytes-") || !name.ends_with(".dist-info")) continue;
+    const auto version = version_after(name, "-");
+    if (!version || *version < range.first || *version >= range.end) continue;
+    // An interrupted upgrade leaves two.
+    if (!oldest || *version < *oldest) oldest = version;
+  }
+  return oldest.value_or(range.first);
+}
+
+std::optional<Version> version_in_comments(const ElfFile& elf, std::string_view marker) {
+  for (const std::string& comment : elf.comments()) {
+    if (const auto version = version_after(comment, marker)) return version;
+  }
+  return std::nullopt;
+}
+
+/// The digits of libbitsandbytes_rocm714.so. No HIP had the major 1, so that starts a longer one.
+std::optional<Version> version_in_name(const std::string& name) {
+  const auto number = version_after(name, "_rocm");
+  if (!number) return std::nullopt;
+  const std::string digits = std::to_string(number->major);
+  const std::size_t major_digits = digits[0] == '1' ? 2 : 1;
+  if (digits.size() <= major_digits) return std::nullopt;
+  return Version::parse(digits.substr(0, major_digits) + "." + digits.substr(major_digits));
+}
+
+/// Before clang 20, the built-in function that the fused product sums across lanes with takes only
+/// integers, so the partial sums lose their fractions. ROCm has clang 20 from 7.0.
+bool truncates_sums(const ElfFile& elf, const std::optional<Version>& runtime) {
+  if (const auto clang = version_in_comments(elf, "AMD clang version ")) return clang->major < 20;
+  return !runtime || runtime->major < 7;
+}
+
+/// Higher is better: the runtime's own minor version, then the nearest below, then the nearest
+/// above.
+int closeness(const Version& built, const Version& runtime) {
+  constexpr int kStep = 1000;
+  if (built.major != runtime.major) return 0;
+  const int newer_by = built.minor - runtime.minor;
+  return newer_by <= 0 ? 2 * kStep + newer_by : kStep - newer_by;
+}
+
 /// The CUDA, XPU and CPU builds export the same names. The released HIP builds do not name the HIP
 /// runtime as a dependency, and reach it through hipBLAS.
 void check_backend(Candidate& candidate) {
@@ -58,7 +129,9 @@ void check_backend(Candidate& candidate) {
 }
 
 void compare_with_runtime(Candidate& candidate, const std::optional<Version>& runtime) {
-  const auto built = built_for_hip(candidate.file);
+  // The HIP that it was built with: from the compiler's mark, else from the file name.
+  auto built = version_in_comments(*candidate.file.elf, " roc-");
+  if (!built) built = version_in_name(file_name_of(candidate.file.path));
   if (!built || !runtime) return;
   candidate.preference = closeness(*built, *runtime);
   if (candidate.rejection) return;
@@ -70,7 +143,7 @@ void compare_with_runtime(Candidate& candidate, const std::optional<Version>& ru
        {}});
 }
 
-void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu) {
+void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu, Listings& listings) {
   candidate.wave_size = gpu.wave_size;
   candidate.operations = kOperations;
   candidate.types = ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
@@ -80,8 +153,8 @@ void judge(BitsandbytesCandidate& candidate, Loader& loader, const Gpu& gpu) {
   if (candidate.rejection) return;
 
   const std::optional<Version> runtime = loader.choose_hip().version;
-  candidate.version = identify(candidate.file);
-  candidate.unproven = is_newer_than_known(candidate.version);
+  candidate.version = identify(candidate.file, listings);
+  candidate.unproven = candidate.version >= kFirstUnknown;
   candidate.product_is_miscompiled = release_of(candidate.version).product == Product::kFused &&
                                      truncates_sums(*candidate.file.elf, runtime);
   check_loadable(candidate, loader);
@@ -96,9 +169,10 @@ Candidates discover(Loader& loader, const Device& device) {
                         return name.starts_with("libbitsandbytes_rocm") && name.ends_with(".so");
                       },
                       [](const ElfFile& elf) { return elf.exports(kTypicalExport); }};
+  Listings listings;
   return candidates_for<BitsandbytesCandidate>(
       loader, "bitsandbytes", wanted,
-      [&](BitsandbytesCandidate& candidate) { judge(candidate, loader, *device.gpu); });
+      [&](BitsandbytesCandidate& candidate) { judge(candidate, loader, *device.gpu, listings); });
 }
 
 }  // namespace

@@ -4,16 +4,16 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
+#include <mutex>
+#include <span>
 #include <string>
-#include <vector>
 
+#include "common/arithmetic.hpp"
 #include "common/codebooks.hpp"
 #include "providers/bitsandbytes/api.hpp"
 #include "providers/bitsandbytes/chunks.hpp"
-#include "providers/bitsandbytes/constants.hpp"
 #include "providers/hip_guards.hpp"
-
-#include "common/arithmetic.hpp"
 
 namespace rocd::impl::bitsandbytes {
 namespace {
@@ -33,6 +33,50 @@ constexpr const char* kSampleKernels[] = {
     "_Z14gemm_4bit_simtIfLi1EEvPKT_PKhPKfS4_S6_S6_PS0_S2_iiiii"};
 
 bool is_capturing(const Launch& launch) { return (launch.flags & ROCD_LAUNCH_CAPTURING) != 0; }
+
+/// Numbers that a kernel takes through a device pointer. Each is uploaded once and never changed,
+/// so any stream or graph may read it, and a warm call copies nothing. Thread-safe.
+class DeviceConstants {
+ public:
+  explicit DeviceConstants(const Hip& hip) : hip_(hip) {}
+
+  const float* find_or_upload(std::span<const float> values, const Launch& launch) {
+    const std::string_view bytes(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+    const std::scoped_lock lock(mutex_);
+    if (const auto known = by_bytes_.find(bytes); known != by_bytes_.end()) return known->second;
+
+    if (is_capturing(launch)) {
+      fail(ROCD_NOT_PREPARED,
+           "the stream is capturing, and bitsandbytes needs constants for these weights on the "
+           "device; call rocd_prepare before the capture");
+    }
+    if (used_ + values.size() > kCapacity) {
+      throw Declined({"nested_scales",
+                      text("all {} places for distinct nested offsets are in use", kCapacity),
+                      {}});
+    }
+    const RelaxedCapture relaxed(&hip_);
+    if (!memory_) memory_.emplace(hip_, kCapacity * sizeof(float), "bitsandbytes' constants");
+    auto* slot = static_cast<float*>(memory_->data()) + used_;
+    hip_.check(hip_.hipMemcpyAsync(slot, bytes.data(), bytes.size(), hip::kCopyHostToDevice,
+                                   launch.stream),
+               "uploading constants");
+    hip_.check(hip_.hipStreamSynchronize(launch.stream), "uploading constants");
+    used_ += values.size();
+    by_bytes_.emplace(bytes, slot);
+    return slot;
+  }
+
+ private:
+  /// A model has one nested offset for each of its layers.
+  static constexpr uint64_t kCapacity = 65536;
+
+  const Hip& hip_;
+  std::mutex mutex_;
+  std::optional<DeviceBuffer> memory_;
+  uint64_t used_ = 0;
+  std::map<std::string, const float*, std::less<>> by_bytes_;
+};
 
 struct Operands {
   void* values;

@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "providers/bitsandbytes/release.hpp"
+#include "providers/bitsandbytes/limits.hpp"
 #include "providers/provider.hpp"
 
 namespace rocd::impl::bitsandbytes {
 
-/// Loads the file for a GPU of this wave size. Throws Declined.
+/// Throws Declined.
 std::unique_ptr<Kernels> load_kernels(Loader& loader, const FoundFile& file,
                                       const Release& release);
 

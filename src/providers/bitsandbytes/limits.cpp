@@ -5,9 +5,16 @@
 #include <limits>
 
 #include "common/arithmetic.hpp"
+#include "providers/vendor_file.hpp"
 
 namespace rocd::impl::bitsandbytes {
 namespace {
+
+constexpr Release kReleases[] = {
+    {{0, 47, 0}, 128, 128, Product::kNone},        {{0, 48, 0}, 128, 128, Product::kMatrixVector},
+    {{0, 49, 0}, 64, 128, Product::kMatrixVector}, {{0, 49, 2}, 64, 64, Product::kMatrixVector},
+    {{0, 50, 0}, 32, 32, Product::kFused},
+};
 
 constexpr const char* kUpgrade = "Install bitsandbytes 0.50 or later";
 
@@ -126,6 +133,10 @@ bool multiplies(const Problem& problem, const Version& version, int wave_size, W
 }
 
 }  // namespace
+
+const Release& release_of(const Version& version) {
+  return row_for(kReleases, version, &Release::first);
+}
 
 bool within_limits(const Problem& problem, const Version& version, int wave_size, Why why) {
   if (problem.op == ROCD_OP_MATMUL_4BIT) {
