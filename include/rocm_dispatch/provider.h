@@ -39,7 +39,7 @@ enum {
   ROCD_FEATURE_DROPOUT = 1 << 8,
   ROCD_FEATURE_NESTED = 1 << 9,         /* Nested 4-bit scales. */
   ROCD_FEATURE_DEVICE_OFFSET = 1 << 10, /* dropout_device_offset. */
-  ROCD_FEATURE_NEW_FORMAT = 1 << 11     /* Neither NF4 nor FP4: `supports` must check `format`. */
+  ROCD_FEATURE_OTHER_FORMAT = 1 << 11   /* Neither NF4 nor FP4: `supports` must check `format`. */
 };
 
 typedef struct rocd_view {

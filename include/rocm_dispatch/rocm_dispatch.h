@@ -40,7 +40,8 @@ enum {
   ROCD_NOT_PREPARED = 5,     /* The stream is capturing; call rocd_prepare before the capture. */
   ROCD_LAUNCH_FAILED = 6,    /* A provider failed part-way. Outputs are undefined. */
   ROCD_RUNTIME_ERROR = 7,    /* HIP or the operating system reported an error. */
-  ROCD_INTERNAL_ERROR = 8
+  ROCD_INTERNAL_ERROR = 8,
+  ROCD_FILE_ERROR = 9 /* A file could not be written, and errno says why. */
 };
 
 /* The library's version, "major.minor.patch". */
@@ -399,8 +400,7 @@ ROCD_API rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void*
 ROCD_API rocd_status rocd_explain(rocd_context* context, rocd_op op, const void* args, char** json);
 
 /* Saves the call's inputs and options as a case file for `rocm-dispatch run`, without making the
- * call. It waits for `stream`. ROCD_UNSUPPORTED: no case can hold it, as with dropout. If the file
- * cannot be written, errno says why; otherwise errno is 0. */
+ * call. It waits for `stream`. ROCD_UNSUPPORTED: no case can hold it, as with dropout. */
 ROCD_API rocd_status rocd_save_case(rocd_context* context, rocd_op op, const void* args,
                                     void* stream, const char* path);
 

@@ -78,7 +78,8 @@ constinit const rocd_provider rocd_provider_v1 = {
             .features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
                         ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
                         ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
-                        ROCD_FEATURE_NESTED | ROCD_FEATURE_DEVICE_OFFSET | ROCD_FEATURE_NEW_FORMAT,
+                        ROCD_FEATURE_NESTED | ROCD_FEATURE_DEVICE_OFFSET |
+                        ROCD_FEATURE_OTHER_FORMAT,
         },
     .workspace_bytes = rocd::impl::cpu::measure,
     .launch = rocd::impl::cpu::run,

@@ -26,6 +26,6 @@ def save_case(
     prototype = ctypes.CFUNCTYPE(*_abi.FUNCTIONS["rocd_save_case"], use_errno=True)
     save = prototype(("rocd_save_case", library()))
     status = save(call.context, call.operation, ctypes.addressof(call.args), call.stream, name)
-    if error := ctypes.get_errno():
-        raise OSError(error, os.strerror(error), os.fspath(path))
+    if status == _abi.ROCD_FILE_ERROR:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), os.fspath(path))
     check(status)

@@ -47,7 +47,8 @@ const char* rocd_status_name(rocd_status status) {
                                     "ROCD_NOT_PREPARED",
                                     "ROCD_LAUNCH_FAILED",
                                     "ROCD_RUNTIME_ERROR",
-                                    "ROCD_INTERNAL_ERROR"};
+                                    "ROCD_INTERNAL_ERROR",
+                                    "ROCD_FILE_ERROR"};
   return status >= 0 && status < std::ssize(kNames) ? kNames[status] : "an unknown status";
 }
 

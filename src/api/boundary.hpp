@@ -54,7 +54,7 @@ rocd_status guarded(const char* function, Body body) {
 
 template <class T>
 T& required(T* pointer, const char* name) {
-  if (pointer == nullptr) fail(ROCD_INVALID_ARGUMENT, "{} is NULL", name);
+  if (pointer == nullptr) reject("{} is NULL", name);
   return *pointer;
 }
 

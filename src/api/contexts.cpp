@@ -32,7 +32,7 @@ rocd_status rocd_set_parallel_for(rocd_context* context, rocd_parallel_for_fn pa
                                   void* user, int32_t threads) {
   return guarded(__func__, [&] {
     if (parallel_for != nullptr && (threads < 1 || threads > kMaxThreads)) {
-      fail(ROCD_INVALID_ARGUMENT, "threads is {}; it must be from 1 to {}", threads, kMaxThreads);
+      reject("threads is {}; it must be from 1 to {}", threads, kMaxThreads);
     }
     resolve(context).lend_threads({parallel_for, user, threads});
   });

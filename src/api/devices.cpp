@@ -57,7 +57,7 @@ rocd_status rocd_get_device_info(rocd_context* context, int32_t index, rocd_devi
     const OutputStruct result(info, "info");
     const std::vector<DeviceState*> all = resolve(context).devices.listing().all();
     if (index < 0 || index >= std::ssize(all)) {
-      fail(ROCD_INVALID_ARGUMENT, "index is {}, but there are {} devices", index, all.size());
+      reject("index is {}, but there are {} devices", index, all.size());
     }
     result.fill(device_info(resolve(context), *all[index]));
   });
@@ -91,8 +91,7 @@ rocd_status rocd_copy(rocd_context* context, void* to, rocd_device to_device, co
   return guarded(__func__, [&] {
     if (bytes == 0) return;
     if (to == nullptr || from == nullptr) {
-      fail(ROCD_INVALID_ARGUMENT, "{} is NULL, but bytes is {}", to == nullptr ? "to" : "from",
-           bytes);
+      reject("{} is NULL, but bytes is {}", to == nullptr ? "to" : "from", bytes);
     }
     if (is_cpu(to_device) && is_cpu(from_device)) {
       std::memmove(to, from, bytes);

@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "common/codebooks.hpp"
-#include "dispatch/probe/worker.hpp"
+#include "dispatch/probe/helper_process.hpp"
 
 namespace {
 

@@ -22,8 +22,8 @@ rocd_status rocd_save_case(rocd_context* context, rocd_op op, const void* args, 
            rocd_last_error());
     });
     error = save_file(path, file);
-    if (error != 0) fail(ROCD_RUNTIME_ERROR, "cannot write {}: {}", quote(path), error_text(error));
+    if (error != 0) fail(ROCD_FILE_ERROR, "cannot write {}: {}", quote(path), error_text(error));
   });
-  errno = error;
+  if (status == ROCD_FILE_ERROR) errno = error;
   return status;
 }

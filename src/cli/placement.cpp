@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "cases/invented_data.hpp"
+#include "cases/problem_text.hpp"
 #include "cli/failure.hpp"
 
 namespace rocd::cli {

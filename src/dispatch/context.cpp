@@ -1,6 +1,6 @@
 #include "dispatch/context.hpp"
 
-#include "dispatch/selection/live_inventory.hpp"
+#include "dispatch/selection/inventory.hpp"
 #include "dispatch/selection/replay.hpp"
 #include "loader/setup_lock.hpp"
 

@@ -123,8 +123,7 @@ const DeviceTable::Listing& DeviceTable::confirm() {
 
 DeviceState& DeviceTable::gpu_in(const Listing& listing, rocd_device id) const {
   if (id.type != ROCD_DEVICE_ROCM) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "device.type is {}; it must be ROCD_DEVICE_CPU (1) or ROCD_DEVICE_ROCM (10)", id.type);
+    reject("device.type is {}; it must be ROCD_DEVICE_CPU (1) or ROCD_DEVICE_ROCM (10)", id.type);
   }
   if (id.id >= 0 && static_cast<std::size_t>(id.id) < listing.gpus.size()) {
     return *listing.gpus[id.id];

@@ -30,7 +30,7 @@ class DeviceTable {
         sysroot_(sysroot) {}
 
   /// Does not initialise HIP.
-  const Listing& listing() {
+  [[gnu::always_inline]] const Listing& listing() {
     const Listing* current = current_.load(std::memory_order_acquire);
     return current != nullptr ? *current : detect();
   }

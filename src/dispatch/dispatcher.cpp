@@ -108,8 +108,8 @@ struct Failures {
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_workspace(const Call& call, const Entry& entry,
                                                              uint64_t bytes) {
-  fail(ROCD_INVALID_ARGUMENT, "options.workspace_bytes is {}, but {} needs {} for this call",
-       call.options.workspace_bytes, entry.name(), bytes);
+  reject("options.workspace_bytes is {}, but {} needs {} for this call",
+         call.options.workspace_bytes, entry.name(), bytes);
 }
 
 template <class Session>
@@ -186,16 +186,12 @@ template <Purpose kPurpose, class Session>
   return 0;
 }
 
-template <Purpose kPurpose, class Session>
-[[gnu::always_inline]] inline Served walk(Context& context, DeviceState& state, const Route& route,
-                                          const Call& call, Session& session) {
-  const TunedOrder* tuned = nullptr;
-  if (!route.tuned.empty() && !is_deterministic(call.problem)) [[unlikely]] {
-    tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
-  }
+/// `next` gives each candidate in turn, and then null.
+template <Purpose kPurpose, class Session, class Next>
+[[gnu::always_inline]] inline Served walk(Context& context, DeviceState& state, const Call& call,
+                                          Session& session, const TunedOrder* tuned, Next next) {
   std::unique_ptr<Failures> failures;
-  CandidateOrder candidates_in_order(route, route.viable, call.problem, tuned);
-  while (Entry* entry = candidates_in_order.next()) {
+  while (Entry* entry = next()) {
     try {
       if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session)) {
         if (tuned != nullptr) session.launch.variant = tuned->winner == entry ? tuned->variant : 0;
@@ -209,16 +205,33 @@ template <Purpose kPurpose, class Session>
   refuse_call(context, state, call, failures.get());
 }
 
+/// For a route whose order depends on the call.
+template <Purpose kPurpose, class Session>
+[[gnu::noinline]] Served walk_reordered(Context& context, DeviceState& state, const Route& route,
+                                        const Call& call, Session& session) {
+  const TunedOrder* tuned = nullptr;
+  if (!route.tuned.empty() && !is_deterministic(call.problem)) {
+    tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
+  }
+  CandidateOrder order(route, route.viable, call.problem, tuned);
+  return walk<kPurpose>(context, state, call, session, tuned, [&] { return order.next(); });
+}
+
 template <Purpose kPurpose>
 [[gnu::always_inline]] inline Served dispatch(Context& context, const Call& call, void* stream) {
   if (!call.has_work) [[unlikely]]
     return {};
   DeviceState& state = context.devices.use(call.device);
   const Route& route = state.catalog.route(call.problem.op, call.problem.type);
-  return in_session(context, state, call, stream, kPurpose,
-                    [&](auto& session) __attribute__((always_inline)) {
-                      return walk<kPurpose>(context, state, route, call, session);
-                    });
+  const auto serve_in = [&](auto& session) __attribute__((always_inline)) {
+    if (route.ranks_by_shape || !route.tuned.empty()) {
+      return walk_reordered<kPurpose>(context, state, route, call, session);
+    }
+    auto at = route.viable.begin();
+    return walk<kPurpose>(context, state, call, session, nullptr,
+                          [&] { return at != route.viable.end() ? *at++ : nullptr; });
+  };
+  return in_session(context, state, call, stream, kPurpose, serve_in);
 }
 
 }  // namespace

@@ -37,8 +37,7 @@ void require_known_provider(Context& context, std::string_view name) {
   const std::vector<std::string> known = provider_names(context);
   const auto matches = [&](const std::string& other) { return same_name(name, other); };
   if (std::ranges::any_of(known, matches)) return;
-  fail(ROCD_INVALID_ARGUMENT, "there is no provider \"{}\"; the providers are {}", name,
-       join(known));
+  reject("there is no provider \"{}\"; the providers are {}", name, join(known));
 }
 
 }  // namespace rocd::impl

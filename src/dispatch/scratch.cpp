@@ -83,14 +83,19 @@ void StreamScratch::discard(const Hip& hip) {
   if (memory != nullptr && hip.hipFree(memory) != hip::kSuccess) hip.hipGetLastError();
 }
 
-StreamTable::Slot& StreamTable::find_or_add(Key key) {
+StreamScratch* StreamTable::look_up(Key key, bool adds) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = streams_.find(key); known != streams_.end()) return *known->second;
-  const auto vacant = std::ranges::find_if(slots_, [](Slot& slot) { return slot.key == kVacant; });
-  Slot& slot = vacant != slots_.end() ? *vacant : slots_.emplace_front();
-  streams_.emplace(key, &slot);
-  slot.key = key;
-  return slot;
+  auto known = streams_.find(key);
+  if (known == streams_.end()) {
+    if (!adds) return nullptr;
+    const auto vacant =
+        std::ranges::find_if(slots_, [](Slot& slot) { return slot.key == kVacant; });
+    known =
+        streams_.emplace(key, vacant != slots_.end() ? &*vacant : &slots_.emplace_front()).first;
+    known->second->key = key;
+  }
+  recent_[key % std::size(recent_)] = known->second;
+  return &known->second->scratch;
 }
 
 void StreamTable::forget(void* stream) {

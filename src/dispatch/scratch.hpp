@@ -77,23 +77,14 @@ class StreamScratch {
 /// One device's streams.
 class StreamTable {
  public:
-  /// Takes no lock for a stream that was used lately.
-  [[gnu::always_inline]] StreamScratch& get(void* stream) {
+  /// Null if it is new. Takes no lock for a stream that was used lately.
+  [[gnu::always_inline]] StreamScratch* find(void* stream) {
     const Key key = key_of(stream);
-    std::atomic<Slot*>& recent = recent_[key % std::size(recent_)];
-    Slot* slot = recent.load(std::memory_order_acquire);
-    if (slot == nullptr || slot->key != key) recent = slot = &find_or_add(key);
-    return slot->scratch;
+    Slot* slot = recent_[key % std::size(recent_)].load(std::memory_order_acquire);
+    return slot != nullptr && slot->key == key ? &slot->scratch : look_up(key, /*adds=*/false);
   }
 
-  /// Whether `get` has returned it. Takes no lock for a stream that was used lately.
-  [[nodiscard]] bool knows(void* stream) {
-    const Key key = key_of(stream);
-    const Slot* slot = recent_[key % std::size(recent_)].load(std::memory_order_acquire);
-    if (slot != nullptr && slot->key == key) return true;
-    const std::lock_guard lock(mutex_);
-    return streams_.contains(key);
-  }
+  StreamScratch& get(void* stream) { return *look_up(key_of(stream), /*adds=*/true); }
 
   /// The stream is being destroyed. Its entry goes to the next new stream, so that the table grows
   /// with the streams that exist at once and not with all that ever did.
@@ -124,7 +115,7 @@ class StreamTable {
     return handle == hip::kPerThreadStream ? reinterpret_cast<Key>(&this_thread) : handle;
   }
 
-  Slot& find_or_add(Key key);
+  StreamScratch* look_up(Key key, bool adds);
 
   std::mutex mutex_;
   std::forward_list<Slot> slots_;  ///< Only ever added to, at the front.

@@ -5,8 +5,9 @@ namespace rocd::impl {
 GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
     : launch(plain_launch(context, state)),
       loader_(context.loader),
+      scratch_(state.streams.find(stream)),
       // A new stream may be a second runtime's, and the loader refuses if there is one.
-      hip_(state.streams.knows(stream) ? *context.devices.hip_for(state) : loader_.hip()),
+      hip_(scratch_ != nullptr ? *context.devices.hip_for(state) : loader_.hip()),
       current_device_(hip_, state.device.id.id) {
   launch.stream = stream;
   current_device_.may_have_changed = false;
@@ -16,15 +17,15 @@ GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
     int streams_device = launch.device.id;
     hip_.check(hip_.hipStreamGetDevice(stream, &streams_device), "query the stream");
     if (streams_device != launch.device.id) {
-      fail(ROCD_INVALID_ARGUMENT, "stream belongs to gpu:{}, but the tensors are on gpu:{}",
-           streams_device, launch.device.id);
+      reject("stream belongs to gpu:{}, but the tensors are on gpu:{}", streams_device,
+             launch.device.id);
     }
   }
   // HIP 7 checks the handle in the call above. An older one may do so only in this.
   if (!hip_.captures_kernels() || (has_own_device && hip_.hipStreamGetDevice == nullptr)) {
     static_cast<void>(capturing());
   }
-  scratch_ = &state.streams.get(stream);
+  if (scratch_ == nullptr) scratch_ = &state.streams.get(stream);
   stream_lock_ = std::unique_lock(scratch_->mutex);
   scratch_->user = stream;
 }
@@ -40,9 +41,9 @@ void GpuSession::check_runnable(const Call& call) {
   constexpr uint32_t kRandom = ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
   if ((call.problem.features & kRandom) == ROCD_FEATURE_DROPOUT &&
       call.problem.op == ROCD_OP_ATTENTION_FORWARD && capturing()) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "the stream is capturing, and without dropout.device_offset every replay would draw the "
-         "same mask");
+    reject(
+        "the stream is capturing, and without dropout.device_offset every replay would draw the "
+        "same mask");
   }
   for (const Operand& operand : call.operands()) {
     if (operand.count == 0 || &operand == call.in_place || !hip_.is_unknown_memory(operand.data)) {
@@ -50,8 +51,8 @@ void GpuSession::check_runnable(const Call& call) {
     }
     loader_.hip();  // It may be a second runtime's too.
     if (hip_.needs_known_memory(launch.device.id)) {
-      fail(ROCD_INVALID_ARGUMENT, "{} is said to be on {}, but {} is host memory", operand.name,
-           device_name(launch.device), static_cast<const void*>(operand.data));
+      reject("{} is said to be on {}, but {} is host memory", operand.name,
+             device_name(launch.device), static_cast<const void*>(operand.data));
     }
   }
 }

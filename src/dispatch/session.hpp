@@ -66,10 +66,10 @@ class GpuSession {
  private:
   Uncancellable uncancellable_;
   Loader& loader_;
+  StreamScratch* scratch_;
   const Hip& hip_;
   CurrentDevice current_device_;
   bool knows_of_capture_ = false;
-  StreamScratch* scratch_ = nullptr;
   std::unique_lock<std::mutex> stream_lock_;
 };
 

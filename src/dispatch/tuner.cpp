@@ -10,7 +10,7 @@
 #include "dispatch/trial/trial_outputs.hpp"
 #include "dispatch/tuning/store.hpp"
 #include "ops/problem_class.hpp"
-#include "providers/self_threaded.hpp"
+#include "providers/provider.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -191,13 +191,11 @@ class Tuner {
 
 void require_tunable(const Call& call, const rocd_tune_options& options) {
   if (!(options.seconds >= 0 && options.seconds <= kMostSeconds)) {
-    fail(ROCD_INVALID_ARGUMENT, "options.seconds is {}; it must be from 0 to {}", options.seconds,
-         kMostSeconds);
+    reject("options.seconds is {}; it must be from 0 to {}", options.seconds, kMostSeconds);
   }
-  if (!call.has_work)
-    fail(ROCD_INVALID_ARGUMENT, "the outputs are empty: there is nothing to time");
+  if (!call.has_work) reject("the outputs are empty: there is nothing to time");
   if (is_deterministic(call.problem)) {
-    fail(ROCD_INVALID_ARGUMENT, "the call is deterministic, and such calls ignore tuning");
+    reject("the call is deterministic, and such calls ignore tuning");
   }
 }
 

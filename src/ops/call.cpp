@@ -9,19 +9,19 @@ namespace {
 
 [[noreturn, gnu::cold]] void refuse_overlap(const Operand& written, const Operand& other) {
   if (&written == &other) {
-    fail(ROCD_INVALID_ARGUMENT, "{} overlaps itself: it has shape {} and strides {}", written.name,
-         written.shape_text(), written.strides_text());
+    reject("{} overlaps itself: it has shape {} and strides {}", written.name, written.shape_text(),
+           written.strides_text());
   }
-  fail(ROCD_INVALID_ARGUMENT, "{} ({} bytes at {}) overlaps {} ({} bytes at {})", written.name,
-       written.span_bytes, static_cast<const void*>(written.data), other.name, other.span_bytes,
-       static_cast<const void*>(other.data));
+  reject("{} ({} bytes at {}) overlaps {} ({} bytes at {})", written.name, written.span_bytes,
+         static_cast<const void*>(written.data), other.name, other.span_bytes,
+         static_cast<const void*>(other.data));
 }
 
 }  // namespace
 
 void Call::refuse_op(rocd_op op) {
-  fail(ROCD_INVALID_ARGUMENT, "op is {}; it must be a ROCD_OP_* value, from {} to {}", op, kOps[0],
-       kOps[std::size(kOps) - 1]);
+  reject("op is {}; it must be a ROCD_OP_* value, from {} to {}", op, kOps[0],
+         kOps[std::size(kOps) - 1]);
 }
 
 void Call::read_given_options(const rocd_call_options& given) {
@@ -34,12 +34,11 @@ void Call::read_given_options(const rocd_call_options& given) {
 
   const auto address = reinterpret_cast<uintptr_t>(options.workspace);
   if (address == 0 && options.workspace_bytes != 0) {
-    fail(ROCD_INVALID_ARGUMENT, "options.workspace is NULL, but workspace_bytes is {}",
-         options.workspace_bytes);
+    reject("options.workspace is NULL, but workspace_bytes is {}", options.workspace_bytes);
   }
   if (address % ROCD_WORKSPACE_ALIGNMENT != 0) {
-    fail(ROCD_INVALID_ARGUMENT, "options.workspace is at {:#x}; it must be aligned to {} bytes",
-         address, ROCD_WORKSPACE_ALIGNMENT);
+    reject("options.workspace is at {:#x}; it must be aligned to {} bytes", address,
+           ROCD_WORKSPACE_ALIGNMENT);
   }
   if (address == 0) return;
   // It is written like any output, so it joins the overlap check.
@@ -64,23 +63,22 @@ void Call::check_overlap() const {
 
 void OperandReader::place_any_rank(Call& call, int index, const char* name,
                                    const rocd_tensor* tensor, bool is_output) {
-  if (tensor == nullptr) fail(ROCD_INVALID_ARGUMENT, "{} is NULL", name);
+  if (tensor == nullptr) reject("{} is NULL", name);
   place<kAnyRank>(call, index, name, *tensor, is_output);
 }
 
 void OperandReader::refuse_null_data(const Operand& operand) {
-  fail(ROCD_INVALID_ARGUMENT, "{}.data is NULL, but its shape is {}", operand.name,
-       operand.shape_text());
+  reject("{}.data is NULL, but its shape is {}", operand.name, operand.shape_text());
 }
 
 void OperandReader::refuse_device_type(const char* name, int32_t type) {
-  fail(ROCD_INVALID_ARGUMENT,
-       "{}.device.type is {}; it must be ROCD_DEVICE_CPU (1) or ROCD_DEVICE_ROCM (10)", name, type);
+  reject("{}.device.type is {}; it must be ROCD_DEVICE_CPU (1) or ROCD_DEVICE_ROCM (10)", name,
+         type);
 }
 
 void OperandReader::refuse_second_device(const Call& call, const char* name, rocd_device device) {
-  fail(ROCD_INVALID_ARGUMENT, "{} is on {}, but {} is on {}", name, device_name(device),
-       call.operands_[0].name, device_name(call.device));
+  reject("{} is on {}, but {} is on {}", name, device_name(device), call.operands_[0].name,
+         device_name(call.device));
 }
 
 }  // namespace rocd::impl

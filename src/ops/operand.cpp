@@ -15,23 +15,21 @@ std::string shape_text(std::span<const int64_t> sizes) {
 void Operand::refuse(Fault fault, const rocd_tensor& tensor) {
   switch (fault) {
     case Fault::kRank:
-      fail(ROCD_INVALID_ARGUMENT, "{}.ndim is {}; it must be from 0 to {}", name, rank,
-           ROCD_MAX_RANK);
+      reject("{}.ndim is {}; it must be from 0 to {}", name, rank, ROCD_MAX_RANK);
     case Fault::kNoShape:
-      fail(ROCD_INVALID_ARGUMENT, "{}.shape is NULL, but its ndim is {}", name, rank);
+      reject("{}.shape is NULL, but its ndim is {}", name, rank);
     case Fault::kType:
-      fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must have one lane of 8, 16, 32 or 64 bits",
-           name, type_text());
+      reject("{} has type {}; it must have one lane of 8, 16, 32 or 64 bits", name, type_text());
     case Fault::kExtent:
       refuse_extent(tensor);
     case Fault::kAddress:
-      fail(ROCD_INVALID_ARGUMENT, "{}, at {} with byte_offset {}, overflows the address space",
-           name, static_cast<const void*>(tensor.data), tensor.byte_offset);
+      reject("{}, at {} with byte_offset {}, overflows the address space", name,
+             static_cast<const void*>(tensor.data), tensor.byte_offset);
     case Fault::kAlignment:
       break;
   }
-  fail(ROCD_INVALID_ARGUMENT, "{} is at {:#x}, which is not aligned to its {}-byte elements", name,
-       reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset, element_bytes());
+  reject("{} is at {:#x}, which is not aligned to its {}-byte elements", name,
+         reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset, element_bytes());
 }
 
 void Operand::refuse_extent(const rocd_tensor& tensor) {
@@ -39,11 +37,11 @@ void Operand::refuse_extent(const rocd_tensor& tensor) {
     shape[d] = tensor.shape[d];
     stride[d] = shape[d] > 1 && tensor.strides != nullptr ? tensor.strides[d] : 0;
     if (shape[d] >= 0 && stride[d] >= 0) continue;
-    fail(ROCD_INVALID_ARGUMENT, "{}.{}[{}] is {}; it must be 0 or more", name,
-         shape[d] < 0 ? "shape" : "strides", d, std::min(shape[d], stride[d]));
+    reject("{}.{}[{}] is {}; it must be 0 or more", name, shape[d] < 0 ? "shape" : "strides", d,
+           std::min(shape[d], stride[d]));
   }
-  fail(ROCD_INVALID_ARGUMENT, "{}, with shape {} and {}, overflows the size limit of 2^56", name,
-       shape_text(), tensor.strides != nullptr ? "strides " + strides_text() : "dense strides");
+  reject("{}, with shape {} and {}, overflows the size limit of 2^56", name, shape_text(),
+         tensor.strides != nullptr ? "strides " + strides_text() : "dense strides");
 }
 
 void Operand::refuse_float_type(rocd_op op) const {
@@ -53,47 +51,43 @@ void Operand::refuse_float_type(rocd_op op) const {
   }
   const std::string last = names.back();
   names.pop_back();
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; {} takes {}{}{}", name, type_text(), op_name(op),
-       join(names), names.empty() ? "" : " or ", last);
+  reject("{} has type {}; {} takes {}{}{}", name, type_text(), op_name(op), join(names),
+         names.empty() ? "" : " or ", last);
 }
 
 void Operand::refuse_dtype(rocd_dtype wanted) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}; it must be {}", name, type_text(),
-       dtype_text(wanted));
+  reject("{} has type {}; it must be {}", name, type_text(), dtype_text(wanted));
 }
 
 void Operand::refuse_dtype_of(const Operand& other) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has type {}, but {} has type {}", name, type_text(), other.name,
-       other.type_text());
+  reject("{} has type {}, but {} has type {}", name, type_text(), other.name, other.type_text());
 }
 
 void Operand::refuse_rank(int lowest, int highest, const char* meaning) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has rank {}, shape {}; it must have rank {}: {}", name, rank,
-       shape_text(), lowest == highest ? text("{}", lowest) : text("{} to {}", lowest, highest),
-       meaning);
+  reject("{} has rank {}, shape {}; it must have rank {}: {}", name, rank, shape_text(),
+         lowest == highest ? text("{}", lowest) : text("{} to {}", lowest, highest), meaning);
 }
 
 void Operand::refuse_shape(Sizes wanted, const char* meaning) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has shape {}; it must be {} = {}", name, shape_text(), meaning,
-       impl::shape_text(wanted));
+  reject("{} has shape {}; it must be {} = {}", name, shape_text(), meaning,
+         impl::shape_text(wanted));
 }
 
 void Operand::refuse_broadcast(Sizes wanted, const char* meaning) const {
-  fail(ROCD_INVALID_ARGUMENT, "{} has shape {}, which does not broadcast to {} = {}", name,
-       shape_text(), meaning, impl::shape_text(wanted));
+  reject("{} has shape {}, which does not broadcast to {} = {}", name, shape_text(), meaning,
+         impl::shape_text(wanted));
 }
 
 rocd_vector Operand::vector(int64_t wanted, const char* meaning) const {
   if (count != wanted) {
-    fail(ROCD_INVALID_ARGUMENT, "{} has {} elements; it must have {} = {}", name, count, meaning,
-         wanted);
+    reject("{} has {} elements; it must have {} = {}", name, count, meaning, wanted);
   }
   int64_t sizes[ROCD_MAX_RANK];
   int64_t steps[ROCD_MAX_RANK];
   const int merged = count == 0 ? 0 : merge_dimensions(rank, sizes, steps);
   if (merged > 1) {
-    fail(ROCD_INVALID_ARGUMENT, "{}, with shape {} and strides {}, cannot be viewed as one row",
-         name, shape_text(), strides_text());
+    reject("{}, with shape {} and strides {}, cannot be viewed as one row", name, shape_text(),
+           strides_text());
   }
   // A single element counts as contiguous, which spares providers a special case.
   return {data, merged == 0 ? 1 : steps[0]};

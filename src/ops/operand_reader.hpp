@@ -49,13 +49,17 @@ template <int kRank>
     }
     const int64_t step = steps != nullptr ? steps[d] : dense;
     stride[d] = step;
+    if (__builtin_mul_overflow(dense, size, &dense)) refuse(Fault::kExtent, tensor);
+    if (steps == nullptr) {
+      last = dense - 1;
+      continue;
+    }
     if (step <= last) {
       if (step < 0) refuse(Fault::kExtent, tensor);
       descends = false;
     }
     int64_t reach = 0;
-    if (__builtin_mul_overflow(dense, size, &dense) ||
-        __builtin_mul_overflow(step, size - 1, &reach) ||
+    if (__builtin_mul_overflow(step, size - 1, &reach) ||
         __builtin_add_overflow(last, reach, &last)) {
       refuse(Fault::kExtent, tensor);
     }

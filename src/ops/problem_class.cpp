@@ -9,7 +9,7 @@ namespace {
 /// A deterministic call has the class of any other, so that explanations can say what it ignores.
 uint32_t class_features(const Problem& problem) {
   return problem.features & ~uint32_t{ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET |
-                                      ROCD_FEATURE_NEW_FORMAT};
+                                      ROCD_FEATURE_OTHER_FORMAT};
 }
 
 std::string in_words(const Problem& problem, Classifier::Words words, int threads,

@@ -12,10 +12,9 @@ bool StructSizes::accepts(uint32_t size) const {
 }
 
 void StructSizes::check(const uint32_t* struct_size, const char* name) const {
-  if (struct_size == nullptr) fail(ROCD_INVALID_ARGUMENT, "{} is NULL", name);
+  if (struct_size == nullptr) reject("{} is NULL", name);
   if (accepts(*struct_size)) return;
-  fail(ROCD_INVALID_ARGUMENT, "{}.struct_size is {}; set it to the struct's size, {}", name,
-       *struct_size, own);
+  reject("{}.struct_size is {}; set it to the struct's size, {}", name, *struct_size, own);
 }
 
 void StructSizes::check_input(const uint32_t* struct_size, const char* name) const {
@@ -23,15 +22,13 @@ void StructSizes::check_input(const uint32_t* struct_size, const char* name) con
   const auto* bytes = reinterpret_cast<const unsigned char*>(struct_size);
   for (uint32_t at = own; at < *struct_size; ++at) {
     if (bytes[at] == 0) continue;
-    fail(ROCD_INVALID_ARGUMENT,
-         "{} sets byte {} of {}, but this version of the library knows only the first {}", name, at,
-         *struct_size, own);
+    reject("{} sets byte {} of {}, but this version of the library knows only the first {}", name,
+           at, *struct_size, own);
   }
 }
 
 void refuse_bits(uint32_t value, uint32_t known, const char* name) {
-  fail(ROCD_INVALID_ARGUMENT, "{} is {:#x}, but this version of the library knows only {:#x}", name,
-       value, known);
+  reject("{} is {:#x}, but this version of the library knows only {:#x}", name, value, known);
 }
 
 }  // namespace rocd::impl

@@ -3,7 +3,7 @@
 set(folders aotriton bitsandbytes builtin_gpu cblas hipblaslt magma plugin rocblas)
 
 rocd_layer(rocd_providers
-  SOURCES builtin_code.cpp code_object.cpp hip_guards.cpp provider.cpp registry.cpp vendor_file.cpp
+  SOURCES builtin_code.cpp hip_guards.cpp provider.cpp registry.cpp vendor_file.cpp
   USES rocd_loader rocd_ops)
 
 add_subdirectory(blas_common)

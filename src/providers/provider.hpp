@@ -179,4 +179,11 @@ LoadPlan check_loadable(Candidate& candidate, Loader& loader);
 /// A rejection if `code` is known to hold nothing that runs on `gpu`.
 std::optional<Reason> missing_gpu_code(const GpuCode& code, const Gpu& gpu);
 
+/// A CPU library that runs on threads of its own, whatever a launch offers.
+class SelfThreadedKernels : public Kernels {
+ public:
+  /// Why its speed says nothing about calls that are allowed `threads`, if it does not.
+  [[nodiscard]] virtual std::optional<Reason> thread_mismatch(int threads) const = 0;
+};
+
 }  // namespace rocd::impl

@@ -50,7 +50,8 @@ template <class... Args>
 
 /// For input that is wrong.
 template <class... Args>
-[[noreturn]] void reject(fmt::format_string<const Args&...> message, const Args&... args) {
+[[noreturn, gnu::cold, gnu::noinline]] void reject(fmt::format_string<const Args&...> message,
+                                                   const Args&... args) {
   fail(ROCD_INVALID_ARGUMENT, message, args...);
 }
 

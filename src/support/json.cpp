@@ -40,7 +40,7 @@ class Builder {
       object.emplace_back(keys[i], std::move(values[i]));
     std::ranges::sort(keys);
     if (const auto repeated = std::ranges::adjacent_find(keys); repeated != keys.end()) {
-      fail(ROCD_INVALID_ARGUMENT, "{} has the key {} twice", what_, quote(*repeated));
+      reject("{} has the key {} twice", what_, quote(*repeated));
     }
     return add(std::move(object));
   }
@@ -49,8 +49,8 @@ class Builder {
                    const std::exception& why) {
     constexpr std::size_t kLongest = 300;
     const std::string_view message = why.what();
-    fail(ROCD_INVALID_ARGUMENT, "{} is not valid JSON: {}", what_,
-         printable(message.substr(message.find(']') + 2, kLongest)));
+    reject("{} is not valid JSON: {}", what_,
+           printable(message.substr(message.find(']') + 2, kLongest)));
   }
 
  private:
@@ -62,7 +62,7 @@ class Builder {
   bool open() {
     constexpr std::size_t kDeepest = 32;
     if (open_.size() > kDeepest) {
-      fail(ROCD_INVALID_ARGUMENT, "{} is nested more than {} levels deep", what_, kDeepest);
+      reject("{} is nested more than {} levels deep", what_, kDeepest);
     }
     open_.emplace_back();
     return true;
@@ -88,8 +88,7 @@ class Builder {
 Json parse_json(std::string_view content, std::string_view what, bool allow_comments) {
   // The parser would take a NUL for the end.
   if (content.find('\0') != content.npos) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "{} is not valid JSON: it holds a NUL byte, so it is not UTF-8 text", what);
+    reject("{} is not valid JSON: it holds a NUL byte, so it is not UTF-8 text", what);
   }
   Builder builder(what);
   Json::sax_parse(content.begin(), content.end(), &builder, Json::input_format_t::json,

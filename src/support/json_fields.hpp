@@ -59,8 +59,8 @@ class JsonReader {
   static void read(const Json& json, const std::string& name, T& value) {
     const auto require = [&](bool holds, const char* what) {
       if (holds) return;
-      fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be {}", name,
-           json.is_primitive() ? dump(json).substr(0, 80) : json.type_name(), what);
+      reject("{} is {}; it must be {}", name,
+             json.is_primitive() ? dump(json).substr(0, 80) : json.type_name(), what);
     };
     if constexpr (std::is_same_v<T, std::string>) {
       require(json.is_string(), "a string");

@@ -55,7 +55,7 @@ std::string absolute_path(const std::string& source, std::string path) {
   if (path == "~" || path.starts_with("~/")) {
     const std::string home = environment_variable("HOME").value_or("");
     if (home.empty()) {
-      fail(ROCD_INVALID_ARGUMENT, "{} has \"{}\", but HOME is not set", source, path);
+      reject("{} has \"{}\", but HOME is not set", source, path);
     }
     path.replace(0, 1, home);
   }
@@ -86,22 +86,19 @@ std::vector<std::string> read_path_list(const Typed& typed) {
 bool read_switch(const Typed& typed, rocd_switch option, const char* option_name, bool fallback) {
   if (option == ROCD_ON || option == ROCD_OFF) return option == ROCD_ON;
   if (option != 0) {
-    fail(ROCD_INVALID_ARGUMENT, "options.{} is {}; it must be 0, ROCD_ON or ROCD_OFF", option_name,
-         option);
+    reject("options.{} is {}; it must be 0, ROCD_ON or ROCD_OFF", option_name, option);
   }
   const std::string word = lower_case(typed.value);
   if (word.empty() || word == "auto") return fallback;
   if (word == "1" || word == "on" || word == "true" || word == "yes") return true;
   if (word == "0" || word == "off" || word == "false" || word == "no") return false;
-  fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be on, off or auto", typed.source,
-       typed.value);
+  reject("{} is \"{}\"; it must be on, off or auto", typed.source, typed.value);
 }
 
 rocd_log_level read_log_level(const Typed& typed, rocd_log_level option,
                               std::vector<Reason>& warnings) {
   if (option < 0 || option > ROCD_LOG_TRACE) {
-    fail(ROCD_INVALID_ARGUMENT, "options.log_level is {}; it must be 0 or a ROCD_LOG_* value",
-         option);
+    reject("options.log_level is {}; it must be 0 or a ROCD_LOG_* value", option);
   }
   if (option != 0) return option;
   constexpr std::pair<std::string_view, rocd_log_level> kLevels[] = {
@@ -134,8 +131,8 @@ int read_threads(Typed typed, int option) {
     return whole_number(trim(split(openmp, ',').front()), kMaxThreads).value_or(0);
   }
   if (const auto count = whole_number(typed.value, kMaxThreads)) return *count;
-  fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be a whole number from 1 to {}, or 0 for all",
-       typed.source, typed.value, kMaxThreads);
+  reject("{} is \"{}\"; it must be a whole number from 1 to {}, or 0 for all", typed.source,
+         typed.value, kMaxThreads);
 }
 
 int read_probe_timeout(Typed typed, int option) {
@@ -144,8 +141,8 @@ int read_probe_timeout(Typed typed, int option) {
   if (typed.value.empty()) return Settings().probe_timeout;
   const int seconds = whole_number(typed.value, kMaxSeconds).value_or(0);
   if (seconds > 0) return seconds;
-  fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\"; it must be a whole number of seconds from 1 to {}",
-       typed.source, typed.value, kMaxSeconds);
+  reject("{} is \"{}\"; it must be a whole number of seconds from 1 to {}", typed.source,
+         typed.value, kMaxSeconds);
 }
 
 std::string read_home(const Typed& typed) {
@@ -161,7 +158,7 @@ std::string read_sysroot(const Typed& typed) {
   const std::string path = absolute_path(typed.source, typed.value);
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
-    fail(ROCD_INVALID_ARGUMENT, "{} is \"{}\", which does not exist", typed.source, path);
+    reject("{} is \"{}\", which does not exist", typed.source, path);
   }
   return path == "/" ? "" : path;
 }

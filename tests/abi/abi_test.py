@@ -109,7 +109,7 @@ class TheLockItself(unittest.TestCase):
             ("} as;", "rocd_view another_problem; } as;"),
             ("} rocd_provider;", "void (*finish)(void); } rocd_provider;"),
             ("uint32_t reserved[17];", "uint32_t more; uint32_t reserved[16];"),
-            ("ROCD_INTERNAL_ERROR = 8", "ROCD_INTERNAL_ERROR = 8, ROCD_BUSY = 9"),
+            ("ROCD_INTERNAL_ERROR = 8", "ROCD_BUSY = 99, ROCD_INTERNAL_ERROR = 8"),
             ("ROCD_API void rocd_string", "ROCD_API void rocd_new(void);\nROCD_API void rocd_string"),
         )  # fmt: skip
         self.assertEqual(report, "")

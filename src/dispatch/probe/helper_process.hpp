@@ -33,4 +33,8 @@ HelperRun run_helper(const std::vector<std::string>& request, int time_limit_sec
 /// In the helper: sends one record to the host.
 void reply(const Record& record);
 
+/// In the helper, which may crash, hang or exit at any point after "loading".
+/// `request` is a ProbeRequest's words, up to a null pointer.
+void serve_probe(char** request);
+
 }  // namespace rocd::impl

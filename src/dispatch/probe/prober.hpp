@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "dispatch/probe/request.hpp"
+#include "dispatch/probe/records.hpp"
 #include "dispatch/probe/verdict_cache.hpp"
 #include "loader/locks.hpp"
 #include "providers/self_tested.hpp"

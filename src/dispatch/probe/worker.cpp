@@ -1,9 +1,8 @@
-#include "dispatch/probe/worker.hpp"
 
 #include <algorithm>
 
 #include "dispatch/probe/helper_process.hpp"
-#include "dispatch/probe/request.hpp"
+#include "dispatch/probe/records.hpp"
 #include "dispatch/trial/known_answers.hpp"
 #include "providers/self_tested.hpp"
 

@@ -18,8 +18,7 @@ uint32_t parse_operations(std::string_view name, std::string_view rule) {
     if (same_name(name, op_name(op))) return ROCD_BIT(op);
     known.emplace_back(op_name(op));
   }
-  fail(ROCD_INVALID_ARGUMENT, "ROCM_DISPATCH_PROVIDER has \"{}\", but the operations are {}", rule,
-       join(known));
+  reject("ROCM_DISPATCH_PROVIDER has \"{}\", but the operations are {}", rule, join(known));
 }
 
 }  // namespace
@@ -41,10 +40,10 @@ ProviderRules::ProviderRules(std::string_view list) {
     const bool excludes = name.starts_with('-');
     if (excludes) name = trim(name.substr(1));
     if (name.empty() || name.find_first_of("=;: \t\"'") != std::string_view::npos) {
-      fail(ROCD_INVALID_ARGUMENT,
-           "ROCM_DISPATCH_PROVIDER has \"{}\"; it takes name, -name, op=name or op=-name, with "
-           "commas between them",
-           rule);
+      reject(
+          "ROCM_DISPATCH_PROVIDER has \"{}\"; it takes name, -name, op=name or op=-name, with "
+          "commas between them",
+          rule);
     }
     rules_.push_back(
         {for_all ? kEveryOperation : parse_operations(trim(rule.substr(0, equals)), rule),

@@ -7,7 +7,6 @@
 #include "dispatch/admission.hpp"
 #include "dispatch/provider_names.hpp"
 #include "dispatch/reports/judgement.hpp"
-#include "dispatch/self_test.hpp"
 
 namespace rocd::impl {
 namespace {

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "dispatch/admission.hpp"
 #include "dispatch/selection/candidate_order.hpp"
-#include "dispatch/self_test.hpp"
+#include "loader/steady_files.hpp"
 #include "ops/known_call.hpp"
 
 namespace rocd::impl {
@@ -68,6 +69,7 @@ std::optional<ProbeVerdict> experience_of(Context& context, const DeviceState& s
 }
 
 Judgement judge(Context& context, DeviceState& state, const Request& request) {
+  const SteadyFiles steady;
   const Problem& problem = request.problem;
   const std::optional<Reason> obstacle = context.devices.obstacle(state);
   const Route& route = state.catalog.route(problem.op, problem.type);

@@ -4,7 +4,6 @@
 #include "dispatch/provider_names.hpp"
 #include "dispatch/reports/diagnosis.hpp"
 #include "dispatch/reports/judgement.hpp"
-#include "dispatch/reports/snapshot.hpp"
 #include "support/json.hpp"
 
 namespace rocd::impl {

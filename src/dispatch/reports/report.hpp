@@ -16,4 +16,8 @@ std::string describe_machine(Context& context, uint32_t flags);
 /// A null `device` or `provider` means all.
 std::string check_providers(Context& context, const rocd_device* device, const char* provider);
 
+/// Holds no library code, no serial numbers and no variables but those quoted in findings. The
+/// home directory is written as "~".
+std::string write_snapshot(Context& context, const std::vector<Reason>& faults);
+
 }  // namespace rocd::impl

@@ -1,10 +1,10 @@
-#include "dispatch/reports/snapshot.hpp"
+#include "dispatch/reports/report.hpp"
 
+#include "dispatch/admission.hpp"
 #include "dispatch/reports/homes.hpp"
 #include "dispatch/reports/judgement.hpp"
 #include "dispatch/selection/replay.hpp"
 #include "dispatch/selection/snapshot_format.hpp"
-#include "dispatch/self_test.hpp"
 #include "loader/steady_files.hpp"
 
 namespace rocd::impl {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -37,5 +38,9 @@ class Inventory {
   /// Tests that failed when a snapshot was taken, and cannot be run again.
   [[nodiscard]] virtual std::vector<Reason> recorded_faults() const { return {}; }
 };
+
+/// Of the machine that this process runs on.
+std::unique_ptr<Inventory> make_live_inventory(const Settings& settings, Loader& loader,
+                                               Prober& prober);
 
 }  // namespace rocd::impl

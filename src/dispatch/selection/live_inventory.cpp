@@ -1,4 +1,4 @@
-#include "dispatch/selection/live_inventory.hpp"
+#include "dispatch/selection/inventory.hpp"
 
 #include <algorithm>
 

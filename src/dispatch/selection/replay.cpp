@@ -82,23 +82,22 @@ class Replay final : public Inventory {
 std::unique_ptr<Inventory> parse_snapshot(std::string_view content, const Settings& settings) {
   const Json json = parse_json(content, "it");
   if (!json.is_object() || json.value("kind", Json()) != kKind) {
-    fail(ROCD_INVALID_ARGUMENT, "its \"kind\" is not \"{}\"", kKind);
+    reject("its \"kind\" is not \"{}\"", kKind);
   }
   Contents all;
   JsonReader::read(json.value("format", Json()), "format", all.format);
   if (all.format < 1 || all.format > kSnapshotFormat) {
-    fail(ROCD_INVALID_ARGUMENT, "it has format {}, and this version reads up to {}", all.format,
-         kSnapshotFormat);
+    reject("it has format {}, and this version reads up to {}", all.format, kSnapshotFormat);
   }
   JsonReader::read(json, "snapshot", all);
   if (all.machine.cpu.levels.empty() || all.machine.gpus.size() > kMaxDevices) {
-    fail(ROCD_INVALID_ARGUMENT, "it has {} CPU levels and {} GPUs; it needs one, and at most {}",
-         all.machine.cpu.levels.size(), all.machine.gpus.size(), kMaxDevices);
+    reject("it has {} CPU levels and {} GPUs; it needs one, and at most {}",
+           all.machine.cpu.levels.size(), all.machine.gpus.size(), kMaxDevices);
   }
   if (!all.tunings) all.tunings.emplace();
   for (const SavedTuning& saved : *all.tunings) {
     if (saved.result.why_void || saved.result.winner < saved.result.contenders.size()) continue;
-    fail(ROCD_INVALID_ARGUMENT, "its tuning of {} has no winner", saved.result.problem_class);
+    reject("its tuning of {} has no winner", saved.result.problem_class);
   }
   // Asking "what if I forced this?" is half the use of a snapshot.
   if (!settings.provider.empty()) all.provider_rules = settings.provider;
@@ -109,12 +108,11 @@ std::unique_ptr<Inventory> read_snapshot(const Settings& settings) {
   try {
     const OpenFile file(settings.snapshot);
     if (file.status().size > kMaxSnapshotBytes) {
-      fail(ROCD_INVALID_ARGUMENT, "it has {} bytes, and the limit is {}", file.status().size,
-           kMaxSnapshotBytes);
+      reject("it has {} bytes, and the limit is {}", file.status().size, kMaxSnapshotBytes);
     }
     return parse_snapshot(file.read(0, file.status().size), settings);
   } catch (const Error& error) {
-    fail(ROCD_INVALID_ARGUMENT, "{} is not a usable snapshot: {}", settings.snapshot, error.what());
+    reject("{} is not a usable snapshot: {}", settings.snapshot, error.what());
   }
 }
 

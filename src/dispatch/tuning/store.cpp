@@ -46,16 +46,16 @@ std::optional<Reason> newer_format(std::string_view content) {
 
 Tuning read_sound_tuning(uint64_t key, std::string_view content) {
   const std::optional<std::string> lines = unseal(content);
-  if (!lines) fail(ROCD_INVALID_ARGUMENT, "it is cut short or garbled");
+  if (!lines) reject("it is cut short or garbled");
   const std::string heading = tuning_heading();
   if (!lines->starts_with(heading)) {
-    fail(ROCD_INVALID_ARGUMENT, "it is not in format {}", kTuningFormat);
+    reject("it is not in format {}", kTuningFormat);
   }
   Tuning tuning;
   JsonReader::read(parse_json(std::string_view(*lines).substr(heading.size()), "it"), "result",
                    tuning);
-  if (tuning.key != key) fail(ROCD_INVALID_ARGUMENT, "it is for another class of problem");
-  if (tuning.winner >= tuning.contenders.size()) fail(ROCD_INVALID_ARGUMENT, "it has no winner");
+  if (tuning.key != key) reject("it is for another class of problem");
+  if (tuning.winner >= tuning.contenders.size()) reject("it has no winner");
   return tuning;
 }
 

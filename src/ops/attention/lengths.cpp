@@ -18,13 +18,12 @@ void check_boundaries(const rocd_vector& boundaries, char side, int64_t sequence
   for (int64_t i = 0; i <= sequences; ++i) {
     const int64_t row = at(boundaries, i);
     if (row < previous || row > rows) {
-      fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_{}[{}] is {}; it must be from {} to {}'s {} rows",
-           side, i, row, previous, side, rows);
+      reject("cu_seqlens_{}[{}] is {}; it must be from {} to {}'s {} rows", side, i, row, previous,
+             side, rows);
     }
     if (i > 0 && row - previous > longest) {
-      fail(ROCD_INVALID_ARGUMENT,
-           "cu_seqlens_{} gives sequence {} {} rows, but max_seqlen_{} is {}", side, i - 1,
-           row - previous, side, longest);
+      reject("cu_seqlens_{} gives sequence {} {} rows, but max_seqlen_{} is {}", side, i - 1,
+             row - previous, side, longest);
     }
     previous = row;
   }
@@ -49,8 +48,7 @@ void check_pages(const rocd_attention_problem& problem, int64_t sequence, int64_
   for (int64_t slot = first / problem.rows_k; slot * problem.rows_k < end; ++slot) {
     const int64_t page = at(row, slot);
     if (page >= 0 && page < problem.pages) continue;
-    fail(ROCD_INVALID_ARGUMENT, "block_table[{}, {}] is {}, but k has {} pages", sequence, slot,
-         page, problem.pages);
+    reject("block_table[{}, {}] is {}, but k has {} pages", sequence, slot, page, problem.pages);
   }
 }
 
@@ -63,8 +61,7 @@ void check_lengths(const rocd_attention_problem& problem) {
   for (int64_t sequence = 0; sequence < problem.batch; ++sequence) {
     const int64_t length = at(problem.seqlens_k, sequence);
     if (length < 0 || length > problem.seq_k) {
-      fail(ROCD_INVALID_ARGUMENT, "seqlens_k[{}] is {}; it must be from 0 to {}", sequence, length,
-           problem.seq_k);
+      reject("seqlens_k[{}] is {}; it must be from 0 to {}", sequence, length, problem.seq_k);
     }
     if (problem.block_table.data != nullptr) check_pages(problem, sequence, length);
   }

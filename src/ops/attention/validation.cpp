@@ -68,10 +68,9 @@ class AttentionReader {
     constexpr uint32_t kServing =
         ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED | ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS;
     if (const uint32_t serving = call_.problem.features & kServing) {
-      fail(ROCD_INVALID_ARGUMENT, "forward uses {}, for which there is no backward",
-           feature_names(serving));
+      reject("forward uses {}, for which there is no backward", feature_names(serving));
     }
-    if (args_.lse == nullptr) fail(ROCD_INVALID_ARGUMENT, "lse is NULL; backward needs forward's");
+    if (args_.lse == nullptr) reject("lse is NULL; backward needs forward's");
     p_.dout = shaped_like(reader_.input("dout", args.dout), out_);
     p_.dq = shaped_like(reader_.output("dq", args.dq), q_);
     p_.dk = shaped_like(reader_.output("dk", args.dk), k_);
@@ -89,12 +88,11 @@ class AttentionReader {
   static int64_t head_size(const Operand& tensor) {
     const int64_t size = tensor.shape[3];
     if (size >= 1 && size <= kMaxHeadSize) return size;
-    fail(ROCD_INVALID_ARGUMENT, "{} has head size {}; it must be from 1 to {}", tensor.name, size,
-         kMaxHeadSize);
+    reject("{} has head size {}; it must be from 1 to {}", tensor.name, size, kMaxHeadSize);
   }
 
   static int64_t length_bound(int64_t given, int64_t capacity, const char* name) {
-    if (given < 0) fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be 0 or more", name, given);
+    if (given < 0) reject("{} is {}; it must be 0 or more", name, given);
     return given == 0 ? capacity : std::min(given, capacity);
   }
 
@@ -119,11 +117,10 @@ class AttentionReader {
     p_.dim = head_size(q_);
     p_.dim_v = head_size(v_);
     if (k_.shape[3] != p_.dim) {
-      fail(ROCD_INVALID_ARGUMENT, "k has head size {}, but q has {}", k_.shape[3], p_.dim);
+      reject("k has head size {}, but q has {}", k_.shape[3], p_.dim);
     }
     if (p_.heads_k == 0 ? p_.heads_q != 0 : p_.heads_q % p_.heads_k != 0) {
-      fail(ROCD_INVALID_ARGUMENT, "q has {} heads, which is not a multiple of k's {}", p_.heads_q,
-           p_.heads_k);
+      reject("q has {} heads, which is not a multiple of k's {}", p_.heads_q, p_.heads_k);
     }
     v_.require_shape("k's (B, Hk, Sk) and Dv", k_.shape[0], p_.heads_k, p_.rows_k, p_.dim_v);
     out_.require_shape("(B, Hq, Sq, Dv)", q_.shape[0], p_.heads_q, p_.rows_q, p_.dim_v);
@@ -143,7 +140,7 @@ class AttentionReader {
     p_.seq_q = p_.rows_q;
     if (args_.cu_seqlens_q == nullptr) return;
     if (args_.cu_seqlens_k == nullptr && args_.seqlens_k == nullptr) {
-      fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_q is given, but neither cu_seqlens_k nor seqlens_k");
+      reject("cu_seqlens_q is given, but neither cu_seqlens_k nor seqlens_k");
     }
     add_feature(ROCD_FEATURE_PACKED);
     q_.require_shape("with cu_seqlens_q, (1, Hq, total, D)", int64_t{1}, p_.heads_q, p_.rows_q,
@@ -161,8 +158,8 @@ class AttentionReader {
     if (args_.block_table != nullptr) {
       positions = read_pages();
     } else if (k_.shape[0] != p_.batch) {
-      fail(ROCD_INVALID_ARGUMENT, "k has batch size {}, but {} has {}", k_.shape[0],
-           args_.cu_seqlens_q != nullptr ? "cu_seqlens_q" : "q", p_.batch);
+      reject("k has batch size {}, but {} has {}", k_.shape[0],
+             args_.cu_seqlens_q != nullptr ? "cu_seqlens_q" : "q", p_.batch);
     }
     p_.seq_k = positions;
     if (args_.seqlens_k != nullptr) {
@@ -175,11 +172,11 @@ class AttentionReader {
 
   int64_t read_packed_keys() {
     if (args_.cu_seqlens_q == nullptr) {
-      fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_k is given, but cu_seqlens_q is NULL");
+      reject("cu_seqlens_k is given, but cu_seqlens_q is NULL");
     }
     if (args_.seqlens_k != nullptr || args_.block_table != nullptr) {
-      fail(ROCD_INVALID_ARGUMENT, "cu_seqlens_k and {} are both given; use one or the other",
-           args_.seqlens_k != nullptr ? "seqlens_k" : "block_table");
+      reject("cu_seqlens_k and {} are both given; use one or the other",
+             args_.seqlens_k != nullptr ? "seqlens_k" : "block_table");
     }
     k_.require_shape("with cu_seqlens_k, (1, Hk, total, D)", int64_t{1}, p_.heads_k, p_.rows_k,
                      p_.dim);
@@ -193,7 +190,7 @@ class AttentionReader {
 
   int64_t read_pages() {
     if (args_.seqlens_k == nullptr) {
-      fail(ROCD_INVALID_ARGUMENT, "block_table is given, but seqlens_k is NULL");
+      reject("block_table is given, but seqlens_k is NULL");
     }
     add_feature(ROCD_FEATURE_PAGED);
     const Operand& table = indices("block_table", args_.block_table);
@@ -202,8 +199,7 @@ class AttentionReader {
     int64_t positions = 0;
     if (p_.rows_k == 0 || __builtin_mul_overflow(table.shape[1], p_.rows_k, &positions) ||
         positions > INT32_MAX) {
-      fail(
-          ROCD_INVALID_ARGUMENT,
+      reject(
           "k has page size {} and block_table has {} pages a sequence; a page must hold a key, and "
           "a sequence fewer than 2^31",
           p_.rows_k, table.shape[1]);
@@ -216,18 +212,16 @@ class AttentionReader {
   int64_t window(uint32_t bit, int64_t value, const char* name, const char* bit_name) const {
     if ((args_.present & bit) == 0) {
       if (value == 0) return ROCD_WINDOW_OPEN;
-      fail(ROCD_INVALID_ARGUMENT, "{} is {}, but args.present lacks {}", name, value, bit_name);
+      reject("{} is {}, but args.present lacks {}", name, value, bit_name);
     }
     // Other libraries read -1 as "no limit", and the formula reads it as a shift: refuse to guess.
     if (value >= 0) return value;
-    fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be 0 or more, or absent for no limit", name,
-         value);
+    reject("{} is {}; it must be 0 or more, or absent for no limit", name, value);
   }
 
   void read_mask() {
     if (args_.causal < ROCD_CAUSAL_NONE || args_.causal > ROCD_CAUSAL_BOTTOM_RIGHT) {
-      fail(ROCD_INVALID_ARGUMENT, "causal is {}; it must be a ROCD_CAUSAL_* value, from 0 to 2",
-           args_.causal);
+      reject("causal is {}; it must be a ROCD_CAUSAL_* value, from 0 to 2", args_.causal);
     }
     int64_t left = window(ROCD_ATTENTION_HAS_WINDOW_LEFT, args_.window_left, "window_left",
                           "ROCD_ATTENTION_HAS_WINDOW_LEFT");
@@ -248,14 +242,13 @@ class AttentionReader {
   void read_scores(int64_t key_positions) {
     const bool has_scale = (args_.present & ROCD_ATTENTION_HAS_SCALE) != 0;
     if (has_scale ? !std::isfinite(args_.scale) : args_.scale != 0) {
-      fail(ROCD_INVALID_ARGUMENT, "scale is {}, but {}", args_.scale,
-           has_scale ? "it must be finite" : "args.present lacks ROCD_ATTENTION_HAS_SCALE");
+      reject("scale is {}, but {}", args_.scale,
+             has_scale ? "it must be finite" : "args.present lacks ROCD_ATTENTION_HAS_SCALE");
     }
     p_.scale = has_scale ? args_.scale : kDefaultScales[p_.dim];
     if (args_.softcap != 0) {
       if (!std::isnormal(args_.softcap) || args_.softcap < 0) {
-        fail(ROCD_INVALID_ARGUMENT, "softcap is {}; it must be finite and above 0, or 0 for none",
-             args_.softcap);
+        reject("softcap is {}; it must be finite and above 0, or 0 for none", args_.softcap);
       }
       add_feature(ROCD_FEATURE_SOFTCAP);
       p_.softcap = args_.softcap;
@@ -282,8 +275,7 @@ class AttentionReader {
     if (args_.dropout == nullptr) return;
     const rocd_dropout dropout = *InputStruct(args_.dropout, "dropout");
     if (!(dropout.probability >= 0 && dropout.probability < 1)) {
-      fail(ROCD_INVALID_ARGUMENT, "dropout.probability is {}; it must be at least 0 and below 1",
-           dropout.probability);
+      reject("dropout.probability is {}; it must be at least 0 and below 1", dropout.probability);
     }
     if (dropout.probability == 0) return;
     add_feature(ROCD_FEATURE_DROPOUT);
@@ -331,8 +323,8 @@ void Call::read_attention_backward(const rocd_attention_backward_args& given) {
   const bool forward_ran = problem.as.attention.heads_q > 0 && problem.as.attention.rows_q > 0;
   if (dropout_mask_id != nullptr && *dropout_mask_id == 0 && has_work && forward_ran &&
       purpose == Purpose::kRun) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "dropout.mask_id is 0; backward needs the value that rocd_attention_forward wrote there");
+    reject(
+        "dropout.mask_id is 0; backward needs the value that rocd_attention_forward wrote there");
   }
 }
 

@@ -22,11 +22,10 @@ void read_nested(OperandReader& reader, const rocd_quantized& given, rocd_packed
   weights.nested_blocksize =
       given.nested_blocksize != 0 ? given.nested_blocksize : kDefaultNestedBlock;
   if (!is_power_of_two(weights.nested_blocksize)) {
-    fail(ROCD_INVALID_ARGUMENT, "nested_blocksize is {}; it must be a power of two",
-         given.nested_blocksize);
+    reject("nested_blocksize is {}; it must be a power of two", given.nested_blocksize);
   }
   if (!std::isfinite(given.nested_offset)) {
-    fail(ROCD_INVALID_ARGUMENT, "nested_offset is {}; it must be finite", given.nested_offset);
+    reject("nested_offset is {}; it must be finite", given.nested_offset);
   }
   weights.nested_offset = given.nested_offset;
   const Operand& scales = reader.input("nested_absmax", given.nested_absmax);
@@ -45,22 +44,20 @@ rocd_packed_4bit read_weights(OperandReader& reader, Problem& problem, const cha
   const rocd_quantized& given = *whole;
   check_bits(given.reserved, 0, "rocd_quantized.reserved");
   if (given.format < 1 || given.format > kCodebookCount) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "{}.format is {}; it must be a ROCD_FORMAT_* value, from 1 to {}: {}", name, given.format,
-         kCodebookCount, join({kFormatNames.begin(), kFormatNames.end()}));
+    reject("{}.format is {}; it must be a ROCD_FORMAT_* value, from 1 to {}: {}", name,
+           given.format, kCodebookCount, join({kFormatNames.begin(), kFormatNames.end()}));
   }
-  if (given.format > ROCD_FORMAT_FP4) problem.features |= ROCD_FEATURE_NEW_FORMAT;
+  if (given.format > ROCD_FORMAT_FP4) problem.features |= ROCD_FEATURE_OTHER_FORMAT;
   if (!is_power_of_two(given.blocksize) || given.blocksize < kMinBlock ||
       given.blocksize > kMaxBlock) {
-    fail(ROCD_INVALID_ARGUMENT, "{}.blocksize is {}; it must be a power of two from {} to {}", name,
-         given.blocksize, kMinBlock, kMaxBlock);
+    reject("{}.blocksize is {}; it must be a power of two from {} to {}", name, given.blocksize,
+           kMinBlock, kMaxBlock);
   }
   const bool written = problem.op == ROCD_OP_QUANTIZE_4BIT;
   const bool nested = given.nested_absmax != nullptr || given.nested_map != nullptr ||
                       given.nested_blocksize != 0 || given.nested_offset != 0;
   if (nested && written) {
-    fail(ROCD_INVALID_ARGUMENT, "{} has nested scales, but quantize_4bit writes plain f32 ones",
-         name);
+    reject("{} has nested scales, but quantize_4bit writes plain f32 ones", name);
   }
 
   rocd_packed_4bit weights{.count = count, .blocksize = given.blocksize, .format = given.format};
@@ -90,8 +87,7 @@ void read_conversion(OperandReader& reader, Problem& problem, const Operand& val
   int64_t stride[ROCD_MAX_RANK];
   const int rank = values.merge_dimensions(values.rank, shape, stride);
   if (rank > 4) {
-    fail(
-        ROCD_INVALID_ARGUMENT,
+    reject(
         "{}, with shape {} and strides {}, has {} dimensions that cannot be merged; the limit is 4",
         values.name, values.shape_text(), values.strides_text(), rank);
   }
@@ -105,9 +101,8 @@ rocd_view as_matrix(const Operand& tensor) {
   int64_t stride[ROCD_MAX_RANK];
   const int rank = tensor.count == 0 ? 0 : tensor.merge_dimensions(tensor.rank - 1, shape, stride);
   if (rank > 1) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "{} has shape {} and strides {}; its leading dimensions must be viewable as one",
-         tensor.name, tensor.shape_text(), tensor.strides_text());
+    reject("{} has shape {} and strides {}; its leading dimensions must be viewable as one",
+           tensor.name, tensor.shape_text(), tensor.strides_text());
   }
   return {tensor.data, {0, 0, rank == 0 ? 0 : stride[0], tensor.stride[tensor.rank - 1]}};
 }
@@ -135,15 +130,14 @@ void Call::read_matmul_4bit(const rocd_matmul_4bit_args& given) {
   out.require_dtype_of(x);
   x.require_rank(1, ROCD_MAX_RANK, "(..., K)");
   if (out.rank != x.rank || !std::equal(x.shape, x.shape + x.rank - 1, out.shape)) {
-    fail(ROCD_INVALID_ARGUMENT,
-         "out has shape {} and x has shape {}; only the last size may differ", out.shape_text(),
-         x.shape_text());
+    reject("out has shape {} and x has shape {}; only the last size may differ", out.shape_text(),
+           x.shape_text());
   }
   const int64_t n = out.size_from_end(0);
   const int64_t k = x.size_from_end(0);
   int64_t count = 0;
   if (__builtin_mul_overflow(n, k, &count)) {
-    fail(ROCD_INVALID_ARGUMENT, "weights has N {} and K {}, whose product overflows", n, k);
+    reject("weights has N {} and K {}, whose product overflows", n, k);
   }
   problem.as.matmul_4bit = {
       .weights = read_weights(reader, problem, "weights", given.weights, count),

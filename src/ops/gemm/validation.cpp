@@ -12,17 +12,17 @@ namespace {
   b.require_rank(2, 4, "(..., K, N)");
   out.require_rank(2, 4, "(..., M, N)");
   if (a.size_from_end(0) != b.size_from_end(1)) {
-    fail(ROCD_INVALID_ARGUMENT, "a has shape {} and b has shape {}: a's K is {}, but b's is {}",
-         a.shape_text(), b.shape_text(), a.size_from_end(0), b.size_from_end(1));
+    reject("a has shape {} and b has shape {}: a's K is {}, but b's is {}", a.shape_text(),
+           b.shape_text(), a.size_from_end(0), b.size_from_end(1));
   }
   if (out.size_from_end(1) != a.size_from_end(1) || out.size_from_end(0) != b.size_from_end(0)) {
-    fail(ROCD_INVALID_ARGUMENT, "out has shape {}; it must end in (M, N) = ({}, {})",
-         out.shape_text(), a.size_from_end(1), b.size_from_end(0));
+    reject("out has shape {}; it must end in (M, N) = ({}, {})", out.shape_text(),
+           a.size_from_end(1), b.size_from_end(0));
   }
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse_scalar(double value, const char* name) {
-  fail(ROCD_INVALID_ARGUMENT, "{} is {}; it must be finite", name, value);
+  reject("{} is {}; it must be finite", name, value);
 }
 
 double finite(double value, const char* name) {
@@ -49,8 +49,7 @@ template <int kRank>
 
   const bool has_alpha = (args.present & ROCD_GEMM_HAS_ALPHA) != 0;
   if (!has_alpha && args.alpha != 0) {
-    fail(ROCD_INVALID_ARGUMENT, "alpha is {}, but args.present lacks ROCD_GEMM_HAS_ALPHA",
-         args.alpha);
+    reject("alpha is {}, but args.present lacks ROCD_GEMM_HAS_ALPHA", args.alpha);
   }
   const int64_t outer = out.size_from_end(3);
   const int64_t inner = out.size_from_end(2);
@@ -71,7 +70,7 @@ template <int kRank>
   gemm.out = out.broadcast("out", outer, inner, m, n);
   gemm.c = {};
   if (gemm.beta != 0) {
-    if (args.c == nullptr) fail(ROCD_INVALID_ARGUMENT, "c is NULL, but beta is {}", gemm.beta);
+    if (args.c == nullptr) reject("c is NULL, but beta is {}", gemm.beta);
     const Operand& c = reader.input("c", args.c);
     c.require_dtype_of(a);
     gemm.c = args.c == args.out ? gemm.out : c.broadcast("out's shape", outer, inner, m, n);

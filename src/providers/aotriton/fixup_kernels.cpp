@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "loader/files.hpp"
-#include "providers/code_object.hpp"
+#include "providers/builtin_code.hpp"
 
 #include "common/arithmetic.hpp"
 

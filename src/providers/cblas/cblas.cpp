@@ -12,7 +12,7 @@
 #include "providers/blas_common/column_major.hpp"
 #include "providers/cblas/fork_gate.hpp"
 #include "providers/cblas/mkl_parts.hpp"
-#include "providers/self_threaded.hpp"
+#include "providers/provider.hpp"
 #include "providers/vendor_file.hpp"
 #include "support/uncancellable.hpp"
 

@@ -58,8 +58,8 @@ class PluginKernels final : public Kernels {
   }
 
  private:
-  void call(decltype(rocd_provider::launch) function, const Problem& problem,
-            const Launch& launch) const {
+  [[gnu::always_inline]] void call(decltype(rocd_provider::launch) function, const Problem& problem,
+                                   const Launch& launch) const {
     EmptyReason reason;
     const rocd_status status = function(&problem, &launch, &reason);
     if (status != ROCD_OK) raise(status, reason);

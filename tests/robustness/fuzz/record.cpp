@@ -1,7 +1,6 @@
 // Input: a recorded problem, or one in words. If the library accepts its shapes, the data made up
 // for it must be acceptable too, since on a GPU nothing would check its lengths and page numbers.
 #include "cases/record.hpp"
-#include "cases/invented_data.hpp"
 #include "cases/problem_text.hpp"
 #include "fuzz.hpp"
 #include "ops/call.hpp"

@@ -1,6 +1,6 @@
 // Input: a stored tuning result, or a library's cached GPU targets. A checksum is added, as no
 // mutation would keep one.
-#include "dispatch/selection/tuned_order.hpp"
+#include "dispatch/selection/tuned_table.hpp"
 #include "dispatch/tuning/store.hpp"
 #include "fuzz.hpp"
 #include "loader/gpu_code_cache.hpp"
