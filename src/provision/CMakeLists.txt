@@ -9,9 +9,8 @@ file(CONFIGURE OUTPUT catalogue.inc CONTENT "R\"json(@catalogue@)json\"\n" @ONLY
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS catalogue.json)
 
 rocd_layer(rocd_provision
-  SOURCES catalogue.cpp console.cpp disk.cpp documents.cpp download.cpp fields.cpp install.cpp
-    libcurl.cpp package.cpp request.cpp rescue.cpp sha256.cpp store.cpp this_machine.cpp
-    tree.cpp unpack.cpp url.cpp
+  SOURCES catalogue.cpp console.cpp disk.cpp documents.cpp download.cpp install.cpp package.cpp
+    request.cpp sha256.cpp store.cpp this_machine.cpp tree.cpp unpack.cpp
   USES rocd_providers
   PRIVATE rocd_libarchive rocd_openssl)
 target_include_directories(rocd_provision SYSTEM PRIVATE ${ROCD_CURL_INCLUDE_DIR})

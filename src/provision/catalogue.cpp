@@ -2,17 +2,11 @@
 
 #include <algorithm>
 
-#include "provision/failure.hpp"
-#include "provision/fields.hpp"
+#include "provision/console.hpp"
 
 namespace rocd::impl::provision {
 namespace {
 
-constexpr const char* kBuiltIn =
-#include "catalogue.inc"
-    ;
-
-using Names = std::vector<std::string>;
 using Releases = std::vector<const Release*>;
 
 std::string two_fields(const Version& hip) { return text("{}.{}", hip.major, hip.minor); }
@@ -24,38 +18,6 @@ bool has(const std::vector<Value>& list, const Value& value) {
 
 void add_once(Names& names, const std::string& name) {
   if (!has(names, name)) names.push_back(name);
-}
-
-Version read_hip(const std::string& typed, const std::string& place) {
-  const auto version = Version::parse(typed);
-  if (!version) refuse("{} has \"{}\"; a HIP version is like 6.4", place, typed);
-  return {version->major, version->minor};
-}
-
-Release read_release(const Fields& fields) {
-  fields.allow({"name", "version", "cpu", "os", "provides_hip", "lacks_archs", "source", "note",
-                "base", "archives"});
-  Release release{.name = parse_name(fields.string("name"), fields.place("name")),
-                  .version = parse_version(fields.string("version"), fields.place("version")),
-                  .cpu = fields.string("cpu"),
-                  .os = fields.optional_string("os"),
-                  .source = fields.string("source"),
-                  .note = fields.optional_string("note"),
-                  .lacks_archs = fields.optional_strings("lacks_archs")};
-  if (fields.has("provides_hip")) {
-    release.provides_hip = read_hip(fields.string("provides_hip"), fields.place("provides_hip"));
-  }
-  for (const Fields& item : fields.objects("archives")) {
-    item.allow({"url", "sha256", "format", "only", "hip", "archs"});
-    Release::Part part{.archive = read_archive(item, fields.optional_string("base")),
-                       .archs = item.optional_strings("archs")};
-    for (const std::string& hip : item.optional_strings("hip")) {
-      part.hip.push_back(read_hip(hip, item.place("hip")));
-    }
-    release.parts.push_back(std::move(part));
-  }
-  if (release.parts.empty()) refuse("{} is empty", fields.place("archives"));
-  return release;
 }
 
 /// Keeps the releases whose `field` is `wanted` or empty, and says what there is if none is left.
@@ -149,17 +111,6 @@ Names Release::archs() const {
   return names;
 }
 
-Catalogue read_catalogue(const std::string& path) {
-  constexpr const char* kVersionKey = "catalogue_version";
-  const Fields fields = path.empty()
-                            ? Fields::parse(kBuiltIn, "the built-in catalogue", kVersionKey)
-                            : Fields::open(path, kVersionKey);
-  fields.allow({kVersionKey, "releases"});
-  Catalogue catalogue;
-  for (const Fields& item : fields.objects("releases")) catalogue.push_back(read_release(item));
-  return catalogue;
-}
-
 Selection select(const Catalogue& catalogue, const std::string& name, const std::string& version,
                  const Target& target) {
   Releases releases;
@@ -168,7 +119,7 @@ Selection select(const Catalogue& catalogue, const std::string& name, const std:
     add_once(names, release.name);
     if (release.name == name) releases.push_back(&release);
   }
-  if (releases.empty()) refuse("the catalogue has no \"{}\"; it has {}", name, join(names));
+  if (releases.empty()) reject("the catalogue has no \"{}\"; it has {}", name, join(names));
 
   const std::string label = version.empty() ? name : text("{} {}", name, version);
   const auto lack = [&](const std::string& machine) {

@@ -44,9 +44,6 @@ struct Release {
 /// Of two releases that suit a machine equally, the earlier is taken.
 using Catalogue = std::vector<Release>;
 
-/// The built-in one if `path` is empty.
-Catalogue read_catalogue(const std::string& path);
-
 struct Selection {
   const Release* release;
   Package package;

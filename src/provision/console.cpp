@@ -3,15 +3,18 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
-
-#include "support/text.hpp"
 
 namespace rocd::impl::provision {
 namespace {
 
 constexpr const char* kClearLine = "\r\033[K";
 constexpr std::chrono::milliseconds kRedrawInterval(100);
+
+std::vector<std::string> all_warnings;
+std::chrono::steady_clock::time_point bar_drawn_at;
+bool bar_is_shown = false;
 
 std::string bar(uint64_t done, uint64_t total) {
   constexpr int kCells = 20;
@@ -28,30 +31,32 @@ std::size_t terminal_width() {
 
 }  // namespace
 
-void Console::say(std::string_view message) {
+void say(std::string_view message) {
   end_progress();
   std::fprintf(stderr, "rocm-dispatch: %s\n", printable(message).c_str());
 }
 
-void Console::warn(const std::string& message) {
-  warnings_.push_back(message);
+void warn(const std::string& message) {
+  all_warnings.push_back(message);
   say("warning: " + message);
 }
 
-void Console::progress(std::string_view label, uint64_t done, uint64_t total) {
+const std::vector<std::string>& warnings_so_far() { return all_warnings; }
+
+void show_progress(std::string_view label, uint64_t done, uint64_t total) {
   const auto now = std::chrono::steady_clock::now();
-  if (done == 0 || (bar_is_shown_ && done != total && now - drawn_at_ < kRedrawInterval)) return;
+  if (done == 0 || (bar_is_shown && done != total && now - bar_drawn_at < kRedrawInterval)) return;
   if (isatty(STDERR_FILENO) == 0) return;
   // A line that wrapped could not be drawn over.
   const std::string line = text("{} {}", bar(done, total), label).substr(0, terminal_width() - 1);
   std::fprintf(stderr, "%s%s", kClearLine, printable(line).c_str());
-  drawn_at_ = now;
-  bar_is_shown_ = true;
+  bar_drawn_at = now;
+  bar_is_shown = true;
 }
 
-void Console::end_progress() {
-  if (bar_is_shown_) std::fputs(kClearLine, stderr);
-  bar_is_shown_ = false;
+void end_progress() {
+  if (bar_is_shown) std::fputs(kClearLine, stderr);
+  bar_is_shown = false;
 }
 
 std::string size_text(uint64_t bytes) {

@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "provision/console.hpp"
-#include "provision/failure.hpp"
 #include "support/writing.hpp"
 
 namespace rocd::impl::provision {
@@ -29,36 +28,26 @@ File::File(int descriptor, std::string path)
 File::File(const std::string& path, int flags)
     : File(open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666), path) {}
 
-File& File::operator=(File&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  std::swap(path_, other.path_);
-  return *this;
-}
-
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 uint64_t File::size() const {
   struct stat status = {};
-  checked(fstat(descriptor_, &status), "examine", path_);
+  checked(fstat(descriptor(), &status), "examine", path_);
   return status.st_size;
 }
 
 void File::read_in_pieces(const std::function<void(std::string_view)>& consume) const {
   std::string buffer(1 << 16, '\0');
-  while (const auto n = checked(read(descriptor_, buffer.data(), buffer.size()), "read", path_)) {
+  while (const auto n = checked(read(descriptor(), buffer.data(), buffer.size()), "read", path_)) {
     consume({buffer.data(), static_cast<std::size_t>(n)});
   }
 }
 
 void File::write(std::string_view bytes) const {
-  require_written(write_all(descriptor_, bytes), path_);
+  require_written(write_all(descriptor(), bytes), path_);
 }
 
-void File::truncate() const { checked(ftruncate(descriptor_, 0), "write", path_); }
+void File::truncate() const { checked(ftruncate(descriptor(), 0), "write", path_); }
 
-void File::sync() const { checked(fsync(descriptor_), "write", path_); }
+void File::sync() const { checked(fsync(descriptor()), "write", path_); }
 
 std::string read_file(const std::string& path) {
   static constexpr std::size_t kLargest = std::size_t{256} << 20;

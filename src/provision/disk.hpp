@@ -5,7 +5,8 @@
 #include <functional>
 #include <string>
 #include <string_view>
-#include <utility>
+
+#include "support/descriptor.hpp"
 
 namespace rocd::impl::provision {
 
@@ -14,12 +15,8 @@ class File {
   /// Takes over the result of open(2), and throws if that failed.
   File(int descriptor, std::string path);
   File(const std::string& path, int flags);
-  File(File&& other) noexcept
-      : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
-  File& operator=(File&& other) noexcept;
-  ~File();
 
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] int descriptor() const { return descriptor_.get(); }
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] uint64_t size() const;
 
@@ -30,7 +27,7 @@ class File {
   void sync() const;
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
   std::string path_;
 };
 

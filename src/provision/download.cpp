@@ -1,19 +1,55 @@
 #include "provision/download.hpp"
 
+#define CURL_DISABLE_DEPRECATION
+#include <curl/curl.h>
+#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <exception>
 #include <memory>
 #include <thread>
 
+#include "provision/console.hpp"
 #include "provision/disk.hpp"
-#include "provision/failure.hpp"
-#include "provision/libcurl.hpp"
 #include "provision/sha256.hpp"
-#include "provision/url.hpp"
 
 namespace rocd::impl::provision {
 namespace {
+
+/// The curl_easy_* functions of the system's libcurl. A copy of our own would miss its security
+/// updates, and would look for certificates where the build machine keeps them.
+struct Libcurl {
+  decltype(&curl_easy_init) init;
+  decltype(&curl_easy_cleanup) cleanup;
+  decltype(&curl_easy_setopt) setopt;
+  decltype(&curl_easy_perform) perform;
+  decltype(&curl_easy_getinfo) getinfo;
+  decltype(&curl_easy_strerror) strerror;
+};
+
+void* open_libcurl() {
+  std::string problems;
+  for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
+    problems += text("; {}", dlerror());  // NOLINT(concurrency-mt-unsafe): per thread in glibc.
+  }
+  give_up("fetching needs libcurl, so install the package curl{}", problems);
+}
+
+Libcurl bind_libcurl(void* library) {
+  const auto bind = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(dlsym(library, name));
+    if (function == nullptr) give_up("this system's libcurl lacks {}", name);
+  };
+  Libcurl curl{};
+  bind(curl.init, "curl_easy_init");
+  bind(curl.cleanup, "curl_easy_cleanup");
+  bind(curl.setopt, "curl_easy_setopt");
+  bind(curl.perform, "curl_easy_perform");
+  bind(curl.getinfo, "curl_easy_getinfo");
+  bind(curl.strerror, "curl_easy_strerror");
+  return curl;
+}
 
 enum class Next { kDone, kRetry, kStartOver, kStop };
 
@@ -61,15 +97,15 @@ std::string certificate_file(const NetworkOptions& options) {
 /// One request, for whatever `file` still lacks.
 class Transfer {
  public:
-  Transfer(const std::string& url, const File& file, uint64_t max_bytes, Console& console)
-      : url_(url), file_(file), max_bytes_(max_bytes), console_(console) {
+  Transfer(const std::string& url, const File& file, uint64_t max_bytes)
+      : url_(url), file_(file), max_bytes_(max_bytes) {
     if (!handle_) give_up("libcurl cannot start");
   }
 
   Attempt run(const NetworkOptions& options) {
     configure(options);
     const CURLcode code = curl_.perform(handle_.get());
-    console_.end_progress();
+    end_progress();
     if (failure_) std::rethrow_exception(failure_);
     long status = 0;
     curl_.getinfo(handle_.get(), CURLINFO_RESPONSE_CODE, &status);
@@ -118,7 +154,7 @@ class Transfer {
       give_up("{} is larger than the limit of {}; see --max-size", url_, size_text(max_bytes_));
     }
     file_.write(bytes);
-    console_.progress(label_, size_, total);
+    show_progress(label_, size_, total);
   }
 
   static std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* self) {
@@ -135,20 +171,14 @@ class Transfer {
   const std::string& url_;
   const File& file_;
   const uint64_t max_bytes_;
-  Console& console_;
   const std::string label_ = url_file_name(url_);
   const uint64_t start_ = file_.size();
   uint64_t size_ = start_;
   std::exception_ptr failure_;
   char message_[CURL_ERROR_SIZE] = {};
-  const Libcurl& curl_ = libcurl();
+  const Libcurl curl_ = bind_libcurl(open_libcurl());
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_.init(), curl_.cleanup};
 };
-
-/// Doubles from a quarter of a second to about half a minute.
-void wait_before_retry(int failures) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(125 << std::min(failures, 8)));
-}
 
 }  // namespace
 
@@ -158,24 +188,25 @@ std::string address_of(const Archive& archive, const NetworkOptions& options) {
 }
 
 std::string download(Archive& archive, const std::string& folder, uint64_t max_bytes,
-                     const NetworkOptions& options, Console& console) {
+                     const NetworkOptions& options) {
   const bool pinned = !archive.sha256.empty();
   const std::string url = address_of(archive, options);
   std::string path = text("{}/{}", folder, pinned ? archive.sha256 : sha256_of(url));
   const File file(path, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
   if (sha256_of_file(path) == archive.sha256) return path;
-  if (options.offline && !is_local(url)) {
+  const bool is_local = url.starts_with("file://");
+  if (options.offline && !is_local) {
     give_up("{} is needed, but --offline forbids downloading it; --mirror can name a local folder",
             url);
   }
 
-  console.say(text("{} {}", is_local(url) ? "reading" : "downloading", url));
+  say(text("{} {}", is_local ? "reading" : "downloading", url));
   uint64_t furthest = file.size();
   for (int failures = 0;;) {
     // Without a hash, nothing would show that two halves came from different files.
     if (!pinned) file.truncate();
     const bool resumed = file.size() != 0;
-    const auto [next, problem] = Transfer(url, file, max_bytes, console).run(options);
+    const auto [next, problem] = Transfer(url, file, max_bytes).run(options);
     const std::string actual = next == Next::kDone ? sha256_of_file(path) : "";
     if (next == Next::kDone && (!pinned || actual == archive.sha256)) {
       archive.sha256 = actual;
@@ -191,12 +222,13 @@ std::string download(Archive& archive, const std::string& folder, uint64_t max_b
     } else if (pinned && file.size() > furthest) {
       furthest = file.size();
       failures = 0;
-      console.say(text("{}; resuming after {}", problem, size_text(furthest)));
+      say(text("{}; resuming after {}", problem, size_text(furthest)));
     } else if (++failures > options.retries) {
       give_up("cannot download {}, after {} retries: {}", url, options.retries, problem);
     } else {
-      console.say(text("{}; retry {} of {}", problem, failures, options.retries));
-      wait_before_retry(failures);
+      say(text("{}; retry {} of {}", problem, failures, options.retries));
+      // Doubles from a quarter of a second to about half a minute.
+      std::this_thread::sleep_for(std::chrono::milliseconds(125 << std::min(failures, 8)));
     }
   }
 }

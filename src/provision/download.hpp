@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 
-#include "provision/console.hpp"
 #include "provision/package.hpp"
 
 namespace rocd::impl::provision {
@@ -24,6 +23,6 @@ std::string address_of(const Archive& archive, const NetworkOptions& options);
 /// Downloads into `folder`, going on from whatever an earlier call left there, and returns the
 /// verified file's path. An archive without a hash is given that of what arrived.
 std::string download(Archive& archive, const std::string& folder, uint64_t max_bytes,
-                     const NetworkOptions& options, Console& console);
+                     const NetworkOptions& options);
 
 }  // namespace rocd::impl::provision

@@ -4,15 +4,13 @@
 #include <set>
 #include <span>
 
+#include "platform/sysfs.hpp"
+#include "provision/console.hpp"
 #include "provision/documents.hpp"
-#include "provision/failure.hpp"
-#include "provision/rescue.hpp"
 #include "provision/unpack.hpp"
 
 namespace rocd::impl::provision {
 namespace {
-
-using Outcomes = std::vector<Outcome>;
 
 /// Unless the store is to be exact, an entry with images for more GPUs will do.
 Outcome look_up(const Package& package, std::span<const Entry> entries,
@@ -51,23 +49,22 @@ Outcomes survey(const Store& store, const std::vector<Package>& packages,
     if (options.locked && !options.prune) {
       give_up("the store holds {}, which the lock file does not; --prune removes it", entry.name);
     }
-    outcomes.push_back({options.prune ? State::kUnwanted : State::kOther, entry.name,
-                        entry.manifest ? entry.manifest->package : Package()});
+    outcomes.push_back(outcome_of(entry, options.prune ? State::kUnwanted : State::kOther));
   }
   return outcomes;
 }
 
-bool is_pending(const Outcome& outcome) {
-  return outcome.state == State::kWanted || outcome.state == State::kUnwanted;
-}
-
-void require_pins(const Outcomes& outcomes) {
+/// Throws if there is work that cannot be done for want of a pin.
+bool has_work(const Outcomes& outcomes, const InstallOptions& options) {
+  const auto is_pending = [](State s) { return s == State::kWanted || s == State::kUnwanted; };
+  if (std::ranges::none_of(outcomes, is_pending, &Outcome::state)) return false;
   for (const Outcome& outcome : outcomes) {
     for (const Archive& archive : outcome.package.archives) {
-      if (!archive.sha256.empty()) continue;
-      refuse("no SHA-256 is known for {}; pass --sha256, or --trust-first-download", archive.url);
+      if (options.trust_first_download || !archive.sha256.empty()) continue;
+      reject("no SHA-256 is known for {}; pass --sha256, or --trust-first-download", archive.url);
     }
   }
+  return true;
 }
 
 /// What is downloaded outlives a failure, so that the next run goes on from it.
@@ -86,13 +83,12 @@ class Downloads {
     std::filesystem::remove(folder_, ignored);
   }
 
-  std::string get(Archive& archive, const InstallOptions& options, Console& console) {
+  std::string get(Archive& archive, const InstallOptions& options) {
     const bool pinned = !archive.sha256.empty();
-    std::string path = download(archive, folder_, options.limits.bytes, options.network, console);
+    std::string path = download(archive, folder_, options.limits.bytes, options.network);
     used_.insert(path);
     if (!pinned) {
-      console.warn(
-          text("{} is accepted unverified; its SHA-256 is {}", archive.url, archive.sha256));
+      warn(text("{} is accepted unverified; its SHA-256 is {}", archive.url, archive.sha256));
     }
     return path;
   }
@@ -105,35 +101,29 @@ class Downloads {
   bool succeeded_ = false;
 };
 
-Manifest assemble(Package& package, const std::string& folder, Downloads& downloads,
-                  const InstallOptions& options, Console& console) {
-  Tree tree(folder, options.limits);
-  for (Archive& archive : package.archives) {
-    unpack(archive, downloads.get(archive, options, console), tree);
-  }
-  Manifest manifest{package, tree.files()};
-  write_file(text("{}/{}", folder, kManifestName), manifest_text(manifest));
-  return manifest;
-}
-
-void carry_out(Outcomes& outcomes, const Store& store, StoreWriter& writer, Downloads& downloads,
-               const InstallOptions& options, Console& console) {
+void carry_out(Outcomes& outcomes, StoreWriter& writer, Downloads& downloads,
+               const InstallOptions& options) {
   std::vector<std::pair<std::string, std::string>> staged;
+  std::set<std::string> installed;
   for (Outcome& outcome : outcomes) {
     if (outcome.state != State::kWanted) continue;
     if (!outcome.damage.empty()) {
-      console.warn(text("replacing {}, as {}", outcome.entry, outcome.damage.front()));
+      warn(text("replacing {}, as {}", outcome.entry, outcome.damage.front()));
     }
     const std::string folder = writer.stage();
-    const Manifest manifest = assemble(outcome.package, folder, downloads, options, console);
-    rescue_files(store, folder, manifest, /*keep_added=*/!options.locked, console);
+    Tree tree(folder, options.limits);
+    for (Archive& archive : outcome.package.archives) {
+      unpack(archive, downloads.get(archive, options), tree);
+    }
+    const Manifest manifest{outcome.package, tree.files()};
+    write_file(text("{}/{}", folder, kManifestName), manifest_text(manifest));
+    writer.rescue_files(folder, manifest, /*keep_added=*/!options.locked);
     outcome = {State::kInstalled, outcome.package.entry_name(), outcome.package};
     staged.emplace_back(folder, outcome.entry);
+    installed.insert(outcome.entry);
   }
 
   // An unpinned download may prove to be what the store had from another address.
-  std::set<std::string> installed;
-  for (const auto& [folder, name] : staged) installed.insert(name);
   std::erase_if(outcomes, [&](const Outcome& outcome) {
     return outcome.state != State::kInstalled && installed.contains(outcome.entry);
   });
@@ -149,19 +139,21 @@ void carry_out(Outcomes& outcomes, const Store& store, StoreWriter& writer, Down
 
 }  // namespace
 
-Outcomes install(const Store& store, const std::vector<Package>& packages,
-                 const InstallOptions& options, Console& console) {
-  Outcomes outcomes = survey(store, packages, options);
-  if (options.dry_run || std::ranges::none_of(outcomes, is_pending)) return outcomes;
-  if (!options.trust_first_download) require_pins(outcomes);
+Outcome outcome_of(const Entry& entry, State state) {
+  return {state, entry.name, entry.manifest ? entry.manifest->package : Package()};
+}
 
-  StoreWriter writer(store, console);
+Outcomes install(const Store& store, const std::vector<Package>& packages,
+                 const InstallOptions& options) {
+  Outcomes outcomes = survey(store, packages, options);
+  if (options.dry_run || !has_work(outcomes, options)) return outcomes;
+
+  StoreWriter writer(store);
   // Whoever held the lock may have done the work, or undone some.
   outcomes = survey(store, packages, options);
-  if (std::ranges::none_of(outcomes, is_pending)) return outcomes;
-  if (!options.trust_first_download) require_pins(outcomes);
+  if (!has_work(outcomes, options)) return outcomes;
   Downloads downloads(store.downloads());
-  carry_out(outcomes, store, writer, downloads, options, console);
+  carry_out(outcomes, writer, downloads, options);
   return outcomes;
 }
 

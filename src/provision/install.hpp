@@ -28,9 +28,13 @@ struct Outcome {
   std::vector<std::string> damage;
 };
 
+using Outcomes = std::vector<Outcome>;
+
+Outcome outcome_of(const Entry& entry, State state);
+
 /// Returns an outcome for each package, and then for each other entry. Nothing changes until every
 /// package is verified and unpacked.
-std::vector<Outcome> install(const Store& store, const std::vector<Package>& packages,
-                             const InstallOptions& options, Console& console);
+Outcomes install(const Store& store, const std::vector<Package>& packages,
+                 const InstallOptions& options);
 
 }  // namespace rocd::impl::provision

@@ -1,10 +1,11 @@
 #include "provision/package.hpp"
 
 #include <algorithm>
+#include <cctype>
+#include <filesystem>
 
-#include "provision/failure.hpp"
+#include "provision/console.hpp"
 #include "provision/sha256.hpp"
-#include "provision/url.hpp"
 
 namespace rocd::impl::provision {
 namespace {
@@ -20,7 +21,7 @@ std::string parse_word(std::string_view typed, std::string_view punctuation,
   std::string word = lower_case(trim(typed));
   const std::string allowed = text("abcdefghijklmnopqrstuvwxyz0123456789{}", punctuation);
   if (word.empty() || word.size() > kLongest || word.find_first_not_of(allowed) != word.npos) {
-    refuse("{} is \"{}\"; it must be 1 to {} letters, digits or \"{}\"", what, typed, kLongest,
+    reject("{} is \"{}\"; it must be 1 to {} letters, digits or \"{}\"", what, typed, kLongest,
            punctuation);
   }
   return word;
@@ -29,6 +30,19 @@ std::string parse_word(std::string_view typed, std::string_view punctuation,
 bool stands_for(const Archive& have, const Archive& want) {
   return (want.sha256.empty() ? have.url == want.url : have.sha256 == want.sha256) &&
          have.format == want.format && have.only == want.only;
+}
+
+constexpr std::string_view kAfterScheme = "://";
+
+std::string percent_encoded(std::string_view path) {
+  std::string encoded;
+  for (const char letter : path) {
+    const unsigned byte = static_cast<unsigned char>(letter);
+    const bool plain = std::isalnum(static_cast<int>(byte)) != 0 ||
+                       std::string_view("/-._~+").find(letter) != std::string_view::npos;
+    encoded += plain ? std::string(1, letter) : text("%{:02X}", byte);
+  }
+  return encoded;
 }
 
 }  // namespace
@@ -70,8 +84,36 @@ std::string parse_format(std::string_view typed, const std::string& url, std::st
     if (stated.empty() ? file.ends_with(suffix) : stated == format) return std::string(format);
     suffixes.emplace_back(suffix);
   }
-  if (!stated.empty()) refuse("{} is \"{}\"; it must be tar, zip, deb or conda", what, typed);
-  refuse("{}: the file name in {} ends with none of {}", what, url, join(suffixes));
+  if (!stated.empty()) reject("{} is \"{}\"; it must be tar, zip, deb or conda", what, typed);
+  reject("{}: the file name in {} ends with none of {}", what, url, join(suffixes));
+}
+
+std::string parse_url(std::string_view typed, std::string_view what) {
+  typed = trim(typed);
+  const std::size_t end = typed.find(kAfterScheme);
+  const std::string scheme = end == typed.npos ? "" : lower_case(typed.substr(0, end));
+  const std::string_view rest = scheme.empty() ? "" : typed.substr(end + kAfterScheme.size());
+  const std::string_view host = rest.substr(0, rest.find('/'));
+  if (host.find('@') != host.npos) {
+    reject("{} holds a user name or password, which would be recorded; use ~/.netrc", what);
+  }
+  if (scheme != "https" && scheme != "http" && scheme != "file") {
+    reject("{} is \"{}\"; it must start with https://, http:// or file://", what, typed);
+  }
+  if (rest.empty() || rest.find(' ') != rest.npos || printable(rest) != rest) {
+    reject("{} is \"{}\", which is not a URL; write a space as %20", what, typed);
+  }
+  return text("{}://{}", scheme, rest);
+}
+
+std::string parse_url_or_path(std::string_view typed, std::string_view what) {
+  if (typed.empty() || typed.find(kAfterScheme) != typed.npos) return parse_url(typed, what);
+  return "file://" + percent_encoded(std::filesystem::absolute(typed).string());
+}
+
+std::string url_file_name(std::string_view url) {
+  url = url.substr(0, url.find_first_of("?#"));
+  return std::string(url.substr(url.rfind('/') + 1));
 }
 
 }  // namespace rocd::impl::provision

@@ -9,6 +9,8 @@
 
 namespace rocd::impl::provision {
 
+using Names = std::vector<std::string>;
+
 struct Archive {
   std::string url;
   std::string sha256;             ///< Empty until a first download is accepted.
@@ -52,5 +54,14 @@ std::string parse_version(std::string_view typed, std::string_view what);
 
 /// The format that is `typed`, or if that is empty, the one that the URL's file name implies.
 std::string parse_format(std::string_view typed, const std::string& url, std::string_view what);
+
+/// Refuses all but https, http and file URLs, and any that holds a password. `what` names it.
+std::string parse_url(std::string_view typed, std::string_view what);
+
+/// The same, but takes a path as well.
+std::string parse_url_or_path(std::string_view typed, std::string_view what);
+
+/// The last part of the path, still percent-encoded.
+std::string url_file_name(std::string_view url);
 
 }  // namespace rocd::impl::provision

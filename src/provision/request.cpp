@@ -2,10 +2,10 @@
 
 #include "loader/files.hpp"
 #include "platform/arch.hpp"
-#include "provision/failure.hpp"
+#include "provision/console.hpp"
+#include "provision/documents.hpp"
 #include "provision/sha256.hpp"
 #include "provision/this_machine.hpp"
-#include "provision/url.hpp"
 
 namespace rocd::impl::provision {
 namespace {
@@ -30,7 +30,7 @@ void add_component(std::vector<Component>& components, Component component) {
   } else if (same->version.empty()) {
     same->version = component.version;
   } else if (!component.version.empty() && same->version != component.version) {
-    refuse("{} is asked for as {} and as {}", same->name, same->version, component.version);
+    reject("{} is asked for as {} and as {}", same->name, same->version, component.version);
   }
 }
 
@@ -63,7 +63,7 @@ std::vector<std::string> read_archs(const std::vector<std::string>& typed) {
     if (id.empty()) continue;
     const std::string processor = id.substr(0, id.find(':'));
     if (!GfxVersion::of_processor(processor))
-      refuse("--arch has \"{}\"; an arch is like gfx942", id);
+      reject("--arch has \"{}\"; an arch is like gfx942", id);
     if (std::ranges::count(archs, processor) == 0) archs.push_back(processor);
   }
   return archs;
@@ -87,7 +87,7 @@ Target read_target(const Request& request, ThisMachine& machine) {
   if (request.hip_version.empty()) return target;
   target.hip = Version::parse(request.hip_version);
   if (!target.hip || request.hip_version.find('.') == std::string::npos) {
-    refuse("--hip-version is \"{}\"; it must be like 6.4", request.hip_version);
+    reject("--hip-version is \"{}\"; it must be like 6.4", request.hip_version);
   }
   target.is_hip_stated = true;
   return target;
@@ -95,8 +95,7 @@ Target read_target(const Request& request, ThisMachine& machine) {
 
 /// The copy that a prefix variable names, if it serves every GPU that `package` would.
 std::optional<std::string> find_preinstalled(const std::string& name, ThisMachine& machine,
-                                             const std::vector<std::string>& archs,
-                                             Console& console) {
+                                             const std::vector<std::string>& archs) {
   const auto* row = std::ranges::find(kPrefixVariables, name, [](auto& r) { return r.first; });
   if (row == std::end(kPrefixVariables)) return std::nullopt;
   const std::string prefix(trim(environment_variable(row->second).value_or("")));
@@ -119,13 +118,13 @@ std::optional<std::string> find_preinstalled(const std::string& name, ThisMachin
     if (path.empty()) break;
   }
   if (!path.empty()) return path;
-  console.warn(text("{} is {}, but that copy cannot serve: {}", row->second, prefix, problem));
+  warn(text("{} is {}, but that copy cannot serve: {}", row->second, prefix, problem));
   return std::nullopt;
 }
 
 Package package_from_urls(const Request& request) {
   const std::vector<Component> components = read_components(request);
-  if (components.size() != 1) refuse("--url needs the name of one component");
+  if (components.size() != 1) reject("--url needs the name of one component");
   const Component& component = components.front();
   Package package{component.name, component.version.empty() ? "local" : component.version};
   for (const std::string& typed : request.urls) {
@@ -135,64 +134,50 @@ Package package_from_urls(const Request& request) {
   return package;
 }
 
-class Resolver {
- public:
-  Resolver(const Request& request, const Settings& settings, Console& console)
-      : request_(request), console_(console), machine_(settings) {}
-
-  Resolution run() {
-    std::vector<std::string> lacks;
-    for (const Component& component : read_components(request_)) {
-      try {
-        add(component);
-      } catch (const Error& error) {
-        if (!component.is_default || error.status() != ROCD_UNSUPPORTED) throw;
-        lacks.emplace_back(error.what());
-      }
-    }
-    if (result_.packages.empty() && result_.preinstalled.empty()) give_up("{}", join(lacks, ". "));
-    for (const std::string& lack : lacks) console_.warn(lack);
-    return result_;
-  }
-
- private:
-  /// A GPU that no download would serve is no reason to pass over a preinstalled copy.
-  [[nodiscard]] std::vector<std::string> archs_to_serve(const std::string& name) const {
-    std::vector<std::string> archs = target_.archs;
-    std::erase_if(archs, [&](const std::string& arch) {
-      return std::ranges::none_of(catalogue_, [&](const Release& release) {
-        return release.name == name && std::ranges::count(release.archs(), arch) != 0;
-      });
+/// A GPU that no download would serve is no reason to pass over a preinstalled copy.
+Names archs_to_serve(const std::string& name, const Names& present, const Catalogue& catalogue) {
+  Names archs = present;
+  std::erase_if(archs, [&](const std::string& arch) {
+    return std::ranges::none_of(catalogue, [&](const Release& release) {
+      return release.name == name && std::ranges::count(release.archs(), arch) != 0;
     });
-    return archs.empty() ? target_.archs : archs;
-  }
+  });
+  return archs.empty() ? present : archs;
+}
 
-  void add(const Component& component) {
-    const std::string& name = component.name;
-    if (may_use_preinstalled_ && component.version.empty()) {
-      if (const auto path = find_preinstalled(name, machine_, archs_to_serve(name), console_)) {
-        result_.preinstalled.push_back({name, *path});
-        return;
+Resolution resolve_by_catalogue(const Request& request, const Settings& settings) {
+  ThisMachine machine(settings);
+  const Catalogue catalogue = read_catalogue(request.catalogue);
+  Target target = read_target(request, machine);
+  bool may_use_preinstalled = request.is_for_this_machine() && !request.ignore_preinstalled;
+  Resolution result;
+  Names lacks;
+  for (const auto& [name, version, is_default] : read_components(request)) {
+    try {
+      if (may_use_preinstalled && version.empty()) {
+        const Names archs = archs_to_serve(name, target.archs, catalogue);
+        if (const auto path = find_preinstalled(name, machine, archs)) {
+          result.preinstalled.push_back({name, *path});
+          continue;
+        }
       }
+      const auto [release, package, warnings] = select(catalogue, name, version, target);
+      for (const std::string& warning : warnings) warn(warning);
+      if (!release->note.empty()) say(release->note);
+      if (release->provides_hip) {
+        may_use_preinstalled = false;
+        target.hip = release->provides_hip;
+      }
+      result.packages.push_back(package);
+    } catch (const Error& error) {
+      if (!is_default || error.status() != ROCD_UNSUPPORTED) throw;
+      lacks.emplace_back(error.what());
     }
-    Selection selection = select(catalogue_, name, component.version, target_);
-    for (const std::string& warning : selection.warnings) console_.warn(warning);
-    if (!selection.release->note.empty()) console_.say(selection.release->note);
-    if (selection.release->provides_hip) {
-      may_use_preinstalled_ = false;
-      target_.hip = selection.release->provides_hip;
-    }
-    result_.packages.push_back(std::move(selection.package));
   }
-
-  const Request& request_;
-  Console& console_;
-  ThisMachine machine_;
-  const Catalogue catalogue_ = read_catalogue(request_.catalogue);
-  Target target_ = read_target(request_, machine_);
-  bool may_use_preinstalled_ = request_.is_for_this_machine() && !request_.ignore_preinstalled;
-  Resolution result_;
-};
+  if (result.packages.empty() && result.preinstalled.empty()) give_up("{}", join(lacks, ". "));
+  for (const std::string& lack : lacks) warn(lack);
+  return result;
+}
 
 void apply_hashes(const std::vector<std::string>& hashes, Resolution& resolution) {
   std::vector<Archive*> unpinned;
@@ -203,7 +188,7 @@ void apply_hashes(const std::vector<std::string>& hashes, Resolution& resolution
   }
   if (hashes.empty() || (unpinned.empty() && !resolution.preinstalled.empty())) return;
   if (hashes.size() != unpinned.size()) {
-    refuse("--sha256 goes once with each archive that has no pin: {} given, {} needed",
+    reject("--sha256 goes once with each archive that has no pin: {} given, {} needed",
            hashes.size(), unpinned.size());
   }
   for (std::size_t i = 0; i < hashes.size(); ++i) {
@@ -213,8 +198,8 @@ void apply_hashes(const std::vector<std::string>& hashes, Resolution& resolution
 
 }  // namespace
 
-Resolution resolve(const Request& request, const Settings& settings, Console& console) {
-  Resolution resolution = request.urls.empty() ? Resolver(request, settings, console).run()
+Resolution resolve(const Request& request, const Settings& settings) {
+  Resolution resolution = request.urls.empty() ? resolve_by_catalogue(request, settings)
                                                : Resolution{{package_from_urls(request)}};
   apply_hashes(request.hashes, resolution);
   return resolution;

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "provision/console.hpp"
 #include "provision/package.hpp"
 #include "support/settings.hpp"
 
@@ -38,6 +37,6 @@ struct Resolution {
   std::vector<Preinstalled> preinstalled;
 };
 
-Resolution resolve(const Request& request, const Settings& settings, Console& console);
+Resolution resolve(const Request& request, const Settings& settings);
 
 }  // namespace rocd::impl::provision

@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <openssl/evp.h>
 
+#include "provision/console.hpp"
 #include "provision/disk.hpp"
-#include "provision/failure.hpp"
 
 namespace rocd::impl::provision {
 namespace {
@@ -50,7 +50,7 @@ std::string parse_sha256(std::string_view typed, std::string_view what) {
   std::string digits = lower_case(trim(typed));
   if (digits.starts_with(kLabel)) digits.erase(0, kLabel.size());
   if (digits.size() != 2 * kBytes || digits.find_first_not_of("0123456789abcdef") != digits.npos) {
-    refuse("{} is \"{}\"; a SHA-256 is 64 hexadecimal digits", what, typed);
+    reject("{} is \"{}\"; a SHA-256 is 64 hexadecimal digits", what, typed);
   }
   return digits;
 }

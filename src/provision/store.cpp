@@ -10,8 +10,9 @@
 
 #include "loader/files.hpp"
 #include "loader/store_layout.hpp"
+#include "platform/sysfs.hpp"
+#include "provision/console.hpp"
 #include "provision/documents.hpp"
-#include "provision/failure.hpp"
 #include "provision/sha256.hpp"
 
 namespace rocd::impl::provision {
@@ -37,13 +38,52 @@ bool matches(const fs::directory_entry& file, const FileRecord& record, Scrutiny
   return scrutiny == Scrutiny::kSizes || sha256_of_file(file.path()) == record.sha256;
 }
 
-File take_lock(const Store& store, Console& console) {
+/// Paths within the folder.
+struct Differences {
+  std::vector<std::string> added, changed, missing;
+};
+
+Differences compare_files(const std::string& folder, const Manifest& manifest, Scrutiny scrutiny) {
+  Differences found;
+  auto unseen = manifest.files;
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator(folder)) {
+    const std::string name = file.path().string().substr(folder.size() + 1);
+    if (name == kManifestName || (file.is_directory() && !file.is_symlink())) continue;
+    const auto record = unseen.extract(name);
+    if (record.empty()) {
+      found.added.push_back(name);
+    } else if (!matches(file, record.mapped(), scrutiny)) {
+      found.changed.push_back(name);
+    }
+  }
+  for (const auto& [name, record] : unseen) found.missing.push_back(name);
+  return found;
+}
+
+void copy_into(const std::string& from, const std::string& to, const std::string& name) {
+  const std::string copy = text("{}/{}", to, name);
+  make_directories(parent_of(copy));
+  std::error_code error;
+  std::filesystem::copy(text("{}/{}", from, name), copy,
+                        std::filesystem::copy_options::copy_symlinks, error);
+  if (error) give_up("cannot keep {}/{}: {}", from, name, error.message());
+}
+
+/// Whether it lies beneath a name that the package has for a file or a link.
+bool is_obstructed(const Manifest& manifest, std::string name) {
+  while (!(name = parent_of(name)).empty()) {
+    if (manifest.files.contains(name)) return true;
+  }
+  return false;
+}
+
+File take_lock(const Store& store) {
   try {
     make_directories(store.path());
     // The kernel frees it when its holder dies, so no lock is ever stale. NFS wants it writable.
     File lock(store.path() + "/.lock", O_RDWR | O_CREAT);
     if (flock(lock.descriptor(), LOCK_EX | LOCK_NB) == 0) return lock;
-    if (errno == EWOULDBLOCK) console.say("waiting for another fetch into " + store.path());
+    if (errno == EWOULDBLOCK) say("waiting for another fetch into " + store.path());
     checked(flock(lock.descriptor(), LOCK_EX), "lock", lock.path());
     return lock;
   } catch (const Error& error) {
@@ -74,23 +114,6 @@ void move_all_or_none(const std::vector<Move>& moves) {
 
 }  // namespace
 
-Differences compare_files(const std::string& folder, const Manifest& manifest, Scrutiny scrutiny) {
-  Differences found;
-  auto unseen = manifest.files;
-  for (const fs::directory_entry& file : fs::recursive_directory_iterator(folder)) {
-    const std::string name = file.path().string().substr(folder.size() + 1);
-    if (name == kManifestName || (file.is_directory() && !file.is_symlink())) continue;
-    const auto record = unseen.extract(name);
-    if (record.empty()) {
-      found.added.push_back(name);
-    } else if (!matches(file, record.mapped(), scrutiny)) {
-      found.changed.push_back(name);
-    }
-  }
-  for (const auto& [name, record] : unseen) found.missing.push_back(name);
-  return found;
-}
-
 std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny) {
   if (!entry.manifest) return {entry.problem};
   if (const std::string name = entry.manifest->package.entry_name(); name != entry.name) {
@@ -110,20 +133,17 @@ std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny) {
   return damage;
 }
 
-Store::Store(const std::string& home)
-    : path_(home + "/store"),
-      downloads_(home + "/unfinished-downloads"),
-      set_aside_(home + "/set-aside") {
-  if (home.empty()) refuse("there is no place for the store; set ROCM_DISPATCH_HOME or HOME");
+Store::Store(const std::string& home) : home_(home) {
+  if (home.empty()) reject("there is no place for the store; set ROCM_DISPATCH_HOME or HOME");
   check_format(*this);
 }
 
 std::vector<Entry> Store::entries() const {
-  std::vector<std::string> names = list_directory(path_);
-  for (const std::string& name : excluded_from_store(path_)) std::erase(names, name);
+  std::vector<std::string> names = list_directory(path());
+  for (const std::string& name : excluded_from_store(path())) std::erase(names, name);
   std::vector<Entry> entries;
   for (const std::string& name : names) {
-    Entry entry{name, text("{}/{}", path_, name)};
+    Entry entry{name, text("{}/{}", path(), name)};
     try {
       entry.manifest = read_manifest(text("{}/{}", entry.path, kManifestName));
     } catch (const Error& error) {
@@ -135,8 +155,8 @@ std::vector<Entry> Store::entries() const {
   return entries;
 }
 
-StoreWriter::StoreWriter(const Store& store, Console& console)
-    : store_(store), lock_(take_lock(store, console)), staging_(store.path() + "/.staging") {
+StoreWriter::StoreWriter(const Store& store)
+    : store_(store), lock_(take_lock(store)), staging_(store.path() + "/.staging") {
   check_format(store);
   // NFS cannot delete a removed library that is still mapped, so leftovers must be no obstacle.
   std::error_code ignored;
@@ -176,6 +196,26 @@ std::string StoreWriter::stage_lines(const std::vector<std::string>& lines) {
 
 std::string StoreWriter::path_of(std::string_view name) const {
   return text("{}/{}", store_.path(), name);
+}
+
+void StoreWriter::rescue_files(const std::string& staged, const Manifest& manifest,
+                               bool keep_added) const {
+  const std::string entry = manifest.package.entry_name();
+  const std::string old = path_of(entry);
+  if (!is_directory(old)) return;
+  Differences found = compare_files(old, manifest, Scrutiny::kContents);
+  for (const std::string& name : found.added) {
+    if (keep_added && !is_obstructed(manifest, name) && !is_taken(text("{}/{}", staged, name))) {
+      copy_into(old, staged, name);
+    } else {
+      found.changed.push_back(name);
+    }
+  }
+  if (found.changed.empty()) return;
+  std::string folder = text("{}/{}", store_.set_aside(), entry);
+  for (int n = 2; is_taken(folder); ++n) folder = text("{}/{}.{}", store_.set_aside(), entry, n);
+  for (const std::string& name : found.changed) copy_into(old, folder, name);
+  warn(text("the files of {} that are not the package's own are kept in {}", entry, folder));
 }
 
 void StoreWriter::publish(const std::vector<std::pair<std::string, std::string>>& folders,

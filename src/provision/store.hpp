@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "provision/console.hpp"
 #include "provision/disk.hpp"
 #include "provision/package.hpp"
 
@@ -20,13 +19,6 @@ struct Entry {
 
 enum class Scrutiny { kSizes, kContents };
 
-/// Paths within the folder.
-struct Differences {
-  std::vector<std::string> added, changed, missing;
-};
-
-Differences compare_files(const std::string& folder, const Manifest& manifest, Scrutiny scrutiny);
-
 /// How an entry differs from its manifest; empty if it is intact. By sizes, added files are fine.
 std::vector<std::string> find_damage(const Entry& entry, Scrutiny scrutiny);
 
@@ -35,17 +27,15 @@ class Store {
   /// Throws if the store has another format.
   explicit Store(const std::string& home);
 
-  [[nodiscard]] const std::string& path() const { return path_; }
-  [[nodiscard]] const std::string& downloads() const { return downloads_; }
-  [[nodiscard]] const std::string& set_aside() const { return set_aside_; }
+  [[nodiscard]] std::string path() const { return home_ + "/store"; }
+  [[nodiscard]] std::string downloads() const { return home_ + "/unfinished-downloads"; }
+  [[nodiscard]] std::string set_aside() const { return home_ + "/set-aside"; }
 
   /// Sorted by name.
   [[nodiscard]] std::vector<Entry> entries() const;
 
  private:
-  std::string path_;
-  std::string downloads_;
-  std::string set_aside_;
+  std::string home_;
 };
 
 /// The right to change a store, which one process has at a time. An entry is put together out of
@@ -53,11 +43,16 @@ class Store {
 class StoreWriter {
  public:
   /// Waits for any other writer, and clears away what a killed one left.
-  StoreWriter(const Store& store, Console& console);
+  explicit StoreWriter(const Store& store);
   ~StoreWriter();
 
   /// A new empty folder, which goes with this object unless it is published.
   std::string stage();
+
+  /// Before `staged` replaces the entry of its manifest's name, saves what a user may have put
+  /// there. With `keep_added`, added files go into the new entry. All else is copied to
+  /// `set_aside`.
+  void rescue_files(const std::string& staged, const Manifest& manifest, bool keep_added) const;
 
   /// Makes entries of folders from `stage`, given as (folder, entry name), in place of any of those
   /// names, and removes the `unwanted` entries. Readers see the new names come and the unwanted go

@@ -6,8 +6,8 @@
 
 #include <filesystem>
 
+#include "loader/files.hpp"
 #include "provision/console.hpp"
-#include "provision/failure.hpp"
 #include "provision/sha256.hpp"
 
 namespace rocd::impl::provision {
@@ -22,8 +22,6 @@ void require_text(std::string_view name) {
   if (name.size() > kLongestPath) give_up("a name in it is longer than {} bytes", kLongestPath);
   if (printable(name) != name) give_up("the name {} is not printable UTF-8", name);
 }
-
-std::string last_part(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
 /// A target that climbs first, through real folders, and then only descends. Left as it came,
 /// "other_link/.." could lead anywhere.
@@ -74,7 +72,7 @@ File Tree::make_room(const std::string& path) {
     folder = File(opened, inner);
   }
   if (files_.erase(path) != 0) {
-    checked(unlinkat(folder.descriptor(), last_part(path).c_str(), 0), "replace", path);
+    checked(unlinkat(folder.descriptor(), file_name_of(path).c_str(), 0), "replace", path);
   }
   return folder;
 }
@@ -94,7 +92,7 @@ void Tree::count_member() {
 
 void Tree::add_file(const std::string& path, bool executable, const Source& source) {
   const File folder = make_room(path);
-  const std::string name = last_part(path);
+  const std::string name = file_name_of(path);
   const std::string whole = text("{}/{}", folder.path(), name);
   const File file(openat(folder.descriptor(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                          executable ? 0777 : 0666),
@@ -117,7 +115,7 @@ void Tree::add_hard_link(const std::string& path, const std::string& original) {
   // A copy of the folder would hold the bytes twice.
   count_bytes(found->second.size);
   const File folder = make_room(path);
-  const std::string name = last_part(path);
+  const std::string name = file_name_of(path);
   checked(linkat(root_.descriptor(), original.c_str(), folder.descriptor(), name.c_str(), 0),
           "create", path);
   files_[path] = found->second;
@@ -126,7 +124,7 @@ void Tree::add_hard_link(const std::string& path, const std::string& original) {
 void Tree::add_symbolic_link(const std::string& path, std::string_view target, bool rooted) {
   const std::string link = confined_target(path, target, rooted);
   const File folder = make_room(path);
-  const std::string name = last_part(path);
+  const std::string name = file_name_of(path);
   checked(symlinkat(link.c_str(), folder.descriptor(), name.c_str()), "create", path);
   files_[path] = {.link = link};
 }

@@ -6,8 +6,7 @@
 
 #include <memory>
 
-#include "provision/failure.hpp"
-#include "provision/url.hpp"
+#include "provision/console.hpp"
 
 namespace rocd::impl::provision {
 namespace {

@@ -4,15 +4,12 @@
 #include <set>
 #include <utility>
 
+#include "provision/console.hpp"
 #include "provision/documents.hpp"
-#include "provision/failure.hpp"
 #include "provision/this_machine.hpp"
 
 namespace rocd::impl::provision {
 namespace {
-
-using Outcomes = std::vector<Outcome>;
-using Names = std::vector<std::string>;
 
 /// Whether `typed` is COMPONENT or COMPONENT=VERSION, in any spelling that a fetch takes.
 bool names_release(const std::string& typed, const std::string& name, const std::string& version) {
@@ -42,20 +39,14 @@ std::vector<Entry> named_entries(const Store& store, const Names& names, bool mu
   return entries;
 }
 
-Outcome outcome_of(const Entry& entry, State state, Names damage = {}) {
-  return {state, entry.name, entry.manifest ? entry.manifest->package : Package(),
-          std::move(damage)};
-}
-
 Outcomes examine(const Store& store, const Options& options) {
   Outcomes outcomes;
   // A lock file that lacks a component that was named would be wrong.
   const bool must_exist = options.verify || !options.lock_to_write.empty();
   for (const Entry& entry : named_entries(store, options.request.components, must_exist)) {
-    const Names damage =
-        find_damage(entry, options.verify ? Scrutiny::kContents : Scrutiny::kSizes);
-    outcomes.push_back(
-        outcome_of(entry, damage.empty() ? State::kPresent : State::kDamaged, damage));
+    Outcome& outcome = outcomes.emplace_back(outcome_of(entry, State::kPresent));
+    outcome.damage = find_damage(entry, options.verify ? Scrutiny::kContents : Scrutiny::kSizes);
+    if (!outcome.damage.empty()) outcome.state = State::kDamaged;
   }
   return outcomes;
 }
@@ -70,7 +61,7 @@ Catalogue named_releases(const Store& store, const Request& request) {
   for (const std::string& name : names) {
     if (std::ranges::any_of(catalogue, [&](auto& r) { return is_release(r, name); })) continue;
     if (!named_entries(store, {name}, /*must_exist=*/false).empty()) continue;
-    refuse("neither the store nor the catalogue has \"{}\"; --list alone shows both", name);
+    reject("neither the store nor the catalogue has \"{}\"; --list alone shows both", name);
   }
   std::erase_if(catalogue, [&](const Release& release) {
     return !names.empty() &&
@@ -79,11 +70,11 @@ Catalogue named_releases(const Store& store, const Request& request) {
   return catalogue;
 }
 
-Outcomes remove_entries(const Store& store, const Options& options, Console& console) {
+Outcomes remove_entries(const Store& store, const Options& options) {
   const Names& names = options.request.components;
-  if (names.empty()) refuse("--remove needs the name of a component or an entry; see --list");
+  if (names.empty()) reject("--remove needs the name of a component or an entry; see --list");
   std::optional<StoreWriter> writer;
-  if (!options.install.dry_run) writer.emplace(store, console);
+  if (!options.install.dry_run) writer.emplace(store);
   Outcomes outcomes;
   for (const Entry& entry : named_entries(store, names, /*must_exist=*/true)) {
     if (writer) writer->remove(entry.name);
@@ -104,7 +95,7 @@ void write_lock(const std::string& path, Outcomes outcomes) {
       give_up("cannot write {}: the entry {} has no manifest", path, outcome.entry);
     }
     if (!outcome.package.is_pinned()) {
-      refuse("cannot write {}: {} has no pin until it is fetched; pass --sha256", path,
+      reject("cannot write {}: {} has no pin until it is fetched; pass --sha256", path,
              outcome.package.name);
     }
     packages.push_back(outcome.package);
@@ -113,8 +104,7 @@ void write_lock(const std::string& path, Outcomes outcomes) {
 }
 
 /// Tells now what would otherwise show only as a slower provider later.
-void warn_if_unusable(const std::string& folder, const std::string& name, ThisMachine& machine,
-                      Console& console) {
+void warn_if_unusable(const std::string& folder, const std::string& name, ThisMachine& machine) {
   std::set<std::string> served;
   std::vector<Verdict> verdicts = machine.verdicts(name);
   std::erase_if(verdicts,
@@ -124,20 +114,19 @@ void warn_if_unusable(const std::string& folder, const std::string& name, ThisMa
   }
   for (const Verdict& verdict : verdicts) {
     if (served.contains(verdict.arch)) continue;
-    console.warn(text("{} cannot serve {} yet: {}", verdict.path, verdict.arch, verdict.problem));
+    warn(text("{} cannot serve {} yet: {}", verdict.path, verdict.arch, verdict.problem));
   }
   if (name != "rocm") return;
   const HipChoice hip = machine.hip();
   for (const auto& [path, reason] : hip.rejected) {
     if (!path.starts_with(folder)) continue;
     const bool is_outranked = reason.code == "second_hip_runtime";
-    console.warn(text("{} is not used: {}{}", path, reason.message,
-                      is_outranked ? ". ROCM_DISPATCH_HERMETIC=1 searches the store alone" : ""));
+    warn(text("{} is not used: {}{}", path, reason.message,
+              is_outranked ? ". ROCM_DISPATCH_HERMETIC=1 searches the store alone" : ""));
   }
 }
 
-void review(const Report& report, const Options& options, const Settings& settings,
-            Console& console) {
+void review(const Report& report, const Options& options, const Settings& settings) {
   std::optional<ThisMachine> machine;
   std::map<std::string, Names> others;
   for (const Outcome& other : report.outcomes) {
@@ -146,49 +135,47 @@ void review(const Report& report, const Options& options, const Settings& settin
   for (const Outcome& added : report.outcomes) {
     if (added.state != State::kInstalled) continue;
     for (const std::string& other : std::exchange(others[added.package.name], {})) {
-      console.warn(
-          text("the store also holds {0}, which may be chosen instead; --remove {0}", other));
+      warn(text("the store also holds {0}, which may be chosen instead; --remove {0}", other));
     }
     // A store elsewhere, such as a bundle's, will not be searched as this process would search it.
     if (!options.request.is_for_this_machine() || !options.home.empty()) continue;
     if (!machine) machine.emplace(settings);
     const std::string folder = text("{}/{}/", report.store, added.entry);
-    warn_if_unusable(folder, added.package.name, *machine, console);
+    warn_if_unusable(folder, added.package.name, *machine);
   }
 }
 
-void fetch(const Store& store, const Options& options, const Settings& settings, Report& report,
-           Console& console) {
+void fetch(const Store& store, const Options& options, const Settings& settings, Report& report) {
   const Resolution resolution = options.install.locked
                                     ? Resolution{read_lock_file(options.lock_to_read)}
-                                    : resolve(options.request, settings, console);
+                                    : resolve(options.request, settings);
   report.preinstalled = resolution.preinstalled;
   for (const Preinstalled& copy : resolution.preinstalled) {
     if (options.lock_to_write.empty()) break;
-    console.warn(text("{} cannot record the preinstalled {}; --ignore-preinstalled fetches one",
-                      options.lock_to_write, copy.name));
+    warn(text("{} cannot record the preinstalled {}; --ignore-preinstalled fetches one",
+              options.lock_to_write, copy.name));
   }
-  report.outcomes = install(store, resolution.packages, options.install, console);
-  review(report, options, settings, console);
+  report.outcomes = install(store, resolution.packages, options.install);
+  review(report, options, settings);
 }
 
 }  // namespace
 
-Report run(const Options& options, Console& console) {
+Report run(const Options& options) {
   rocd_context_options context = {.struct_size = sizeof(context)};
   if (!options.home.empty()) context.home = options.home.c_str();
   const Settings settings = read_settings(context);
-  for (const Reason& warning : settings.warnings) console.warn(sentence(warning));
+  for (const Reason& warning : settings.warnings) warn(sentence(warning));
 
   const Store store(settings.home);
   Report report{store.path()};
   if (options.remove) {
-    report.outcomes = remove_entries(store, options, console);
+    report.outcomes = remove_entries(store, options);
   } else if (options.list || options.verify) {
     report.outcomes = examine(store, options);
     if (options.list) report.available = named_releases(store, options.request);
   } else {
-    fetch(store, options, settings, report, console);
+    fetch(store, options, settings, report);
   }
   if (!options.lock_to_write.empty()) write_lock(options.lock_to_write, report.outcomes);
   std::erase_if(report.outcomes, [](const Outcome& o) { return o.state == State::kOther; });

@@ -23,11 +23,16 @@ struct Options {
 
 struct Report {
   std::string store;
-  std::vector<Outcome> outcomes;
+  Outcomes outcomes;
   std::vector<Preinstalled> preinstalled;
   Catalogue available;
 };
 
-Report run(const Options& options, Console& console);
+Report run(const Options& options);
+
+// On standard output.
+void print_text(const Report& report, const Options& options);
+void print_json(const Report& report, const Options& options);
+void print_json_error(bool is_bad_input, std::string_view message);
 
 }  // namespace rocd::impl::provision

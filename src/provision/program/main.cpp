@@ -6,9 +6,8 @@
 #include <csignal>
 #include <cstdio>
 
-#include "provision/failure.hpp"
-#include "provision/program/output.hpp"
-#include "provision/url.hpp"
+#include "provision/console.hpp"
+#include "provision/program/command.hpp"
 
 namespace rocd::impl::provision {
 namespace {
@@ -103,14 +102,6 @@ void exclude_conflicts(CLI::App& app) {
   exclude("--url", {"--catalogue"});
 }
 
-/// `fetch aotriton --version 0.7b` must not pass for a fetch that succeeded.
-void print_version(int argc) {
-  if (argc > 2)
-    refuse("--version prints this program's version; ask for a release as NAME=VERSION");
-  std::printf("rocm-dispatch-fetch %d.%d.%d\n", ROCD_VERSION_MAJOR, ROCD_VERSION_MINOR,
-              ROCD_VERSION_PATCH);
-}
-
 /// Nothing if the help or the version was asked for, and has been printed.
 std::optional<Options> parse(int argc, char** argv) {
   Options options;
@@ -136,43 +127,45 @@ std::optional<Options> parse(int argc, char** argv) {
     std::fputs(help.c_str(), stdout);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    refuse("{}; see rocm-dispatch fetch --help", error.what());
+    reject("{}; see rocm-dispatch fetch --help", error.what());
   }
   if (app.count("--version") != 0) {
-    print_version(argc);
+    // `fetch aotriton --version 0.7b` must not pass for a fetch that succeeded.
+    if (argc > 2)
+      reject("--version prints this program's version; ask for a release as NAME=VERSION");
+    std::printf("rocm-dispatch-fetch %s\n", kLibraryVersion.str().c_str());
     return std::nullopt;
   }
   if (options.lock_to_write == "-")
-    refuse("--write-lock needs a file; \"-\" is not standard output");
+    reject("--write-lock needs a file; \"-\" is not standard output");
   options.install.locked = !options.lock_to_read.empty();
   std::string& mirror = options.install.network.mirror;
   if (!mirror.empty()) mirror = parse_url_or_path(mirror, "--mirror");
   return options;
 }
 
-int parse_and_run(int argc, char** argv, bool as_json, Console& console) {
+int parse_and_run(int argc, char** argv, bool as_json) {
   const std::optional<Options> options = parse(argc, argv);
   if (!options) return 0;
-  const Report report = run(*options, console);
-  as_json ? print_json(report, *options, console) : print_text(report, *options);
+  const Report report = run(*options);
+  as_json ? print_json(report, *options) : print_text(report, *options);
   if (std::fflush(stdout) != 0) give_up("cannot write to standard output");
   if (!options->verify ||
       std::ranges::count(report.outcomes, State::kDamaged, &Outcome::state) == 0) {
     return 0;
   }
-  console.say("the store is damaged; --remove those entries, and fetch them again");
+  say("the store is damaged; --remove those entries, and fetch them again");
   return kFailed;
 }
 
 int report_failures(int argc, char** argv) {
   const bool as_json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
-  Console console;
   try {
-    return parse_and_run(argc, argv, as_json, console);
+    return parse_and_run(argc, argv, as_json);
   } catch (const std::exception& failure) {
     const auto* error = dynamic_cast<const Error*>(&failure);
     const bool is_bad_input = error != nullptr && error->status() == ROCD_INVALID_ARGUMENT;
-    console.say(failure.what());
+    say(failure.what());
     if (as_json) print_json_error(is_bad_input, failure.what());
     return is_bad_input ? kBadInput : kFailed;
   }

@@ -1,9 +1,8 @@
-#include "provision/program/output.hpp"
-
 #include <cstdio>
 
+#include "provision/console.hpp"
 #include "provision/documents.hpp"
-#include "support/text.hpp"
+#include "provision/program/command.hpp"
 
 namespace rocd::impl::provision {
 namespace {
@@ -94,7 +93,7 @@ void print_text(const Report& report, const Options& options) {
   for (const Release& release : report.available) print_release(release);
 }
 
-void print_json(const Report& report, const Options& options, const Console& console) {
+void print_json(const Report& report, const Options& options) {
   Json packages = Json::array();
   for (const Preinstalled& copy : report.preinstalled) {
     packages.push_back({{"name", copy.name}, {"state", "preinstalled"}, {"path", copy.path}});
@@ -105,7 +104,7 @@ void print_json(const Report& report, const Options& options, const Console& con
   Json json = {{"schema", kSchema},
                {"store", report.store},
                {"packages", packages},
-               {"warnings", console.warnings()}};
+               {"warnings", warnings_so_far()}};
   if (options.list) json["available"] = Json::array();
   for (const Release& release : report.available)
     json["available"].push_back(release_json(release));
