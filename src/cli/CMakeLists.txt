@@ -1,6 +1,6 @@
 add_executable(rocm_dispatch_cli
-  check.cpp common_flags.cpp compare.cpp doctor.cpp explain.cpp fetch.cpp files.cpp info.cpp machine_text.cpp main.cpp
-  output.cpp placement.cpp run.cpp tune.cpp tuning_text.cpp)
+  check.cpp common_flags.cpp doctor.cpp explain.cpp files.cpp info.cpp main.cpp output.cpp
+  placement.cpp report_text.cpp run.cpp tune.cpp)
 target_link_libraries(rocm_dispatch_cli PRIVATE rocd_cases rocm_dispatch CLI11::CLI11)
 set_target_properties(rocm_dispatch_cli PROPERTIES OUTPUT_NAME rocm-dispatch UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(rocm_dispatch_cli rocd_kernels)

@@ -8,18 +8,14 @@
 namespace rocd::cli {
 namespace {
 
-std::string library_of(JsonView result) {
-  return join_present(
-      {result["device"].string(), result["provider"].string(), result["path"].string()}, "  ");
-}
-
 /// One table for each library on each device, in which types with the same outcome share a row.
 void print_results(const std::vector<JsonView>& results) {
   std::map<std::string, Table> libraries;
   for (JsonView result : results) {
-    add_or_merge(libraries[library_of(result)],
-                 {result["op"].string(), result["type"].string(), result["outcome"].string(),
-                  result["message"].string()});
+    const std::string library = join_present(
+        {result["device"].string(), result["provider"].string(), result["path"].string()}, "  ");
+    add_or_merge(libraries[library], {result["op"].string(), result["type"].string(),
+                                      result["outcome"].string(), result["message"].string()});
   }
   for (const auto& [library, rows] : libraries) {
     print_line(library);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/failure.hpp"
+#include "cli/output.hpp"
 
 namespace rocd::cli {
 
@@ -32,9 +32,5 @@ Exit run(const Options& options);
 Exit check(const Options& options);
 Exit doctor(const Options& options);
 Exit tune(const Options& options);
-
-/// Replaces this process with rocm-dispatch-fetch, which gets every argument but the command's
-/// name.
-[[noreturn]] void hand_over_to_fetch(int argc, char** argv, std::size_t words_after_it);
 
 }  // namespace rocd::cli

@@ -51,30 +51,15 @@ void require_known_provider(JsonView machine, const Options& options) {
   reject("there is no provider {}; the providers are {}", quote(name), join(known));
 }
 
-Failure failure_of(const Error& error) {
-  const Exit exit = error.status() == ROCD_INVALID_ARGUMENT ? Exit::bad_input : Exit::failed;
-  // The name of the function that failed means nothing to someone who typed a command.
-  std::string message = error.what();
-  const std::size_t end = message.find(' ');
-  if (message.starts_with("rocd_") && end != std::string::npos && message[end - 1] == ':') {
-    message.erase(0, end + 1);
-  }
-  return {exit, message, rocd_status_name(error.status())};
-}
-
 rocd_device_info select_device(const Context& context, const Options& options) {
-  const std::string wanted = device_id(options.device.empty() ? context.recommended_device()
-                                                              : parse_device(options.device));
+  const std::string wanted = device_name(options.device.empty() ? context.recommended_device()
+                                                                : parse_device(options.device));
   std::vector<std::string> present;
   for (const rocd_device_info& info : context.devices()) {
-    if (present.emplace_back(device_id(info.device)) == wanted) return info;
+    if (present.emplace_back(device_name(info.device)) == wanted) return info;
   }
-  throw Failure(Exit::failed, text("there is no {}; the devices are: {} (see rocm-dispatch info)",
-                                   wanted, join(present)));
-}
-
-std::string device_id(rocd_device device) {
-  return device.type == ROCD_DEVICE_CPU ? "cpu" : text("gpu:{}", device.id);
+  fail(ROCD_RUNTIME_ERROR, "there is no {}; the devices are: {} (see rocm-dispatch info)", wanted,
+       join(present));
 }
 
 }  // namespace rocd::cli

@@ -4,9 +4,11 @@
 #include <rocm_dispatch/rocm_dispatch.hpp>
 
 #include "cli/commands.hpp"
-#include "support/json.hpp"
+#include "ops/problem.hpp"
 
 namespace rocd::cli {
+
+using impl::device_name;
 
 /// A context in which --provider takes the place of ROCM_DISPATCH_PROVIDER, and --replay that of
 /// ROCM_DISPATCH_SYSROOT. A quiet one logs only if ROCM_DISPATCH_LOG asks.
@@ -20,12 +22,7 @@ const char* single_provider(const Options& options);
 /// `machine` is from rocd_describe.
 void require_known_provider(JsonView machine, const Options& options);
 
-Failure failure_of(const Error& error);
-
 /// The device that --device names, which must exist; else the recommended one.
 rocd_device_info select_device(const Context& context, const Options& options);
-
-/// "cpu" or "gpu:0"
-std::string device_id(rocd_device device);
 
 }  // namespace rocd::cli

@@ -3,8 +3,8 @@
 #include "cli/commands.hpp"
 #include "cli/common_flags.hpp"
 #include "cli/files.hpp"
-#include "cli/machine_text.hpp"
 #include "cli/output.hpp"
+#include "cli/report_text.hpp"
 
 namespace rocd::cli {
 namespace {

@@ -2,7 +2,7 @@
 #include "cli/common_flags.hpp"
 #include "cli/files.hpp"
 #include "cli/output.hpp"
-#include "cli/tuning_text.hpp"
+#include "cli/report_text.hpp"
 
 namespace rocd::cli {
 namespace {

@@ -8,20 +8,20 @@
 
 #include "cases/problem_text.hpp"
 #include "cases/record.hpp"
-#include "cli/failure.hpp"
+#include "cli/output.hpp"
 #include "support/writing.hpp"
 
 namespace rocd::cli {
 namespace {
 
-[[noreturn]] void cannot(const char* verb, const std::string& path, int error, Exit exit) {
-  throw Failure(exit, text("cannot {} {}: {}", verb, quote(path), impl::error_text(error)));
+[[noreturn]] void cannot(const char* verb, const std::string& path, int error, rocd_status status) {
+  fail(status, "cannot {} {}: {}", verb, quote(path), impl::error_text(error));
 }
 
 }  // namespace
 
 void require_readable(const std::string& path) {
-  if (access(path.c_str(), R_OK) != 0) cannot("read", path, errno, Exit::bad_input);
+  if (access(path.c_str(), R_OK) != 0) cannot("read", path, errno, ROCD_INVALID_ARGUMENT);
 }
 
 std::string read_call_file(const std::string& path) {
@@ -38,7 +38,7 @@ std::string read_call_file(const std::string& path) {
     const std::size_t done = content.size();
     content.resize(std::min(end, size));
     file.read(content.data() + done, static_cast<std::streamsize>(content.size() - done));
-    if (!file) cannot("read", path, EIO, Exit::failed);
+    if (!file) cannot("read", path, EIO, ROCD_RUNTIME_ERROR);
   };
   read_to(sizeof(uint64_t) + impl::kMaxHeaderBytes);
   if (!impl::is_record_file(content)) {
@@ -68,12 +68,7 @@ void write_file(const std::string& path, std::string_view contents) {
   if (error == 0) return;
   const bool is_misnamed =
       error == ENOENT || error == EISDIR || error == ENOTDIR || error == EACCES;
-  cannot("write", path, error, is_misnamed ? Exit::bad_input : Exit::failed);
-}
-
-bool same_file(const std::string& first, const std::string& second) {
-  std::error_code absent;
-  return std::filesystem::equivalent(first, second, absent);
+  cannot("write", path, error, is_misnamed ? ROCD_INVALID_ARGUMENT : ROCD_RUNTIME_ERROR);
 }
 
 }  // namespace rocd::cli

@@ -21,6 +21,4 @@ std::string read_call_file(const std::string& path);
 /// Readers see the old file or the whole new one. A link is followed, and a device is written to.
 void write_file(const std::string& path, std::string_view contents);
 
-bool same_file(const std::string& first, const std::string& second);
-
 }  // namespace rocd::cli

@@ -1,15 +1,17 @@
+#include <unistd.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <new>
+#include <filesystem>
 #include <rocm_dispatch/rocm_dispatch.hpp>
 #include <string_view>
 
 #include "cli/commands.hpp"
-#include "cli/common_flags.hpp"
 #include "cli/output.hpp"
 
 namespace rocd::cli {
@@ -126,6 +128,23 @@ void add_commands(CLI::App& app, Options& options, Command& chosen) {
   reject("there is no command {}; the commands are {}", quote(unknown.front()), join(names));
 }
 
+/// Replaces this process with rocm-dispatch-fetch, which gets every argument but the command's
+/// name.
+[[noreturn]] void hand_over_to_fetch(int argc, char** argv, std::size_t words_after_it) {
+  std::string program =
+      std::filesystem::read_symlink("/proc/self/exe").replace_filename("rocm-dispatch-fetch");
+  std::vector<char*> words(argv, argv + argc);
+  words.erase(words.end() - 1 - static_cast<std::ptrdiff_t>(words_after_it));
+  words.front() = program.data();
+  words.push_back(nullptr);
+  execv(program.c_str(), words.data());
+  const std::string cause = impl::error_text(errno);
+  fail(ROCD_RUNTIME_ERROR,
+       "cannot run {}: {}. It is built only where libcurl, libarchive "
+       "and OpenSSL are found",
+       program, cause);
+}
+
 Exit parse_and_run(int argc, char** argv, Options& options) {
   std::string help_flag = "--help";
   if (argc > 1 && argv[1] == std::string_view("help")) argv[1] = help_flag.data();
@@ -159,31 +178,20 @@ Exit parse_and_run(int argc, char** argv, Options& options) {
   return command(options);
 }
 
-Exit report_failures(int argc, char** argv) {
+}  // namespace
+}  // namespace rocd::cli
+
+int main(int argc, char** argv) {
+  using namespace rocd::cli;
+  // Past a limit on file sizes, a write should fail as it does on a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
   // Looked for by hand, since it also governs how a command line that does not parse is reported.
   Options options{.json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc};
   try {
     const Exit exit = parse_and_run(argc, argv, options);
     finish_output();
-    return exit;
-  } catch (const Failure& failure) {
-    return print_failure(failure, options.json);
-  } catch (const Error& error) {
-    return print_failure(failure_of(error), options.json);
-  } catch (const impl::Error& error) {
-    return print_failure(failure_of(error), options.json);
-  } catch (const std::bad_alloc&) {
-    return print_failure({Exit::failed, "out of host memory"}, options.json);
+    return static_cast<int>(exit);
   } catch (const std::exception& error) {
-    return print_failure({Exit::failed, error.what()}, options.json);
+    return static_cast<int>(print_failure(failure_of(error), options.json));
   }
-}
-
-}  // namespace
-}  // namespace rocd::cli
-
-int main(int argc, char** argv) {
-  // Past a limit on file sizes, a write should fail as it does on a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
-  return static_cast<int>(rocd::cli::report_failures(argc, argv));
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <rocm_dispatch/rocm_dispatch.hpp>
 
 namespace rocd::cli {
 
@@ -43,24 +44,41 @@ std::string join_present(std::vector<std::string> pieces, std::string_view separ
   return join(pieces, separator);
 }
 
+Failure failure_of(const std::exception& thrown) {
+  const auto exit_for = [](rocd_status status) {
+    return status == ROCD_INVALID_ARGUMENT ? Exit::bad_input : Exit::failed;
+  };
+  std::string message = thrown.what();
+  if (const auto* library = dynamic_cast<const Error*>(&thrown)) {
+    // The name of the function that failed means nothing to someone who typed a command.
+    const std::size_t end = message.find(' ');
+    if (message.starts_with("rocd_") && end != std::string::npos && message[end - 1] == ':') {
+      message.erase(0, end + 1);
+    }
+    return {exit_for(library->status()), message, rocd_status_name(library->status())};
+  }
+  if (dynamic_cast<const std::bad_alloc*>(&thrown) != nullptr) message = "out of host memory";
+  const auto* own = dynamic_cast<const impl::Error*>(&thrown);
+  return {own != nullptr ? exit_for(own->status()) : Exit::failed, message};
+}
+
 Json failure_json(const Failure& failure) {
-  const std::string code = failure.exit() == Exit::bad_input ? "bad_input" : "failed";
-  return {{"code", code},
-          {"status", failure.status() != nullptr ? Json(failure.status()) : Json()},
-          {"message", failure.what()}};
+  return {{"code", failure.exit == Exit::bad_input ? "bad_input" : "failed"},
+          {"status", failure.status != nullptr ? Json(failure.status) : Json()},
+          {"message", failure.message}};
 }
 
 Exit print_failure(const Failure& failure, bool as_json) {
-  std::vector<std::string> lines = impl::split(failure.what(), '\n');
+  std::vector<std::string> lines = impl::split(failure.message, '\n');
   for (std::string& line : lines) line = printable(line);
   std::fprintf(stderr, "rocm-dispatch: %s\n", join(lines, "\n").c_str());
   if (as_json) print_json(Json{{"schema", kSchema}, {"error", failure_json(failure)}});
-  return failure.exit();
+  return failure.exit;
 }
 
 void finish_output() {
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
-    throw Failure(Exit::failed, "cannot write to standard output");
+    fail(ROCD_RUNTIME_ERROR, "cannot write to standard output");
   }
 }
 

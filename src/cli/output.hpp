@@ -5,10 +5,20 @@
 #include <string_view>
 #include <vector>
 
-#include "cli/failure.hpp"
+#include "support/error.hpp"
 #include "support/json.hpp"
 
 namespace rocd::cli {
+
+using impl::fail;
+using impl::join;
+using impl::Json;
+using impl::JsonView;
+using impl::parse_json;
+using impl::printable;
+using impl::quote;
+using impl::reject;
+using impl::text;
 
 /// Of the documents that the command line makes itself. The library's state their own.
 inline constexpr int64_t kSchema = 1;
@@ -31,6 +41,15 @@ void print_reason(JsonView reason, std::string_view indent, std::string_view lab
 /// Joins those that are not empty.
 std::string join_present(std::vector<std::string> pieces, std::string_view separator = ", ");
 
+enum class Exit { fine = 0, failed = 1, bad_input = 2 };
+
+struct Failure {
+  Exit exit = Exit::failed;
+  std::string message;
+  const char* status = nullptr;  ///< The library's; null if the failure is the command line's own.
+};
+
+Failure failure_of(const std::exception& thrown);
 Json failure_json(const Failure& failure);
 
 /// To standard error, and as JSON to standard output if that was asked for.

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "cases/problem_text.hpp"
-#include "cli/failure.hpp"
+#include "cli/output.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -16,10 +16,9 @@ void require_room(const Context& context, const impl::CallSpec& call) {
     // It is held twice: on the device, and on its way there or back.
     const bool too_large = host_bytes > 0 && std::cmp_greater(operand.bytes, host_bytes / 2);
     if (!too_large || !operand.stored.bytes.empty()) continue;
-    throw Failure(Exit::failed,
-                  text("{} '{}' of shape {} needs {} bytes twice over; the host has {}",
-                       operand.is_output ? "output" : "tensor", operand.name,
-                       impl::shape_text(operand.stored.shape), operand.bytes, host_bytes));
+    fail(ROCD_RUNTIME_ERROR, "{} '{}' of shape {} needs {} bytes twice over; the host has {}",
+         operand.is_output ? "output" : "tensor", operand.name,
+         impl::shape_text(operand.stored.shape), operand.bytes, host_bytes);
   }
 }
 

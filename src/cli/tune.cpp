@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstring>
 #include <map>
 #include <set>
 
@@ -12,7 +11,7 @@
 #include "cli/files.hpp"
 #include "cli/output.hpp"
 #include "cli/placement.hpp"
-#include "cli/tuning_text.hpp"
+#include "cli/report_text.hpp"
 
 namespace rocd::cli {
 namespace {
@@ -57,8 +56,6 @@ class TuningRun {
   void attempt(const std::string& source, const Step& step) {
     try {
       step();
-    } catch (const Failure& failure) {
-      add_failure(source, failure);
     } catch (const Error& error) {
       add_failure(source, failure_of(error));
     } catch (const impl::Error& error) {
@@ -67,15 +64,13 @@ class TuningRun {
   }
 
   void add_failure(const std::string& source, const Failure& failure) {
-    print_failure({failure.exit(), text("{}: {}", source, failure.what())}, /*as_json=*/false);
+    print_failure({failure.exit, text("{}: {}", source, failure.message)}, /*as_json=*/false);
     results_.push_back({{"source", source}, {"error", failure_json(failure)}});
-    exit_ = std::max(exit_, failure.exit());
+    exit_ = std::max(exit_, failure.exit);
   }
 
   /// 0 threads means the usual number.
   const Context& context_with(int32_t threads) {
-    auto found = contexts_.find(threads);
-    if (found != contexts_.end()) return found->second;
     rocd_context_options settings = context_options(options_);
     settings.num_threads = threads;
     settings.record = "";
@@ -97,9 +92,10 @@ class TuningRun {
     for (const rocd_device_info& info : context_with(0).devices()) {
       if (impl::field_text(info.arch) == arch) return info.device;
     }
-    throw Failure(Exit::failed, text("it was recorded on a {}, and there is none here; choose a "
-                                     "device with --device",
-                                     quote(arch)));
+    fail(ROCD_RUNTIME_ERROR,
+         "it was recorded on a {}, and there is none here; choose a "
+         "device with --device",
+         quote(arch));
   }
 
   /// Results hold for one number of threads, so use the run's, unless there are fewer here or the
@@ -151,7 +147,7 @@ class TuningRun {
 /// Like devices share their results, which are listed once.
 Json stored_results(const Options& options) {
   const Context context = open_context(options);
-  const std::string wanted = device_id(select_device(context, options).device);
+  const std::string wanted = device_name(select_device(context, options).device);
   const Json machine = parse_json(context.describe(), "the description");
   Json results = Json::array();
   std::set<std::string> files;
@@ -184,8 +180,8 @@ Exit list_or_clear(const Options& options) {
     const std::string& file = result["tuning"]["file"].string();
     if (options.clear && file.empty()) reject("a snapshot's results cannot be removed");
     if (options.clear && unlink(file.c_str()) != 0 && errno != ENOENT) {
-      const char* cause = std::strerror(errno);
-      throw Failure(Exit::failed, text("cannot remove {}: {}", quote(file), cause));
+      const std::string cause = impl::error_text(errno);
+      fail(ROCD_RUNTIME_ERROR, "cannot remove {}: {}", quote(file), cause);
     }
     if (options.clear || options.json) continue;
     print_line(text("{} on {}", result["tuning"]["problem"].string(), device_title(result)));

@@ -1,9 +1,15 @@
-// The lengths and page numbers of a call that comes from a file.
+// The lengths and page numbers of a call.
 #pragma once
 
 #include "ops/call_spec.hpp"
 
+#include <rocm_dispatch/provider.h>
+
 namespace rocd::impl {
+
+/// Checks the contents of cu_seqlens, seqlens_k and block_table, which the host must be able to
+/// read. Throws ROCD_INVALID_ARGUMENT.
+void check_lengths(const rocd_attention_problem& problem);
 
 /// Also derives the longest sequences.
 void check_attention_indices(CallSpec& call);

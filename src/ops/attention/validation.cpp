@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "ops/attention/lengths.hpp"
+#include "ops/attention/indices.hpp"
 #include "ops/operand_reader.hpp"
 #include "ops/sized_struct.hpp"
 
