@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <set>
-#include <sstream>
 #include <utility>
 
 namespace rocd::bench {
@@ -110,9 +109,14 @@ double Contender::median() const {
 }
 
 std::vector<std::string> peers_in(const Rival& rival) {
+  if (rival.name.find('/') != std::string::npos) return {};
+  return impl::split(rival.name, '|');
+}
+
+std::vector<std::string> peers_of(const Case& test) {
   std::vector<std::string> names;
-  std::istringstream text(rival.name.find('/') == std::string::npos ? rival.name : "");
-  for (std::string name; std::getline(text, name, '|');) names.push_back(name);
+  for (const Rival& rival : test.rivals)
+    std::ranges::copy(peers_in(rival), std::back_inserter(names));
   return names;
 }
 

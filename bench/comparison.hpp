@@ -75,5 +75,6 @@ class Comparison {
 
 // The peers that a rival names. None if it is a case, whose name has a slash.
 std::vector<std::string> peers_in(const Rival& rival);
+std::vector<std::string> peers_of(const Case& test);
 
 }  // namespace rocd::bench

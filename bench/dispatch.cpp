@@ -7,7 +7,6 @@
 #include <future>
 #include <sstream>
 
-#include "json.hpp"
 #include "workload.hpp"
 
 namespace rocd::bench {
@@ -184,7 +183,7 @@ std::unique_ptr<Workload> call_stand_in_gpu() {
 }
 
 std::unique_ptr<Workload> load_hip(const Target& target) {
-  const std::string path = describe_machine(target.context).runtime_path;
+  const std::string path = hip_runtime_path(target.context);
   if (path.empty()) throw Unavailable("there is no HIP runtime");
   return std::make_unique<InFreshProcess>("dlopen", "dlopen", path, "");
 }

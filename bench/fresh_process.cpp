@@ -8,7 +8,7 @@
 
 #include <cstdio>
 
-#include "json.hpp"
+#include "workload.hpp"
 
 namespace rocd::bench {
 namespace {
@@ -63,7 +63,7 @@ void call_stand_in(const Context& context, int64_t calls) {
   const CallOptions options{.stream = stream.get(), .provider = "builtin-gpu"};
   context.run(call, options);
   if (calls == 0) return;
-  void* hip = dlopen(describe_machine(context).runtime_path.c_str(), RTLD_NOW | RTLD_NOLOAD);
+  void* hip = dlopen(hip_runtime_path(context).c_str(), RTLD_NOW | RTLD_NOLOAD);
   const auto count = reinterpret_cast<int64_t (*)(const char*)>(dlsym(hip, "standin_hip_calls"));
   if (count == nullptr) throw std::runtime_error("the HIP runtime is not the stand-in");
   const int64_t before = count(nullptr);

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <fstream>
 
-#include "hip_timer.hpp"
-#include "json.hpp"
+#include "ops/problem.hpp"
+#include "report.hpp"
 
 namespace rocd::bench {
 namespace {
@@ -34,11 +34,11 @@ struct Options {
   bool help = false, list = false, quick = false, small = false, avx2 = false;
 };
 
-int parse_rounds(const std::string& text) {
+int parse_rounds(const std::string& typed) {
   int rounds = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, rounds).ptr != end || rounds < 1)
-    throw std::invalid_argument("--rounds is '" + text + "'; it must be a positive number");
+  const char* end = typed.data() + typed.size();
+  if (std::from_chars(typed.data(), end, rounds).ptr != end || rounds < 1)
+    throw std::invalid_argument("--rounds is '" + typed + "'; it must be a positive number");
   return rounds;
 }
 
@@ -99,18 +99,14 @@ void initialize_google_benchmark(const Options& options) {
   if (argc > 1) throw std::invalid_argument(std::string("unknown argument '") + argv[1] + "'");
 }
 
-std::string name_of(rocd_device device) {
-  return device.type == ROCD_DEVICE_CPU ? "cpu" : "gpu:" + std::to_string(device.id);
-}
-
 rocd_device_info choose_device(const std::vector<rocd::DeviceInfo>& devices,
                                const std::string& wanted) {
   std::string names;
   for (const rocd_device_info& info : devices) {
     if (wanted.empty() ? (info.flags & ROCD_DEVICE_RECOMMENDED) != 0
-                       : wanted == name_of(info.device))
+                       : wanted == impl::device_name(info.device))
       return info;
-    names += " " + name_of(info.device);
+    names += " " + impl::device_name(info.device);
   }
   throw std::invalid_argument("no device '" + wanted + "'; this machine has" + names);
 }
@@ -125,46 +121,11 @@ bool matches(const std::string& pattern, const std::string& name) {
   return found;
 }
 
-std::string peers_of(const Case& test) {
-  std::string text;
-  for (const Rival& rival : test.rivals) {
-    for (const std::string& peer : peers_in(rival)) text += " " + peer;
-  }
-  return text;
-}
-
 Context avx2_context() {
   const std::string pack = cpu_pack(Context(), "x86-64-v3");
   if (pack.empty())
     throw std::invalid_argument("--avx2 needs the x86-64-v3 kernels, and a CPU that runs them");
   return Context({.lib_path = pack.c_str()});
-}
-
-Header describe_run(const Target& target, const rocd_device_info& device, const Options& options,
-                    const Comparison& comparison) {
-  const std::string units = std::to_string(device.compute_units);
-  Header header{
-      {"Device", name_of(device.device) + ", " + device.name + ", " + device.arch + ", " + units +
-                     (target.is_cpu() ? " threads" : " compute units") +
-                     (target.avx2 ? ", held to AVX2" : "")},
-      {"Library", std::string("rocm_dispatch ") + rocd_version() + ", built by " ROCD_COMPILER}};
-  if (!target.is_cpu()) {
-    const Machine found = describe_machine(target.context);
-    header.emplace_back("HIP", found.runtime_version + ", " + found.runtime_path);
-  }
-  for (const auto& [provider, version, path] : libraries_in(comparison)) {
-    const std::string file =
-        provider.starts_with("builtin") ? path.substr(path.rfind('/') + 1) : path;
-    header.emplace_back(provider, (version.empty() ? "" : version + ", ").append(file));
-  }
-  header.insert(header.end(), comparison.peer_notes().begin(), comparison.peer_notes().end());
-  if (target.is_cpu() && options.rules.python.empty())
-    header.emplace_back("Peers", "none; ./dev bench installs and times them");
-  header.emplace_back("Timing", "median of " + std::to_string(options.rules.rounds) +
-                                    " interleaved rounds, by " +
-                                    (target.is_cpu() ? "the wall clock" : "HIP events") +
-                                    (target.small ? "; small shapes, so not a measurement" : ""));
-  return header;
 }
 
 int measure(const Target& target, const rocd_device_info& device, const Options& options,
@@ -182,24 +143,26 @@ int measure(const Target& target, const rocd_device_info& device, const Options&
   Comparison comparison(target, options.rules);
   comparison.add(cases, is_chosen);
   initialize_google_benchmark(options);
-  for (const auto& [label, text] : describe_run(target, device, options, comparison))
-    benchmark::AddCustomContext(label, text);
+  for (const auto& [label, value] : describe_run(target, device, options.rules, comparison))
+    benchmark::AddCustomContext(label, value);
   if ((shows_table ? comparison.collect() : benchmark::RunSpecifiedBenchmarks()) == 0)
     throw std::invalid_argument("no benchmark matches; see --benchmark_list_tests");
-  if (!shows_table) return comparison.any_failed() ? 1 : 0;
+  const int status = comparison.any_failed() ? 1 : 0;
+  if (!shows_table) return status;
 
   const bool is_standard = target.is_cpu() && !target.small;
-  const Header header = describe_run(target, device, options, comparison);
+  const Header header = describe_run(target, device, options.rules, comparison);
   const std::vector<Row> rows = make_rows(comparison, is_standard);
-  print_table(header, rows, stdout);
+  print_table(header, rows);
+  if (options.json.empty()) return status;
 
   const bool publishable = is_standard && std::ranges::all_of(cases, is_chosen) &&
                            options.for_google.empty() && !options.rules.python.empty() &&
-                           !comparison.any_failed();
+                           status == 0;
   const std::string json = to_json(header, comparison, rows, publishable);
-  if (!options.json.empty() && !(std::ofstream(options.json) << json << '\n').flush())
+  if (!(std::ofstream(options.json) << json << '\n').flush())
     throw std::runtime_error("cannot write " + options.json + ": " + std::strerror(errno));
-  return comparison.any_failed() ? 1 : 0;
+  return status;
 }
 
 int run(Options options) {
@@ -223,19 +186,21 @@ int run(Options options) {
     throw std::invalid_argument("no case matches '" + options.filter + "'; see --list");
   if (options.list) {
     for (const Case& test : cases) {
-      if (is_chosen(test)) std::puts((test.name + (target.is_cpu() ? peers_of(test) : "")).c_str());
+      std::vector<std::string> words =
+          target.is_cpu() ? peers_of(test) : std::vector<std::string>();
+      words.insert(words.begin(), test.name);
+      if (is_chosen(test)) std::puts(impl::join(words, " ").c_str());
     }
     return 0;
   }
   if (target.is_cpu()) return measure(target, device, options, cases, is_chosen);
 
   const Stream stream(context, target.device);  // This loads HIP.
-  const Machine found = describe_machine(context);
-  const HipTimer timer(found.runtime_path, target.device.id, stream.get());
+  const HipTimer timer(hip_runtime_path(context), target.device.id, stream.get());
   target.stream = stream.get();
   target.hip_timer = &timer;
   options.rules.python.clear();
-  if (options.rules.provider.empty()) options.rules.providers = found.providers;
+  if (options.rules.provider.empty()) options.rules.providers = providers_of(context);
   return measure(target, device, options, cases, is_chosen);
 }
 

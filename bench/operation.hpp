@@ -1,9 +1,11 @@
 // A workload that is one of the library's operations, which any provider or peer may do.
 #pragma once
 
+#include <cstring>
 #include <string_view>
 
 #include "array.hpp"
+#include "hip_timer.hpp"
 
 namespace rocd::bench {
 
@@ -21,10 +23,18 @@ class Operation : public Workload {
   std::string explain() const { return explain_(); }
 
   const char* run() final { return run_(); }
-  double time(int64_t calls) final;
+  double time(int64_t calls) final {
+    return target_.is_cpu() ? Workload::time(calls) : target_.hip_timer->time(*this, calls);
+  }
 
   // Makes the next call the first, and spoils the outputs so that no earlier result can pass.
-  void reset();
+  void reset() {
+    calls_ = 0;
+    for (const Array* output : job_.outputs) {
+      std::memset(output->host<char>(), 0xff, output->bytes());  // A NaN in every type.
+      output->upload();
+    }
+  }
   // Compares some of the first call's outputs, in the host's copies, with float64 arithmetic, and
   // throws if they differ. `author` is the provider or peer.
   virtual void check(std::string_view author) const = 0;

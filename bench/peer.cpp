@@ -8,6 +8,8 @@
 #include <csignal>
 #include <system_error>
 
+#include "support/writing.hpp"
+
 namespace rocd::bench {
 namespace {
 
@@ -75,8 +77,8 @@ double Peer::time(const std::string& id, int64_t calls) {
 // A line and the inputs go out. Back come "ok ANSWER" and the outputs, or "no REASON".
 std::string Peer::ask(const std::string& request, const Operation::Job& job) {
   kill(process_, SIGCONT);
-  send((request + "\n").c_str(), request.size() + 1);
-  for (const Array* input : job.inputs) send(input->host<char>(), input->bytes());
+  send(request + "\n");
+  for (const Array* input : job.inputs) send({input->host<char>(), input->bytes()});
 
   std::string line;
   for (char next = 0; receive(&next, 1), next != '\n';) line += next;
@@ -92,12 +94,8 @@ std::string Peer::ask(const std::string& request, const Operation::Job& job) {
   return line.substr(3);
 }
 
-void Peer::send(const char* data, std::size_t bytes) const {
-  for (std::size_t done = 0; done < bytes;) {
-    const ssize_t count = ::send(socket_, data + done, bytes - done, MSG_NOSIGNAL);
-    if (count <= 0) throw Unavailable(kEnded);
-    done += count;
-  }
+void Peer::send(std::string_view bytes) const {
+  if (impl::write_all(socket_, bytes) != 0) throw Unavailable(kEnded);
 }
 
 void Peer::receive(char* data, std::size_t bytes) const {

@@ -27,7 +27,7 @@ class Peer {
 
  private:
   std::string ask(const std::string& request, const Operation::Job& job = {});
-  void send(const char* data, std::size_t bytes) const;
+  void send(std::string_view bytes) const;
   void receive(char* data, std::size_t bytes) const;
   void end() const;
 

@@ -1,16 +1,12 @@
 #include "table.hpp"
 
+#include <cstdio>
+
 namespace rocd::bench {
 namespace {
 
-std::string formatted(const char* format, double value) {
-  char text[48];
-  std::snprintf(text, sizeof text, format, value);
-  return text;
-}
-
 std::string three_digits(double value) {
-  return formatted(value >= 99.95 ? "%.0f" : value >= 9.995 ? "%.1f" : "%.2f", value);
+  return text("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
 
 std::string duration(double seconds) {
@@ -33,7 +29,7 @@ struct Score {
     return work / contender.median();
   }
 
-  std::string text() const {
+  std::string str() const {
     if (!exists()) return "";
     if (entry.test->metric == Metric::kFlops) return three_digits(speed() / 1e9) + " GFLOP/s";
     if (entry.test->metric == Metric::kBytes) return three_digits(speed() / 1e9) + " GB/s";
@@ -49,16 +45,16 @@ Row own_row(const Comparison& comparison, const Entry& entry, bool with_targets)
   const Case& test = *entry.test;
   const Score own{entry, entry.own};
   Row row{
-      .name = test.name, .served_by = entry.own.name, .speed = own.text(), .note = entry.own.note};
+      .name = test.name, .served_by = entry.own.name, .speed = own.str(), .note = entry.own.note};
   if (!own.exists()) return row;
   if (const Entry* limit = comparison.find(test.limit); limit && Score{*limit, limit->own}.exists())
-    row.share = formatted("%.0f%%", 100 * own.speed() / Score{*limit, limit->own}.speed());
+    row.share = text("{:.0f}%", 100 * own.speed() / Score{*limit, limit->own}.speed());
   if (test.shows_workspace) {
     const double megabytes = static_cast<double>(entry.own.workspace_bytes) / 1e6;
     add_note(row, "workspace " + three_digits(megabytes) + " MB");
   }
   for (const auto& [name, count] : entry.workload->counts)
-    add_note(row, name + formatted(" %g", count));
+    add_note(row, text("{} {:g}", name, count));
   if (with_targets && test.most_seconds > 0) {
     row.goal = duration(test.most_seconds);
     if (entry.own.median() > test.most_seconds) add_note(row, "short");
@@ -68,14 +64,13 @@ Row own_row(const Comparison& comparison, const Entry& entry, bool with_targets)
 
 void compare(Row& row, const Score& own, const Score& other, double target) {
   const bool is_overhead = own.entry.test->metric == Metric::kOverhead;
-  row.its_speed = other.text();
+  row.its_speed = other.str();
   if (other.contender.note != own.contender.note) add_note(row, other.contender.note);
-  if (target > 0)
-    row.goal = is_overhead ? formatted("%+.0f ns", target * 1e9) : formatted("%gx", target);
+  if (target > 0) row.goal = is_overhead ? text("{:+.0f} ns", target * 1e9) : text("{:g}x", target);
   if (!own.exists() || !other.exists()) return;
   if (is_overhead) {
     const double overhead = own.contender.median() - other.contender.median();
-    row.comparison = formatted("%+.0f ns", overhead * 1e9);
+    row.comparison = text("{:+.0f} ns", overhead * 1e9);
     if (target > 0 && overhead > target) add_note(row, "short");
     return;
   }
@@ -101,7 +96,7 @@ std::optional<Row> against_fastest(Row row, const Entry& entry,
   compare(row, {entry, entry.own}, {entry, *fastest}, target);
   for (const Contender& other : entry.others) {
     if (is_named(other) && other.takes_part() && &other != fastest)
-      add_note(row, other.name + " " + Score{entry, other}.text() + other.note);
+      add_note(row, other.name + " " + Score{entry, other}.str() + other.note);
   }
   return row;
 }
@@ -110,21 +105,19 @@ void add_rows(std::vector<Row>& rows, const Comparison& comparison, const Entry&
               bool with_targets) {
   const Row own = own_row(comparison, entry, with_targets);
   const std::size_t first = rows.size();
-  std::vector<std::string> peers;
   for (const Rival& rival : entry.test->rivals) {
     const double target = with_targets ? rival.target : 0;
-    const std::vector<std::string> names = peers_in(rival);
-    peers.insert(peers.end(), names.begin(), names.end());
     if (const Entry* other = comparison.find(rival.name); other && !other->own.enter) {
       rows.push_back(own);
       rows.back().against = rival.name;
       compare(rows.back(), {entry, entry.own}, {*other, other->own}, target);
-    } else if (const std::optional<Row> row = against_fastest(own, entry, names, target)) {
+    } else if (const std::optional<Row> row =
+                   against_fastest(own, entry, peers_in(rival), target)) {
       rows.push_back(*row);
     }
   }
   for (const Contender& other : entry.others) {
-    if (std::ranges::count(peers, other.name) == 0 && other.takes_part())
+    if (std::ranges::count(peers_of(*entry.test), other.name) == 0 && other.takes_part())
       rows.push_back(*against_fastest(own, entry, {other.name}, 0));
   }
   if (rows.size() == first) rows.push_back(own);
@@ -141,10 +134,10 @@ std::vector<Row> make_rows(const Comparison& comparison, bool with_targets) {
   return rows;
 }
 
-void print_table(const Header& header, const std::vector<Row>& rows, std::FILE* to) {
-  for (const auto& [label, text] : header)
-    std::fprintf(to, "%-14s%s\n", (label + ":").c_str(), text.c_str());
-  std::fputs("\n", to);
+void print_table(const Header& header, const std::vector<Row>& rows) {
+  for (const auto& [label, value] : header)
+    std::printf("%-14s%s\n", (label + ":").c_str(), value.c_str());
+  std::puts("");
 
   std::vector<std::array<std::string, kColumns.size()>> lines(1);
   std::ranges::copy(kColumns, lines[0].begin());
@@ -158,14 +151,13 @@ void print_table(const Header& header, const std::vector<Row>& rows, std::FILE* 
   }
   constexpr std::array kIsNumber{false, false, true, true, false, true, true, true, false};
   for (const auto& cells : lines) {
-    std::string text;
+    std::string line;
     for (std::size_t column = 0; column < widths.size(); ++column) {
       if (widths[column] == 0) continue;
       const std::string padding(widths[column] - cells[column].size(), ' ');
-      text += (kIsNumber[column] ? padding + cells[column] : cells[column] + padding) + "  ";
+      line += (kIsNumber[column] ? padding + cells[column] : cells[column] + padding) + "  ";
     }
-    text.erase(text.find_last_not_of(' ') + 1);
-    std::fprintf(to, "%s\n", text.c_str());
+    std::puts(line.substr(0, line.find_last_not_of(' ') + 1).c_str());
   }
 }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cstdio>
 #include <optional>
 
 #include "comparison.hpp"
@@ -28,6 +27,6 @@ struct Row {
 // Targets are set for the standard shapes on a CPU, and are left out elsewhere.
 std::vector<Row> make_rows(const Comparison& comparison, bool with_targets);
 
-void print_table(const Header& header, const std::vector<Row>& rows, std::FILE* to);
+void print_table(const Header& header, const std::vector<Row>& rows);
 
 }  // namespace rocd::bench

@@ -9,7 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "support/text.hpp"
+
 namespace rocd::bench {
+
+using impl::text;
 
 class HipTimer;
 
@@ -87,6 +91,9 @@ void add_limits(Cases& cases, const Target& target);
 
 // One of the files that are installed for the benchmark, beside the library's kernels.
 std::string bench_file(const std::string& name);
+
+// The path of the HIP runtime that the library has chosen. Empty without one.
+std::string hip_runtime_path(const Context& context);
 
 // Runs one of the measurements that need a process of their own.
 int measure_in_this_process(const std::vector<std::string>& arguments);
