@@ -42,7 +42,8 @@ class Context {
   HipChoice runtime();
 
   [[nodiscard]] Threads threads(const Cpu& cpu) const {
-    if (const Threads* lent = lent_.load(std::memory_order_acquire)) return *lent;
+    if (const Threads* lent = lent_.load(std::memory_order_acquire)) [[unlikely]]
+      return *lent;
     return {pool_parallel_for, nullptr,
             settings.num_threads > 0 ? settings.num_threads : cpu.usable_threads};
   }

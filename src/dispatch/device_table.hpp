@@ -54,7 +54,9 @@ class DeviceTable {
 
   /// For work: a GPU is confirmed and usable, or this throws ROCD_NO_DEVICE.
   DeviceState& use(rocd_device id) {
-    return id.type == ROCD_DEVICE_CPU && is_live_ ? *listing().cpu : use_gpu(id);
+    if (id.type == ROCD_DEVICE_CPU && is_live_) [[likely]]
+      return *listing().cpu;
+    return use_gpu(id);
   }
 
   /// Null for the CPU. A GPU must have come from `use`.

@@ -121,7 +121,8 @@ template <class Session>
     return nullptr;
   const bool lacks_backward = commits_to_backward(entry.candidate(), call.problem) &&
                               entry.ready(ROCD_OP_ATTENTION_BACKWARD) == nullptr;
-  if (kernels != nullptr && !lacks_backward) return kernels;
+  if (kernels != nullptr && !lacks_backward) [[likely]]
+    return kernels;
   session.expect_vendor();
   return first_use(context, state, entry, call, session.capturing());
 }
@@ -134,7 +135,8 @@ template <class Session>
 template <class Session>
 [[gnu::always_inline]] inline void* workspace_for(const Call& call, const Entry& entry,
                                                   Session& session, uint64_t bytes) {
-  if (uses_scratch(call.options)) return bytes > 0 ? session.scratch(bytes) : nullptr;
+  if (uses_scratch(call.options)) [[likely]]
+    return bytes > 0 ? session.scratch(bytes) : nullptr;
   if (call.options.workspace_bytes < bytes) refuse_workspace(call, entry, bytes);
   return call.options.workspace;
 }
@@ -193,7 +195,8 @@ template <Purpose kPurpose, class Session, class Next>
   std::unique_ptr<Failures> failures;
   while (Entry* entry = next()) {
     try {
-      if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session)) {
+      if (Kernels* kernels = kernels_if_accepted(context, state, *entry, call, session))
+          [[likely]] {
         if (tuned != nullptr) session.launch.variant = tuned->winner == entry ? tuned->variant : 0;
         return {entry->name(), serve<kPurpose>(context, state, *entry, *kernels, call, session)};
       }
@@ -205,43 +208,42 @@ template <Purpose kPurpose, class Session, class Next>
   refuse_call(context, state, call, failures.get());
 }
 
-/// For a route whose order depends on the call.
-template <Purpose kPurpose, class Session>
-[[gnu::noinline]] Served walk_reordered(Context& context, DeviceState& state, const Route& route,
-                                        const Call& call, Session& session) {
+/// On either device, in the order that the call's shape and tuning give.
+template <Purpose kPurpose>
+[[gnu::noinline]] Served walk_in_order(Context& context, DeviceState& state, const Route& route,
+                                       const Call& call, void* stream) {
   const TunedOrder* tuned = nullptr;
   if (!route.tuned.empty() && !is_deterministic(call.problem)) {
     tuned = route.tuned_for(call.problem, context.threads_in_class(state.device));
   }
   CandidateOrder order(route, route.viable, call.problem, tuned);
-  return walk<kPurpose>(context, state, call, session, tuned, [&] { return order.next(); });
-}
-
-template <Purpose kPurpose>
-[[gnu::always_inline]] inline Served dispatch(Context& context, const Call& call, void* stream) {
-  if (!call.has_work) [[unlikely]]
-    return {};
-  DeviceState& state = context.devices.use(call.device);
-  const Route& route = state.catalog.route(call.problem.op, call.problem.type);
-  const auto serve_in = [&](auto& session) __attribute__((always_inline)) {
-    if (route.ranks_by_shape || !route.tuned.empty()) {
-      return walk_reordered<kPurpose>(context, state, route, call, session);
-    }
-    auto at = route.viable.begin();
-    return walk<kPurpose>(context, state, call, session, nullptr,
-                          [&] { return at != route.viable.end() ? *at++ : nullptr; });
-  };
-  return in_session(context, state, call, stream, kPurpose, serve_in);
+  return in_session(context, state, call, stream, kPurpose, [&](auto& session) {
+    return walk<kPurpose>(context, state, call, session, tuned, [&] { return order.next(); });
+  });
 }
 
 }  // namespace
 
-Served run_call(Context& context, const Call& call, void* stream) {
-  return dispatch<Purpose::kRun>(context, call, stream);
+[[gnu::flatten]] Served run_call(Context& context, const Call& call, void* stream) {
+  if (!call.has_work) [[unlikely]]
+    return {};
+  DeviceState& state = context.devices.use(call.device);
+  const Route& route = state.catalog.route(call.problem.op, call.problem.type);
+  if (state.device.gpu || route.ranks_by_shape || !route.tuned.empty()) [[unlikely]] {
+    return walk_in_order<Purpose::kRun>(context, state, route, call, stream);
+  }
+  // Only on the CPU can a call be so short that ordering the candidates would show.
+  CpuSession session(context, state);
+  auto at = route.viable.begin();
+  return walk<Purpose::kRun>(context, state, call, session, nullptr,
+                             [&] { return at != route.viable.end() ? *at++ : nullptr; });
 }
 
 Served prepare_call(Context& context, const Call& call, void* stream) {
-  return dispatch<Purpose::kPlan>(context, call, stream);
+  if (!call.has_work) return {};
+  DeviceState& state = context.devices.use(call.device);
+  const Route& route = state.catalog.route(call.problem.op, call.problem.type);
+  return walk_in_order<Purpose::kPlan>(context, state, route, call, stream);
 }
 
 }  // namespace rocd::impl

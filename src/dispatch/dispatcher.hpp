@@ -12,8 +12,8 @@ struct Served {
 };
 
 inline Request request_for(const Context& context, const Call& call) {
-  const bool repeats_mask =
-      call.dropout_mask_id != nullptr && call.problem.op != ROCD_OP_ATTENTION_FORWARD;
+  const bool repeats_mask = __builtin_expect(call.dropout_mask_id != nullptr, 0) &&
+                            call.problem.op != ROCD_OP_ATTENTION_FORWARD;
   return {call.problem, context.rules, call.options.provider,
           repeats_mask ? *call.dropout_mask_id : 0};
 }

@@ -45,8 +45,8 @@ void Call::read_given_options(const rocd_call_options& given) {
   const auto size = static_cast<int64_t>(std::min<uint64_t>(options.workspace_bytes, INT64_MAX));
   Operand& workspace = operands_[count_++];
   workspace.read<1>("options.workspace",
-                    {.data = options.workspace, .ndim = 1, .dtype = kU8.dtype, .shape = &size});
-  workspace.is_output = true;
+                    {.data = options.workspace, .ndim = 1, .dtype = kU8.dtype, .shape = &size},
+                    /*written=*/true);
   may_overlap_ = true;
 }
 

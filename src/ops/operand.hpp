@@ -26,16 +26,16 @@ struct Operand {
   rocd_dtype dtype;
   int rank;
   bool is_output;
-  bool strides_descend;  ///< Each steps past all that the later ones reach.
+  bool strides_descend;  ///< Of an output: each steps past all that the later ones reach.
   int64_t count;
   int64_t span_bytes;  ///< From the first element to the end of the last; 0 if empty.
   int64_t shape[ROCD_MAX_RANK];
   int64_t stride[ROCD_MAX_RANK];
 
-  /// Fills in everything but `is_output`. Throws ROCD_INVALID_ARGUMENT, as all the checks here do.
+  /// Throws ROCD_INVALID_ARGUMENT, as all the checks here do.
   /// Defined in operand_reader.hpp.
   template <int kRank>
-  void read(const char* argument, const rocd_tensor& tensor);
+  void read(const char* argument, const rocd_tensor& tensor, bool written);
 
   [[nodiscard]] int64_t element_bytes() const { return dtype.bits / 8; }
 

@@ -20,7 +20,8 @@ inline constexpr std::array<uint8_t, 256> kBytesOfWidth = [] {
 }();
 
 template <int kRank>
-[[gnu::always_inline]] inline void Operand::read(const char* argument, const rocd_tensor& tensor) {
+[[gnu::always_inline]] inline void Operand::read(const char* argument, const rocd_tensor& tensor,
+                                                 bool written) {
   const int dimensions = kRank == kAnyRank ? tensor.ndim : kRank;
   const int64_t* const sizes = tensor.shape;
   const int64_t* const steps = tensor.strides;
@@ -35,40 +36,35 @@ template <int kRank>
   int64_t dense = 1;  // Sizes of 0 count as 1, so that the others cannot overflow unseen.
   int64_t last = 0;
   bool empty = false;
-  bool descends = true;
-  for (int d = dimensions - 1; d >= 0; --d) {
-    const int64_t size = sizes[d];
-    shape[d] = size;
-    if (size <= 1) {
-      stride[d] = 0;
-      if (size == 1) [[likely]]
+  bool descends = written;
+  const auto read_dimensions = [&](bool is_dense) __attribute__((always_inline)) {
+    for (int d = dimensions - 1; d >= 0; --d) {
+      const int64_t size = shape[d] = sizes[d];
+      stride[d] = size <= 1 ? 0 : is_dense ? dense : steps[d];
+      if (size <= 0) [[unlikely]] {
+        if (size < 0) refuse(Fault::kExtent, tensor);
+        empty = true;
         continue;
-      if (size < 0) refuse(Fault::kExtent, tensor);
-      empty = true;
-      continue;
+      }
+      if (__builtin_mul_overflow(dense, size, &dense)) refuse(Fault::kExtent, tensor);
+      if (is_dense || size == 1) continue;
+      descends &= stride[d] > last;
+      int64_t reach = 0;
+      if (stride[d] < 0 || __builtin_mul_overflow(stride[d], size - 1, &reach) ||
+          __builtin_add_overflow(last, reach, &last)) {
+        refuse(Fault::kExtent, tensor);
+      }
     }
-    const int64_t step = steps != nullptr ? steps[d] : dense;
-    stride[d] = step;
-    if (__builtin_mul_overflow(dense, size, &dense)) refuse(Fault::kExtent, tensor);
-    if (steps == nullptr) {
-      last = dense - 1;
-      continue;
-    }
-    if (step <= last) {
-      if (step < 0) refuse(Fault::kExtent, tensor);
-      descends = false;
-    }
-    int64_t reach = 0;
-    if (__builtin_mul_overflow(step, size - 1, &reach) ||
-        __builtin_add_overflow(last, reach, &last)) {
-      refuse(Fault::kExtent, tensor);
-    }
-  }
+    if (is_dense) last = dense - 1;
+  };
+  steps == nullptr ? read_dimensions(true) : read_dimensions(false);
+
   uint64_t span = (static_cast<uint64_t>(last) + 1) * bytes;
   // Below an eighth of the limit, no type can exceed it.
   if (static_cast<uint64_t>(dense | last) >= kMaxSize / 8) [[unlikely]] {
     if (((dense - 1) | last | (span - 1)) >= kMaxSize) refuse(Fault::kExtent, tensor);
   }
+  is_output = written;
   strides_descend = descends;
   count = dense;
   span_bytes = static_cast<int64_t>(span);
@@ -128,8 +124,7 @@ class OperandReader {
                                            const rocd_tensor& tensor, bool is_output) {
     check_device(call, index, name, tensor.device);
     Operand& operand = call.operands_[index];
-    operand.read<kRank>(name, tensor);
-    operand.is_output = is_output;
+    operand.read<kRank>(name, tensor, is_output);
     if (is_output && operand.count > 0) call.has_work = true;
     if (tensor.data == nullptr) [[unlikely]] {
       const bool is_followed =

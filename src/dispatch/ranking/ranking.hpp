@@ -48,7 +48,7 @@ inline bool is_capable(const Candidate& candidate, const Request& request, Why w
 
 /// Whether serving this call commits the candidate to a backward call: nobody else draws its mask.
 inline bool commits_to_backward(const Candidate& candidate, const Problem& problem) {
-  return (problem.features & ROCD_FEATURE_DROPOUT) != 0 &&
+  return __builtin_expect(problem.features & ROCD_FEATURE_DROPOUT, 0) != 0 &&
          problem.op == ROCD_OP_ATTENTION_FORWARD &&
          (candidate.operations & ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD)) != 0;
 }

@@ -32,7 +32,7 @@ rocd_attention_problem& cleared(rocd_attention_problem& problem) {
   return problem;
 }
 
-/// Reads what forward and backward share.
+/// Reads what forward and backward share. Only forward is worth a known rank.
 template <int kRank>
 class AttentionReader {
  public:
@@ -40,7 +40,7 @@ class AttentionReader {
       : call_(call),
         reader_(call),
         args_(args),
-        forward_(call.problem.op == ROCD_OP_ATTENTION_FORWARD),
+        forward_(kRank != kAnyRank || call.problem.op == ROCD_OP_ATTENTION_FORWARD),
         p_(cleared(call.problem.as.attention)),
         q_(reader_.input<kRank>("q", args.q)),
         k_(reader_.input<kRank>("k", args.k)),

@@ -26,11 +26,13 @@ Layout random_layout(std::mt19937& random) {
   const auto size = static_cast<uint8_t>(1U << random() % 3);
   const uintptr_t start = 4096 + random() % 32 * size;
   Layout layout;
-  layout.operand.read<kAnyRank>("x", {.data = reinterpret_cast<void*>(start),
-                                      .ndim = 3,
-                                      .dtype = {ROCD_CODE_INT, static_cast<uint8_t>(8 * size), 1},
-                                      .shape = shape,
-                                      .strides = strides});
+  layout.operand.read<kAnyRank>("x",
+                                {.data = reinterpret_cast<void*>(start),
+                                 .ndim = 3,
+                                 .dtype = {ROCD_CODE_INT, static_cast<uint8_t>(8 * size), 1},
+                                 .shape = shape,
+                                 .strides = strides},
+                                /*written=*/true);
   for (int64_t n = 0; n < layout.operand.count; ++n) {
     const int64_t offset = n % shape[0] * strides[0] + n / shape[0] % shape[1] * strides[1] +
                            n / shape[0] / shape[1] * strides[2];
@@ -61,7 +63,8 @@ TEST(Overlap, SlicesOfALargeFusedBufferAreApart) {
   const int64_t strides[] = {int64_t{8192} * 3 * 4096, 128, 3 * 4096, 1};
   const auto slice = [&](uint64_t element) {
     Operand operand;
-    operand.read<kAnyRank>("x", {nullptr, {}, 4, ROCD_DTYPE_F16, shape, strides, 2 * element});
+    operand.read<kAnyRank>("x", {nullptr, {}, 4, ROCD_DTYPE_F16, shape, strides, 2 * element},
+                           /*written=*/true);
     return operand;
   };
   EXPECT_FALSE(overlap(slice(0), slice(4096)));
