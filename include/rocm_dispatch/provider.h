@@ -39,7 +39,10 @@ enum {
   ROCD_FEATURE_DROPOUT = 1 << 8,
   ROCD_FEATURE_NESTED = 1 << 9,         /* Nested 4-bit scales. */
   ROCD_FEATURE_DEVICE_OFFSET = 1 << 10, /* dropout_device_offset. */
-  ROCD_FEATURE_OTHER_FORMAT = 1 << 11   /* Neither NF4 nor FP4: `supports` must check `format`. */
+  ROCD_FEATURE_OTHER_FORMAT = 1 << 11,  /* Neither NF4 nor FP4: `supports` must check `format`. */
+  ROCD_FEATURE_IMPORTED = 1 << 12,      /* Imported weights, as docs/weights.md lays them out. */
+  ROCD_FEATURE_EXPERTS = 1 << 13,
+  ROCD_FEATURE_GROUP_INDEX = 1 << 14 /* Also where the weights were imported with one. */
 };
 
 typedef struct rocd_view {
@@ -116,6 +119,43 @@ typedef struct rocd_matmul_4bit_problem {
   rocd_vector bias;
 } rocd_matmul_4bit_problem;
 
+enum { ROCD_STORED_E8M0 = -1 };
+
+/* Either `imported`, or else the checkpoint's views, which are indexed by expert and then as they
+ * are stored. Dense weights are always given as `codes`. */
+typedef struct rocd_weight_matrix {
+  rocd_weight_format format;
+  int32_t stored_type; /* Of `scales`, or of dense `codes`: a rocd_type or ROCD_STORED_E8M0. */
+  int32_t has_zeros, has_group_index; /* Or had, before the import. */
+  int64_t experts;                    /* At least 1. */
+  int64_t n, k;
+  int64_t group_size, group_rows; /* Each at least 1. */
+  rocd_view codes, scales, zeros, group_index;
+  void* imported;
+} rocd_weight_matrix;
+
+/* The problem's type is f32, and means nothing. */
+typedef struct rocd_import_weights_problem {
+  rocd_weight_matrix weights;
+  void* out;
+} rocd_import_weights_problem;
+
+/* Quantize reads all rows of `values`; dequantize writes them. Row first_row + r of all experts'
+ * rows is at (0, r / n, r % n). */
+typedef struct rocd_convert_weights_problem {
+  rocd_weight_matrix weights;
+  int64_t first_row, rows;
+  rocd_view values;
+} rocd_convert_weights_problem;
+
+/* x and out are indexed (0, row, pick, column), `experts` (0, row, pick) and `bias` (0, 0, expert,
+ * column). Without experts there is one pick, of expert 0. */
+typedef struct rocd_matmul_quantized_problem {
+  rocd_weight_matrix weights;
+  int64_t m, picks;
+  rocd_view x, out, bias, experts;
+} rocd_matmul_quantized_problem;
+
 typedef struct rocd_problem {
   uint32_t struct_size;
   rocd_op op;
@@ -126,6 +166,9 @@ typedef struct rocd_problem {
     rocd_gemm_problem gemm;
     rocd_convert_4bit_problem convert_4bit;
     rocd_matmul_4bit_problem matmul_4bit;
+    rocd_import_weights_problem import_weights;
+    rocd_convert_weights_problem convert_weights;
+    rocd_matmul_quantized_problem matmul_quantized;
   } as;
 } rocd_problem;
 

@@ -1,4 +1,4 @@
-/* rocm_dispatch: attention, GEMM and 4-bit operations on whichever AMD GPU, or CPU, is present.
+/* rocm_dispatch: attention, GEMM and quantized products on whichever AMD GPU, or CPU, is present.
  *
  * Rules for the whole interface:
  *  - Every function is thread-safe, and none throws, prints a result, exits or aborts.
@@ -66,7 +66,14 @@ typedef struct rocd_device {
   int32_t id;   /* HIP's ordinal; 0 for the CPU. */
 } rocd_device;
 
-enum { ROCD_CODE_INT = 0, ROCD_CODE_UINT = 1, ROCD_CODE_FLOAT = 2, ROCD_CODE_BFLOAT = 4 };
+enum {
+  ROCD_CODE_INT = 0,
+  ROCD_CODE_UINT = 1,
+  ROCD_CODE_FLOAT = 2,
+  ROCD_CODE_BFLOAT = 4,
+  ROCD_CODE_E4M3FN = 10,
+  ROCD_CODE_E8M0 = 14
+};
 
 typedef struct rocd_dtype {
   uint8_t code; /* ROCD_CODE_* */
@@ -83,6 +90,8 @@ typedef struct rocd_dtype {
 #define ROCD_DTYPE_I64  {ROCD_CODE_INT, 64, 1}
 #define ROCD_DTYPE_I32  {ROCD_CODE_INT, 32, 1}
 #define ROCD_DTYPE_U8   {ROCD_CODE_UINT, 8, 1}
+#define ROCD_DTYPE_E4M3FN {ROCD_CODE_E4M3FN, 8, 1}
+#define ROCD_DTYPE_E8M0   {ROCD_CODE_E8M0, 8, 1}
 /* clang-format on */
 
 #define ROCD_MAX_RANK 8
@@ -210,7 +219,11 @@ enum {
   ROCD_OP_GEMM = 3,               /* rocd_gemm_args */
   ROCD_OP_QUANTIZE_4BIT = 4,      /* rocd_quantize_4bit_args */
   ROCD_OP_DEQUANTIZE_4BIT = 5,    /* rocd_dequantize_4bit_args */
-  ROCD_OP_MATMUL_4BIT = 6         /* rocd_matmul_4bit_args */
+  ROCD_OP_MATMUL_4BIT = 6,        /* rocd_matmul_4bit_args */
+  ROCD_OP_IMPORT_WEIGHTS = 7,     /* rocd_import_weights_args */
+  ROCD_OP_DEQUANTIZE = 8,         /* rocd_dequantize_args */
+  ROCD_OP_MATMUL_QUANTIZED = 9,   /* rocd_matmul_quantized_args */
+  ROCD_OP_QUANTIZE = 10           /* rocd_quantize_args */
 };
 
 enum {
@@ -367,6 +380,101 @@ typedef struct rocd_matmul_4bit_args {
   const rocd_tensor* out;  /* (..., N) */
 } rocd_matmul_4bit_args;
 
+/* Each with the shapes of `codes`, `scales` and `zeros`, for G groups in a row. Divisions round up.
+ * Scales are f32, f16 or bf16 unless stated. */
+typedef int32_t rocd_weight_format;
+enum {
+  ROCD_WEIGHTS_DENSE = 1, /* f32, f16 or bf16 (N, K) */
+  /* GGUF's blocks: u8 (N, bytes of a row). */
+  ROCD_WEIGHTS_Q4_0 = 2,
+  ROCD_WEIGHTS_Q4_1 = 3,
+  ROCD_WEIGHTS_Q5_0 = 4,
+  ROCD_WEIGHTS_Q5_1 = 5,
+  ROCD_WEIGHTS_Q8_0 = 6,
+  ROCD_WEIGHTS_Q4_K = 7,
+  ROCD_WEIGHTS_Q5_K = 8,
+  ROCD_WEIGHTS_Q6_K = 9,
+  ROCD_WEIGHTS_IQ4_NL = 10,
+  ROCD_WEIGHTS_IQ4_XS = 11,
+  ROCD_WEIGHTS_GGUF_MXFP4 = 12,
+  ROCD_WEIGHTS_AWQ = 13,            /* i32 (K, N/8); (G, N); i32 (G, N/8) */
+  ROCD_WEIGHTS_GPTQ = 14,           /* i32 (K/8, N); (G, N); i32 (G, N/8), stored less 1 */
+  ROCD_WEIGHTS_GPTQ_V2 = 15,        /* The same, with zeros stored as they are. */
+  ROCD_WEIGHTS_PACK_QUANTIZED = 16, /* i32 (N, K/8); (N, G); optional i32 (N/8, G) */
+  ROCD_WEIGHTS_MXFP4 = 17,          /* u8 (N, K/32, 16); e8m0 or u8 (N, K/32) */
+  ROCD_WEIGHTS_FP8 = 18, /* e4m3fn or u8 (N, K); (N/group_rows, G), which may be e8m0 or u8 */
+  ROCD_WEIGHTS_NF4 = 19, /* u8 (N, K/2); (N, G): bitsandbytes' `packed` and `absmax` */
+  ROCD_WEIGHTS_FP4 = 20
+};
+
+/* W (N, K), or with experts (E, N, K): as a checkpoint stores it, or imported.
+ *
+ * A call with a checkpoint's tensors imports them anew, into scratch. Import once instead:
+ * rocd_imported_size, rocd_import_weights, then set `imported`. Dense weights need no import. */
+typedef struct rocd_weights {
+  uint32_t struct_size;
+  rocd_weight_format format;
+  int64_t expert_count; /* If given, each of the checkpoint's tensors has E before its shape. */
+  int64_t n, k;
+  /* The columns that share a scale, where the format leaves that open: a multiple of 16. It must
+   * divide K, except in FP8 or with `group_index`. Absent, -1 or at least K: all of them. */
+  int64_t group_size;
+  int64_t group_rows; /* FP8: the rows that share a scale. Absent: 1. */
+  const rocd_tensor* codes;
+  const rocd_tensor* scales;
+  const rocd_tensor* zeros;
+  /* Optional, in GPTQ and pack-quantized: i32 (K), each column's group. It costs a pass over x, so
+   * leave it out where it is k / group_size. A call that reads it waits for a GPU's stream. */
+  const rocd_tensor* group_index;
+  /* Contiguous u8, with the same values in less than 1.15 times the bytes for 4-bit formats. It may
+   * be copied to any device, or stored. If it is given, the four tensors above are ignored. */
+  const rocd_tensor* imported;
+  int64_t layout; /* Of `imported`, from rocd_imported_size. */
+} rocd_weights;
+
+typedef struct rocd_import_weights_args {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const rocd_call_options* options;
+  const rocd_weights* weights; /* A checkpoint's. */
+  const rocd_tensor* out;      /* Contiguous u8. Kernels read it fastest at a multiple of 128. */
+} rocd_import_weights_args;
+
+typedef struct rocd_dequantize_args {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const rocd_call_options* options;
+  const rocd_weights* weights;
+  const rocd_tensor* out; /* f32, f16 or bf16: (E, N, K), or (rows, K) from `first_row` on. */
+  int64_t first_row;      /* Counted through all experts. */
+} rocd_dequantize_args;
+
+/* out = x @ W^T + bias, in f32, f16 or bf16, with W left packed. */
+typedef struct rocd_matmul_quantized_args {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const rocd_call_options* options;
+  /* (..., K), with leading dimensions that are viewable as one. With experts (M, K) or (M, T, K).
+   */
+  const rocd_tensor* x;
+  const rocd_weights* weights;
+  const rocd_tensor* bias; /* Optional, of x's type: (N), or with experts (E, N). */
+  /* With experts, i32 (M, T): those of each row, read on the device. -1 gives zeros. Any other
+   * entry out of range is refused on the CPU, and gives NaN on a GPU. */
+  const rocd_tensor* experts;
+  const rocd_tensor* out; /* (..., N), or with experts (M, T, N). */
+} rocd_matmul_quantized_args;
+
+/* Rounds to the nearest code, in ROCD_WEIGHTS_MXFP4 or ROCD_WEIGHTS_PACK_QUANTIZED. The latter is
+ * symmetric without `zeros`. A group with NaN or an infinity gets a NaN scale. */
+typedef struct rocd_quantize_args {
+  uint32_t struct_size;
+  uint32_t reserved;
+  const rocd_call_options* options;
+  const rocd_tensor* x;    /* f32, f16 or bf16, shaped like W. */
+  const rocd_weights* out; /* Its `codes`, `scales` and `zeros` are written. */
+} rocd_quantize_args;
+
 ROCD_API rocd_status rocd_attention_forward(rocd_context* context, const rocd_attention_args* args,
                                             void* stream);
 ROCD_API rocd_status rocd_attention_backward(rocd_context* context,
@@ -379,6 +487,18 @@ ROCD_API rocd_status rocd_dequantize_4bit(rocd_context* context,
                                           const rocd_dequantize_4bit_args* args, void* stream);
 ROCD_API rocd_status rocd_matmul_4bit(rocd_context* context, const rocd_matmul_4bit_args* args,
                                       void* stream);
+
+/* What importing a checkpoint's weights gives. It follows no `data` pointer. */
+ROCD_API rocd_status rocd_imported_size(const rocd_weights* weights, uint64_t* bytes,
+                                        int64_t* layout);
+ROCD_API rocd_status rocd_import_weights(rocd_context* context,
+                                         const rocd_import_weights_args* args, void* stream);
+ROCD_API rocd_status rocd_dequantize(rocd_context* context, const rocd_dequantize_args* args,
+                                     void* stream);
+ROCD_API rocd_status rocd_matmul_quantized(rocd_context* context,
+                                           const rocd_matmul_quantized_args* args, void* stream);
+ROCD_API rocd_status rocd_quantize(rocd_context* context, const rocd_quantize_args* args,
+                                   void* stream);
 
 /* ---- Preparing and explaining -------------------------------------------------------------- */
 

@@ -57,6 +57,8 @@ inline constexpr rocd_dtype bf16 = ROCD_DTYPE_BF16;
 inline constexpr rocd_dtype i64 = ROCD_DTYPE_I64;
 inline constexpr rocd_dtype i32 = ROCD_DTYPE_I32;
 inline constexpr rocd_dtype u8 = ROCD_DTYPE_U8;
+inline constexpr rocd_dtype e4m3fn = ROCD_DTYPE_E4M3FN;
+inline constexpr rocd_dtype e8m0 = ROCD_DTYPE_E8M0;
 
 /// Sizes or strides, held without allocating.
 class Dims {
@@ -213,6 +215,35 @@ struct Matmul4bit {
   Tensor bias{}, out{};
 };
 
+struct Weights {
+  rocd_weight_format format = ROCD_WEIGHTS_DENSE;
+  int64_t expert_count = 0, n = 0, k = 0, group_size = 0, group_rows = 0;
+  Tensor codes{}, scales{}, zeros{}, group_index{}, imported{};
+  int64_t layout = 0;
+};
+
+struct ImportWeights {
+  Weights weights{};
+  Tensor out{};
+};
+
+struct Dequantize {
+  Weights weights{};
+  Tensor out{};
+  int64_t first_row = 0;
+};
+
+struct MatmulQuantized {
+  Tensor x{};
+  Weights weights{};
+  Tensor bias{}, experts{}, out{};
+};
+
+struct Quantize {
+  Tensor x{};
+  Weights out{};
+};
+
 struct CallOptions {
   void* stream = nullptr;
   const char* provider = nullptr;
@@ -276,6 +307,31 @@ class CCall {
     return {sizeof(rocd_matmul_4bit_args), 0, &options_, c(a.x), c(a.weights), c(a.bias), c(a.out)};
   }
 
+  rocd_import_weights_args args(const ImportWeights& a) {
+    return {sizeof(rocd_import_weights_args), 0, &options_, c(a.weights), c(a.out)};
+  }
+
+  rocd_dequantize_args args(const Dequantize& a) {
+    return {sizeof(rocd_dequantize_args), 0, &options_, c(a.weights), c(a.out), a.first_row};
+  }
+
+  rocd_matmul_quantized_args args(const MatmulQuantized& a) {
+    constexpr uint32_t size = sizeof(rocd_matmul_quantized_args);
+    return {size, 0, &options_, c(a.x), c(a.weights), c(a.bias), c(a.experts), c(a.out)};
+  }
+
+  rocd_quantize_args args(const Quantize& a) {
+    return {sizeof(rocd_quantize_args), 0, &options_, c(a.x), c(a.out)};
+  }
+
+  const rocd_weights* c(const Weights& w) {
+    // clang-format off
+    weights_ = {sizeof(rocd_weights), w.format, w.expert_count, w.n, w.k, w.group_size, w.group_rows,
+                c(w.codes), c(w.scales), c(w.zeros), c(w.group_index), c(w.imported), w.layout};
+    // clang-format on
+    return &weights_;
+  }
+
  private:
   const rocd_tensor* c(const Tensor& tensor) {
     return tensor ? &(tensors_[used_++] = tensor.c()) : nullptr;
@@ -292,6 +348,7 @@ class CCall {
   rocd_call_options options_;
   rocd_attention_args forward_;
   rocd_quantized quantized_;
+  rocd_weights weights_;
   rocd_tensor tensors_[16];
   int used_ = 0;
 };
@@ -309,6 +366,10 @@ inline auto entry(const Gemm&) { return Entry<rocd_gemm_args>{ROCD_OP_GEMM, rocd
 inline auto entry(const Quantize4bit&) { return Entry<rocd_quantize_4bit_args>{ROCD_OP_QUANTIZE_4BIT, rocd_quantize_4bit}; }
 inline auto entry(const Dequantize4bit&) { return Entry<rocd_dequantize_4bit_args>{ROCD_OP_DEQUANTIZE_4BIT, rocd_dequantize_4bit}; }
 inline auto entry(const Matmul4bit&) { return Entry<rocd_matmul_4bit_args>{ROCD_OP_MATMUL_4BIT, rocd_matmul_4bit}; }
+inline auto entry(const ImportWeights&) { return Entry<rocd_import_weights_args>{ROCD_OP_IMPORT_WEIGHTS, rocd_import_weights}; }
+inline auto entry(const Dequantize&) { return Entry<rocd_dequantize_args>{ROCD_OP_DEQUANTIZE, rocd_dequantize}; }
+inline auto entry(const MatmulQuantized&) { return Entry<rocd_matmul_quantized_args>{ROCD_OP_MATMUL_QUANTIZED, rocd_matmul_quantized}; }
+inline auto entry(const Quantize&) { return Entry<rocd_quantize_args>{ROCD_OP_QUANTIZE, rocd_quantize}; }
 // clang-format on
 
 inline std::string take_text(char* text) {
@@ -491,6 +552,40 @@ class Buffer {
 
   std::unique_ptr<void, detail::Releaser<rocd_free>> memory_;
   uint64_t bytes_;
+};
+
+struct ImportedSize {
+  uint64_t bytes = 0;
+  int64_t layout = 0;
+};
+
+inline ImportedSize imported_size(const Weights& checkpoint) {
+  detail::CCall call({});
+  ImportedSize size;
+  check(rocd_imported_size(call.c(checkpoint), &size.bytes, &size.layout));
+  return size;
+}
+
+/// A checkpoint's weights, imported into memory of their own on the same device. Once the stream
+/// has got that far, the checkpoint's tensors may be freed.
+class ImportedWeights {
+ public:
+  ImportedWeights(const Context& context, const Weights& checkpoint,
+                  const CallOptions& options = {})
+      : memory_(context, checkpoint.codes.c().device, imported_size(checkpoint).bytes),
+        weights_(checkpoint) {
+    weights_.layout = imported_size(checkpoint).layout;
+    weights_.imported = memory_.view(u8, {static_cast<int64_t>(bytes())});
+    weights_.codes = weights_.scales = weights_.zeros = weights_.group_index = {};
+    context.run(ImportWeights{checkpoint, weights_.imported}, options);
+  }
+
+  [[nodiscard]] const Weights& weights() const { return weights_; }
+  [[nodiscard]] uint64_t bytes() const { return memory_.bytes(); }
+
+ private:
+  Buffer memory_;
+  Weights weights_;
 };
 
 }  // namespace ROCD_RELEASE

@@ -17,13 +17,17 @@ struct DataType {
 };
 
 /// Those that a problem can have come first, in the order of rocd_type.
-inline constexpr DataType kDataTypes[] = {{"f64", "F64", ROCD_DTYPE_F64, 52, 1e-12},
-                                          {"f32", "F32", ROCD_DTYPE_F32, 23, 1e-4},
-                                          {"f16", "F16", ROCD_DTYPE_F16, 10, 4e-3},
-                                          {"bf16", "BF16", ROCD_DTYPE_BF16, 7, 2e-2},
-                                          {"i64", "I64", ROCD_DTYPE_I64},
-                                          {"i32", "I32", ROCD_DTYPE_I32},
-                                          {"u8", "U8", ROCD_DTYPE_U8}};
+inline constexpr DataType kDataTypes[] = {
+    {"f64", "F64", ROCD_DTYPE_F64, 52, 1e-12},
+    {"f32", "F32", ROCD_DTYPE_F32, 23, 1e-4},
+    {"f16", "F16", ROCD_DTYPE_F16, 10, 4e-3},
+    {"bf16", "BF16", ROCD_DTYPE_BF16, 7, 2e-2},
+    {"i64", "I64", ROCD_DTYPE_I64},
+    {"i32", "I32", ROCD_DTYPE_I32},
+    {"u8", "U8", ROCD_DTYPE_U8},
+    // Only weights have these, whose kernels decode them. To all else they are bytes.
+    {"f8_e4m3fn", "F8_E4M3", ROCD_DTYPE_E4M3FN},
+    {"f8_e8m0fnu", "F8_E8M0", ROCD_DTYPE_E8M0}};
 
 /// Whatever branches on a rocd_type asserts this, so that a new type cannot pass for the last one.
 inline constexpr rocd_type kTypeCount = [] {

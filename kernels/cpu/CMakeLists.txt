@@ -7,7 +7,9 @@ set(sources
   core/dots.cpp core/floating_point.cpp core/matrix.cpp core/team.cpp core/tile.cpp
   four_bit/dequantize.cpp four_bit/fused.cpp four_bit/matmul.cpp four_bit/quantize.cpp
   four_bit/weights.cpp
-  gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp)
+  gemm/blocked.cpp gemm/gemm.cpp gemm/skinny.cpp
+  weights/convert.cpp weights/fused.cpp weights/import.cpp weights/integers.cpp weights/product.cpp
+  weights/tile_reader.cpp)
 
 # Instrumenting unrolled loops takes minutes.
 set(optimisation -O3)

@@ -25,6 +25,18 @@ bool perform(const rocd_problem& problem, Team& team) {
     case ROCD_OP_MATMUL_4BIT:
       matmul_4bit(problem.as.matmul_4bit, problem.type, team);
       return true;
+    case ROCD_OP_IMPORT_WEIGHTS:
+      import_weights(problem.as.import_weights, team);
+      return true;
+    case ROCD_OP_DEQUANTIZE:
+      dequantize(problem.as.convert_weights, problem.type, team);
+      return true;
+    case ROCD_OP_MATMUL_QUANTIZED:
+      matmul_quantized(problem.as.matmul_quantized, problem.type, team);
+      return true;
+    case ROCD_OP_QUANTIZE:
+      quantize(problem.as.convert_weights, problem.type, team);
+      return true;
     default:
       return false;
   }
@@ -49,6 +61,8 @@ const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int3
       return gemm_variant(variant);
     case ROCD_OP_MATMUL_4BIT:
       return matmul_4bit_variant(variant);
+    case ROCD_OP_MATMUL_QUANTIZED:
+      return matmul_quantized_variant(*problem, variant);
     default:
       return nullptr;
   }
@@ -72,14 +86,17 @@ constinit const rocd_provider rocd_provider_v1 = {
             .operations = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
                           ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
                           ROCD_BIT(ROCD_OP_QUANTIZE_4BIT) | ROCD_BIT(ROCD_OP_DEQUANTIZE_4BIT) |
-                          ROCD_BIT(ROCD_OP_MATMUL_4BIT),
+                          ROCD_BIT(ROCD_OP_MATMUL_4BIT) | ROCD_BIT(ROCD_OP_IMPORT_WEIGHTS) |
+                          ROCD_BIT(ROCD_OP_DEQUANTIZE) | ROCD_BIT(ROCD_OP_MATMUL_QUANTIZED) |
+                          ROCD_BIT(ROCD_OP_QUANTIZE),
             .types = ROCD_BIT(ROCD_TYPE_F64) | ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) |
                      ROCD_BIT(ROCD_TYPE_BF16),
             .features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
                         ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
                         ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
                         ROCD_FEATURE_NESTED | ROCD_FEATURE_DEVICE_OFFSET |
-                        ROCD_FEATURE_OTHER_FORMAT,
+                        ROCD_FEATURE_OTHER_FORMAT | ROCD_FEATURE_IMPORTED | ROCD_FEATURE_EXPERTS |
+                        ROCD_FEATURE_GROUP_INDEX,
         },
     .workspace_bytes = rocd::impl::cpu::measure,
     .launch = rocd::impl::cpu::run,

@@ -90,7 +90,7 @@ function(rocd_gpu_compile assembly source target family)
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${ROCM_DISPATCH_GPU_COMPILER} ${ROCD_GPU_HIP_FLAGS}
       --offload-arch=${target} -DROCD_GPU_FAMILY=k${family}
       -O2 -fno-unroll-loops -fno-vectorize -fno-slp-vectorize
-      -ffp-contract=off -fno-strict-aliasing -Wall -Wextra -Wshadow
+      -ffp-contract=off -fno-strict-aliasing -Wall -Wextra -Wshadow -Wno-missing-field-initializers
       $<$<BOOL:${ROCM_DISPATCH_WERROR}>:-Werror> ${register_flags} ${ARGN}
       -I${PROJECT_SOURCE_DIR}/kernels -I${PROJECT_SOURCE_DIR}/include
       -S ${source} -o ${assembly}

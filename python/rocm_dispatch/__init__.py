@@ -1,4 +1,4 @@
-"""Attention, GEMM and 4-bit operations on NumPy arrays, PyTorch tensors or any DLPack producer.
+"""Attention, GEMM and quantized products on NumPy arrays, PyTorch tensors or any DLPack producer.
 
 Arrays are not copied, and results are of the first argument's kind and on its device.
 `rocm_dispatch.torch` adds autograd and layers.
@@ -21,11 +21,13 @@ from ._errors import (
 from ._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
 from ._gemm import gemm
 from ._library import __version__
+from ._weights import Checkpoint, Weights, dequantize, import_weights, matmul_quantized, quantize
 
 __all__ = [
     "Array",
     "AttentionOptions",
     "CallOptions",
+    "Checkpoint",
     "Device",
     "Dropout",
     "Error",
@@ -38,16 +40,21 @@ __all__ = [
     "Plan",
     "Quantized",
     "UnsupportedError",
+    "Weights",
     "__version__",
     "attention",
     "attention_backward",
+    "dequantize",
     "dequantize_4bit",
     "devices",
     "explain",
     "gemm",
+    "import_weights",
     "last_provider",
     "matmul_4bit",
+    "matmul_quantized",
     "prepare",
+    "quantize",
     "quantize_4bit",
     "release_scratch",
     "save_case",

@@ -35,6 +35,10 @@ ROCD_OP_GEMM = 3
 ROCD_OP_QUANTIZE_4BIT = 4
 ROCD_OP_DEQUANTIZE_4BIT = 5
 ROCD_OP_MATMUL_4BIT = 6
+ROCD_OP_IMPORT_WEIGHTS = 7
+ROCD_OP_DEQUANTIZE = 8
+ROCD_OP_MATMUL_QUANTIZED = 9
+ROCD_OP_QUANTIZE = 10
 
 ROCD_CALL_DETERMINISTIC = 1
 ROCD_CALL_NO_SCRATCH = 2
@@ -55,6 +59,10 @@ OPERATION_NAMES = {
     ROCD_OP_QUANTIZE_4BIT: "quantize_4bit",
     ROCD_OP_DEQUANTIZE_4BIT: "dequantize_4bit",
     ROCD_OP_MATMUL_4BIT: "matmul_4bit",
+    ROCD_OP_IMPORT_WEIGHTS: "import_weights",
+    ROCD_OP_DEQUANTIZE: "dequantize",
+    ROCD_OP_MATMUL_QUANTIZED: "matmul_quantized",
+    ROCD_OP_QUANTIZE: "quantize",
 }
 CAUSAL_CODES = {"top_left": ROCD_CAUSAL_TOP_LEFT, "bottom_right": ROCD_CAUSAL_BOTTOM_RIGHT}
 
@@ -170,6 +178,31 @@ class rocd_matmul_4bit_args(Structure):
     _fields_ = _HEAD + _pointers("x", "weights", "bias", "out")
 
 
+class rocd_weights(Structure):
+    _fields_ = (
+        _fields(struct_size=c_uint32, format=c_int32)
+        + [(name, c_int64) for name in ("expert_count", "n", "k", "group_size", "group_rows")]
+        + _pointers("codes", "scales", "zeros", "group_index", "imported")
+        + _fields(layout=c_int64)
+    )
+
+
+class rocd_import_weights_args(Structure):
+    _fields_ = _HEAD + _pointers("weights", "out")
+
+
+class rocd_dequantize_args(Structure):
+    _fields_ = _HEAD + _pointers("weights", "out") + _fields(first_row=c_int64)
+
+
+class rocd_matmul_quantized_args(Structure):
+    _fields_ = _HEAD + _pointers("x", "weights", "bias", "experts", "out")
+
+
+class rocd_quantize_args(Structure):
+    _fields_ = _HEAD + _pointers("x", "out")
+
+
 class rocd_plan(Structure):
     _fields_ = _fields(
         struct_size=c_uint32, reserved=c_uint32, provider=c_char_p, workspace_bytes=c_uint64
@@ -191,6 +224,7 @@ FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "rocd_device_count": (_status, _pointer, _pointer),
     "rocd_get_device_info": (_status, _pointer, c_int32, _pointer),
     "rocd_release_scratch": (_status, _pointer),
+    "rocd_imported_size": (_status, _pointer, _pointer, _pointer),
     "rocd_prepare": (_status, _pointer, c_int32, _pointer, _pointer, _pointer),
     "rocd_explain": (_status, _pointer, c_int32, _pointer, _pointer),
     "rocd_tune": (_status, _pointer, c_int32, _pointer, _pointer, _pointer, _pointer),

@@ -80,8 +80,8 @@ def library() -> ctypes.CDLL:
 
 
 @functools.cache
-def format_codes() -> dict[str, int]:
-    name_of = library().rocd_format_name
+def format_codes(function: str = "rocd_format_name") -> dict[str, int]:
+    name_of = library()[function]
     name_of.restype = ctypes.c_char_p
     names = itertools.takewhile(bool, map(name_of, itertools.count(1)))
     return {name.decode(): code for code, name in enumerate(names, 1)}

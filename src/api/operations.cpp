@@ -1,6 +1,7 @@
 #include "api/boundary.hpp"
 #include "dispatch/dispatcher.hpp"
 #include "ops/sized_struct.hpp"
+#include "ops/weights/geometry.hpp"
 
 using namespace rocd::impl;
 
@@ -23,6 +24,15 @@ rocd_status run(const char* function, rocd_context* context, const void* args, v
   }
 // NOLINTEND(bugprone-macro-parentheses)
 ROCD_OPERATIONS(ROCD_DEFINE)
+
+rocd_status rocd_imported_size(const rocd_weights* weights, uint64_t* bytes, int64_t* layout) {
+  return guarded(__func__, [&] {
+    const rocd_import_weights_args args{.struct_size = sizeof args, .weights = weights};
+    const Call call(ROCD_OP_IMPORT_WEIGHTS, &args, Purpose::kSize);
+    required(bytes, "bytes") = tile_layout(weights_of(call.problem)).bytes;
+    required(layout, "layout") = layout_number(weights_of(call.problem));
+  });
+}
 
 rocd_status rocd_prepare(rocd_context* context, rocd_op op, const void* args, void* stream,
                          rocd_plan* plan) {

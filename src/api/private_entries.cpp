@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "common/codebooks.hpp"
+#include "common/weight_formats.hpp"
 #include "dispatch/probe/helper_process.hpp"
 
 namespace {
@@ -32,6 +32,11 @@ extern "C" ROCD_API void rocd_serve_probe(char** request) { rocd::impl::serve_pr
 extern "C" ROCD_API const char* rocd_format_name(rocd_format_4bit format) {
   using namespace rocd::impl;
   return format >= 1 && format <= kCodebookCount ? codebook_of(format).name : nullptr;
+}
+
+extern "C" ROCD_API const char* rocd_weight_format_name(rocd_weight_format format) {
+  using namespace rocd::impl;
+  return format >= 1 && format <= kWeightFormatCount ? weight_format(format).name : nullptr;
 }
 
 /// A rocd_parallel_for_fn over an OpenMP runtime that the host has loaded, for hosts such as Python

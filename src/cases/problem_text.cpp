@@ -56,7 +56,9 @@ std::string invent_contents(CallSpec& call, const TensorSpec& tensor) {
     // Either sign, and a magnitude from 1/16 to 1.
     auto value = static_cast<double>((4096 + draw / 2 % 61440) * (draw % 2 == 0 ? 1 : -1)) / 65536;
     if (type.fraction_bits == 0) value = static_cast<double>(draw % 256);
-    if (&type == &kI32) value = static_cast<double>(invent_index(call, tensor, at));
+    if (invent_index != nullptr && (&type == &kI32 || type.bytes() == 1)) {
+      value = static_cast<double>(invent_index(call, tensor, at));
+    }
     encode(value, type, &contents[at * type.bytes()]);
   }
   return contents;

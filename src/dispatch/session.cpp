@@ -1,5 +1,7 @@
 #include "dispatch/session.hpp"
 
+#include "dispatch/trial/trial_device.hpp"
+
 namespace rocd::impl {
 
 GpuSession::GpuSession(Context& context, DeviceState& state, void* stream)
@@ -54,6 +56,14 @@ void GpuSession::check_runnable(const Call& call) {
       reject("{} is said to be on {}, but {} is host memory", operand.name,
              device_name(launch.device), static_cast<const void*>(operand.data));
     }
+  }
+  if (const Operand* checked = call.checked_on_host; checked != nullptr && checked->count > 0) {
+    if (capturing()) {
+      reject("the stream is capturing, so {} cannot be checked; import the weights beforehand",
+             checked->name);
+    }
+    Bytes copy = TrialDevice(&hip_, launch.stream).download(checked->data, checked->span_bytes);
+    call.check_contents(call.problem, copy.data());
   }
 }
 

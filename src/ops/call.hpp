@@ -14,6 +14,7 @@ enum class Purpose {
   kRun,
   kSave,  ///< Only the inputs are followed.
   kPlan,  ///< Explain or prepare: data pointers may be NULL, and are never followed.
+  kSize,  ///< The same, for an import whose output is yet to be allocated.
 };
 
 /// A caller's argument struct, validated and turned into a problem. Nothing is allocated.
@@ -33,6 +34,16 @@ class Call {
   uint64_t* dropout_mask_id = nullptr;
   const Operand* in_place = nullptr;  ///< An input that is the very view that an output is.
   bool has_work = false;              ///< False if there is no output element to write.
+
+  /// An input whose contents the host checks even on a GPU, given a copy of the bytes that it
+  /// spans.
+  const Operand* checked_on_host = nullptr;
+  void (*check_contents)(const Problem& problem, void* contents);
+
+  /// Whether the contents of the operands that have been added can be read.
+  [[nodiscard]] bool runs_on_cpu() const {
+    return purpose == Purpose::kRun && device.type == ROCD_DEVICE_CPU;
+  }
 
   [[nodiscard]] std::span<const Operand> operands() const {
     return {operands_, operands_ + count_};

@@ -68,7 +68,7 @@ int64_t NamedValues::size(const std::string& key, std::optional<int64_t> otherwi
   return integer;
 }
 
-Shape NamedValues::matrix_shape(const std::string& key) {
+Shape NamedValues::matrix_shape(const std::string& key, bool may_have_experts) {
   std::string_view list = trim((*this)[key]);
   if ((list.starts_with('(') && list.ends_with(')')) ||
       (list.starts_with('[') && list.ends_with(']'))) {
@@ -78,7 +78,10 @@ Shape NamedValues::matrix_shape(const std::string& key) {
   for (const std::string& piece : split(list, ',')) {
     shape.push_back(parse_number<int64_t>(piece).value_or(-1));
   }
-  if (shape.size() != 2 || std::ranges::min(shape) < 0) expected(key, "two sizes, N,K");
+  const bool has_experts = may_have_experts && shape.size() == 3 && shape[0] > 0;
+  if ((shape.size() != 2 && !has_experts) || std::ranges::min(shape) < 0) {
+    expected(key, may_have_experts ? "N,K or, with at least one expert, E,N,K" : "two sizes, N,K");
+  }
   return shape;
 }
 

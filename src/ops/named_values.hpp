@@ -33,8 +33,8 @@ class NamedValues {
   /// At least 1.
   int64_t size(const std::string& key, std::optional<int64_t> otherwise = {});
 
-  /// "N,K", with or without Python's brackets.
-  Shape matrix_shape(const std::string& key);
+  /// "N,K", with or without Python's brackets; or, if `may_have_experts`, "E,N,K".
+  Shape matrix_shape(const std::string& key, bool may_have_experts = false);
 
   /// Ignores letter case, since Python spells `True` with a capital.
   std::size_t index_among(const std::string& key, std::span<const char* const> names);

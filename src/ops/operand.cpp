@@ -93,6 +93,17 @@ rocd_vector Operand::vector(int64_t wanted, const char* meaning) const {
   return {data, merged == 0 ? 1 : steps[0]};
 }
 
+rocd_view Operand::as_matrix() const {
+  int64_t sizes[ROCD_MAX_RANK];
+  int64_t steps[ROCD_MAX_RANK];
+  const int merged = count == 0 ? 0 : merge_dimensions(rank - 1, sizes, steps);
+  if (merged > 1) {
+    reject("{} has shape {} and strides {}; its leading dimensions must be viewable as one", name,
+           shape_text(), strides_text());
+  }
+  return {data, {0, 0, merged == 0 ? 0 : steps[0], stride[rank - 1]}};
+}
+
 int Operand::merge_dimensions(int end, int64_t* merged_shape, int64_t* merged_stride) const {
   int merged = 0;
   for (int d = 0; d < end; ++d) {

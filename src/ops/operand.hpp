@@ -95,6 +95,8 @@ struct Operand {
   /// As one row of `wanted` elements, whatever its shape. `meaning` explains the count.
   [[nodiscard]] rocd_vector vector(int64_t wanted, const char* meaning) const;
 
+  /// (..., columns) as (1, 1, rows, columns).
+  [[nodiscard]] rocd_view as_matrix() const;
   /// Merges dimensions [0, end) where strides allow, and drops those of size 1. Returns how many
   /// remain.
   int merge_dimensions(int end, int64_t* merged_shape, int64_t* merged_stride) const;

@@ -46,7 +46,7 @@ struct Operation {
   void (*describe_outputs)(CallSpec& call);
   /// Checks the contents of index tensors, which the library cannot see on a GPU.
   void (*check_indices)(CallSpec& call);
-  /// An element in range, for an index tensor that has no contents.
+  /// An element in range, for an i32 or 8-bit tensor that has no contents.
   int64_t (*invent_index)(CallSpec& call, const TensorSpec& tensor, int64_t at);
   /// The operation whose arguments are this one's `forward`, and whose outputs it reads.
   rocd_op forward;

@@ -37,7 +37,10 @@ std::string feature_names(uint32_t features) {
                                     "dropout",
                                     "nested scales",
                                     "a dropout offset on the device",
-                                    "a format other than NF4 and FP4"};
+                                    "a format other than NF4 and FP4",
+                                    "imported weights",
+                                    "experts",
+                                    "a group index"};
   std::vector<std::string> names;
   for (std::size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((features >> bit & 1) != 0) names.emplace_back(kNames[bit]);

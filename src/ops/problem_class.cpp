@@ -43,7 +43,8 @@ std::string class_name(const Problem& problem, int threads) {
 }
 
 std::string summary(const Problem& problem) {
-  return in_words(problem, Classifier::Words::kSummary, 0, problem.features);
+  return in_words(problem, Classifier::Words::kSummary, 0,
+                  problem.features & ~uint32_t{ROCD_FEATURE_OTHER_FORMAT});
 }
 
 }  // namespace rocd::impl

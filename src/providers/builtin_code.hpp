@@ -36,4 +36,21 @@ bool is_current(const gpu::Interface& interface);
 /// On the current device. Loads the kernel's whole module. Throws as resident_kernels.
 void* builtin_kernel(const Hip& hip, const FoundFile& file, const gpu::EntryPoint& entry);
 
+inline gpu::WeightsArguments weights_arguments(const rocd_weight_matrix& weights, rocd_type type) {
+  return {.weights = weights,
+          .layout = tile_layout(weights),
+          .tiles = static_cast<char*>(weights.imported),
+          .type = type,
+          .depth = static_cast<uint32_t>(round_up(weights.k, gpu::kOctet))};
+}
+
+/// For rocd_decode_tiles. Returns its grid.
+inline std::pair<int64_t, int64_t> set_decoding(gpu::WeightsArguments& arguments, int64_t first_row,
+                                                int64_t rows, const rocd_view& out) {
+  arguments.first_row = first_row;
+  arguments.rows = rows;
+  arguments.out = out;
+  return {ceil_div(arguments.depth, gpu::kDecodedColumns), ceil_div(rows, gpu::kDecodedRows)};
+}
+
 }  // namespace rocd::impl

@@ -118,7 +118,7 @@ class Candidate : public CandidateFacts {
 
   /// Of the problem, it may read only the operation and type, unless `ranks_by_shape`.
   [[nodiscard]] virtual Rank rank(const Problem&) const = 0;
-  [[nodiscard]] virtual bool ranks_by_shape() const { return false; }
+  [[nodiscard]] virtual bool ranks_by_shape(rocd_op) const { return false; }
 
   /// Empty unless `load` gives SelfTestedKernels.
   [[nodiscard]] virtual std::span<const TestedKernel> tested_kernels() const { return {}; }

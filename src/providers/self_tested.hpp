@@ -18,7 +18,7 @@ struct TestedKernel {
   rocd_type type = 0;
   TileSize tile;
 
-  /// "rocd_decode_64_f16 with rocd_attention_combine", or "rocd_quantize in f16".
+  /// "rocd_decode_64_f16 with rocd_attention_combine", or "rocd_quantize_blocks in f16".
   [[nodiscard]] std::string name() const {
     const char* in = type_name(type);
     return text("{}{}{}", entry, std::string_view(entry).ends_with(in) ? "" : text(" in {}", in),

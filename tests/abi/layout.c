@@ -151,6 +151,53 @@ FIELD(rocd_matmul_4bit_args, weights, 24, 8);
 FIELD(rocd_matmul_4bit_args, bias, 32, 8);
 FIELD(rocd_matmul_4bit_args, out, 40, 8);
 
+STRUCT(rocd_weights, 96);
+FIELD(rocd_weights, struct_size, 0, 4);
+FIELD(rocd_weights, format, 4, 4);
+FIELD(rocd_weights, expert_count, 8, 8);
+FIELD(rocd_weights, n, 16, 8);
+FIELD(rocd_weights, k, 24, 8);
+FIELD(rocd_weights, group_size, 32, 8);
+FIELD(rocd_weights, group_rows, 40, 8);
+FIELD(rocd_weights, codes, 48, 8);
+FIELD(rocd_weights, scales, 56, 8);
+FIELD(rocd_weights, zeros, 64, 8);
+FIELD(rocd_weights, group_index, 72, 8);
+FIELD(rocd_weights, imported, 80, 8);
+FIELD(rocd_weights, layout, 88, 8);
+
+STRUCT(rocd_import_weights_args, 32);
+FIELD(rocd_import_weights_args, struct_size, 0, 4);
+FIELD(rocd_import_weights_args, reserved, 4, 4);
+FIELD(rocd_import_weights_args, options, 8, 8);
+FIELD(rocd_import_weights_args, weights, 16, 8);
+FIELD(rocd_import_weights_args, out, 24, 8);
+
+STRUCT(rocd_dequantize_args, 40);
+FIELD(rocd_dequantize_args, struct_size, 0, 4);
+FIELD(rocd_dequantize_args, reserved, 4, 4);
+FIELD(rocd_dequantize_args, options, 8, 8);
+FIELD(rocd_dequantize_args, weights, 16, 8);
+FIELD(rocd_dequantize_args, out, 24, 8);
+FIELD(rocd_dequantize_args, first_row, 32, 8);
+
+STRUCT(rocd_matmul_quantized_args, 56);
+FIELD(rocd_matmul_quantized_args, struct_size, 0, 4);
+FIELD(rocd_matmul_quantized_args, reserved, 4, 4);
+FIELD(rocd_matmul_quantized_args, options, 8, 8);
+FIELD(rocd_matmul_quantized_args, x, 16, 8);
+FIELD(rocd_matmul_quantized_args, weights, 24, 8);
+FIELD(rocd_matmul_quantized_args, bias, 32, 8);
+FIELD(rocd_matmul_quantized_args, experts, 40, 8);
+FIELD(rocd_matmul_quantized_args, out, 48, 8);
+
+STRUCT(rocd_quantize_args, 32);
+FIELD(rocd_quantize_args, struct_size, 0, 4);
+FIELD(rocd_quantize_args, reserved, 4, 4);
+FIELD(rocd_quantize_args, options, 8, 8);
+FIELD(rocd_quantize_args, x, 16, 8);
+FIELD(rocd_quantize_args, out, 24, 8);
+
 STRUCT(rocd_plan, 24);
 FIELD(rocd_plan, struct_size, 0, 4);
 FIELD(rocd_plan, reserved, 4, 4);
@@ -245,6 +292,41 @@ FIELD(rocd_matmul_4bit_problem, x, 120, 40);
 FIELD(rocd_matmul_4bit_problem, out, 160, 40);
 FIELD(rocd_matmul_4bit_problem, bias, 200, 16);
 
+STRUCT(rocd_weight_matrix, 224);
+FIELD(rocd_weight_matrix, format, 0, 4);
+FIELD(rocd_weight_matrix, stored_type, 4, 4);
+FIELD(rocd_weight_matrix, has_zeros, 8, 4);
+FIELD(rocd_weight_matrix, has_group_index, 12, 4);
+FIELD(rocd_weight_matrix, experts, 16, 8);
+FIELD(rocd_weight_matrix, n, 24, 8);
+FIELD(rocd_weight_matrix, k, 32, 8);
+FIELD(rocd_weight_matrix, group_size, 40, 8);
+FIELD(rocd_weight_matrix, group_rows, 48, 8);
+FIELD(rocd_weight_matrix, codes, 56, 40);
+FIELD(rocd_weight_matrix, scales, 96, 40);
+FIELD(rocd_weight_matrix, zeros, 136, 40);
+FIELD(rocd_weight_matrix, group_index, 176, 40);
+FIELD(rocd_weight_matrix, imported, 216, 8);
+
+STRUCT(rocd_import_weights_problem, 232);
+FIELD(rocd_import_weights_problem, weights, 0, 224);
+FIELD(rocd_import_weights_problem, out, 224, 8);
+
+STRUCT(rocd_convert_weights_problem, 280);
+FIELD(rocd_convert_weights_problem, weights, 0, 224);
+FIELD(rocd_convert_weights_problem, first_row, 224, 8);
+FIELD(rocd_convert_weights_problem, rows, 232, 8);
+FIELD(rocd_convert_weights_problem, values, 240, 40);
+
+STRUCT(rocd_matmul_quantized_problem, 400);
+FIELD(rocd_matmul_quantized_problem, weights, 0, 224);
+FIELD(rocd_matmul_quantized_problem, m, 224, 8);
+FIELD(rocd_matmul_quantized_problem, picks, 232, 8);
+FIELD(rocd_matmul_quantized_problem, x, 240, 40);
+FIELD(rocd_matmul_quantized_problem, out, 280, 40);
+FIELD(rocd_matmul_quantized_problem, bias, 320, 40);
+FIELD(rocd_matmul_quantized_problem, experts, 360, 40);
+
 STRUCT(rocd_problem, 664);
 FIELD(rocd_problem, struct_size, 0, 4);
 FIELD(rocd_problem, op, 4, 4);
@@ -254,6 +336,9 @@ FIELD(rocd_problem, as.attention, 16, 648);
 FIELD(rocd_problem, as.gemm, 16, 216);
 FIELD(rocd_problem, as.convert_4bit, 16, 168);
 FIELD(rocd_problem, as.matmul_4bit, 16, 216);
+FIELD(rocd_problem, as.import_weights, 16, 232);
+FIELD(rocd_problem, as.convert_weights, 16, 280);
+FIELD(rocd_problem, as.matmul_quantized, 16, 400);
 
 STRUCT(rocd_launch, 72);
 FIELD(rocd_launch, struct_size, 0, 4);

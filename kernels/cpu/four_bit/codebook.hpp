@@ -28,6 +28,16 @@ class CodeTable {
     for (int v = 0; v < kChunkVectors; ++v) use(v, permute(values_, codes >> 4 * v));
   }
 
+  // Each lane is a word of a tile's line. Calls use(column, values) for its eight columns.
+  template <class Use>
+  ROCD_INLINE void decode_words(Words words, Use use) const {
+    ROCD_UNROLL
+    for (int column = 0; column < 8; ++column) {
+      use(column,
+          permute(values_, std::bit_cast<Ints>(words >> (column % 4 * 8 + column / 4 * 4))));
+    }
+  }
+
   // Writes 32 scaled values in their own order.
   ROCD_INLINE void decode_32(const uint8_t* bytes, float scale, float* to) const {
     const Ints shifts = generate<Ints>([](int i) { return 4 * (i % 8 ^ 1); });
@@ -93,6 +103,15 @@ class CodeTable {
     look_up(pairs & 15, [&](int v, Floats values) { use(4 + v, values); });
   }
 
+  template <class Use>
+  ROCD_INLINE void decode_words(Words words, Use use) const {
+    const auto bytes = std::bit_cast<Bytes>(words);
+    const Bytes pairs =
+        shuffle(bytes, bytes, [](int i) { return i / 16 * 16 + i % 4 * 4 + i % 16 / 4; });
+    look_up(pairs & 15, use);
+    look_up(high_nibbles(pairs), [&](int v, Floats values) { use(4 + v, values); });
+  }
+
   ROCD_INLINE void decode_32(const uint8_t* bytes, float scale, float* to) const {
     const Bytes pairs = load_in_each_group(bytes);
     const auto write = [&](int v, Floats values) { store(values * scale, to + v * kLanes); };
@@ -143,6 +162,15 @@ class CodeTable {
       const unsigned second = bytes[2 * v + 1];
       use(v, Floats{values_[first >> 4], values_[first & 15], values_[second >> 4],
                     values_[second & 15]});
+    }
+  }
+
+  template <class Use>
+  ROCD_INLINE void decode_words(Words words, Use use) const {
+    ROCD_UNROLL
+    for (int column = 0; column < 8; ++column) {
+      const Words codes = words >> (column % 4 * 8 + column / 4 * 4) & 15;
+      use(column, generate<Floats>([&](int lane) { return values_[codes[lane]]; }));
     }
   }
 

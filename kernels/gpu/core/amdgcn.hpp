@@ -107,6 +107,12 @@ ROCD_INLINE T pinned(T value) {
   return value;
 }
 
+/// Makes the compiler forget how a value came about, and nothing else.
+ROCD_INLINE uint32_t opaque(uint32_t value) {
+  asm("" : "+v"(value));
+  return value;
+}
+
 /// No instruction is scheduled across this, which bounds how many loads are hoisted at once.
 ROCD_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 

@@ -73,7 +73,11 @@ struct MatrixCore : FragmentLayout<T> {
 
   /// Makes sums the right operand of the next product, whose depth is their rows, without LDS.
   static ROCD_INLINE Operand as_right(const float (&values)[kPackSize<T>]) {
-    const Pack own = narrow_operands<T>(values);
+    return from_pack(narrow_operands<T>(values));
+  }
+
+  /// For either side, where each group of lanes has a pack of the depth of its own.
+  static ROCD_INLINE Operand from_pack(Pack own) {
     if constexpr (kWholeDepth) {
       Pack other;
 #pragma unroll
@@ -120,13 +124,6 @@ struct MatrixCore : FragmentLayout<T> {
     }
   }
 
- private:
-  static constexpr int mfma_width() {
-    if (sizeof(T) > 2) return 1;
-    if (kTarget.family == Family::kCdna4) return 8;
-    return kTarget.family == Family::kCdna1 && kSame<T, bf16> ? 2 : 4;
-  }
-
   static ROCD_INLINE Fragment multiply_step(const Operand& a, const Operand& b, Fragment sums) {
     if constexpr (kTarget.is_cdna()) {
       constexpr int kWidth = mfma_width();
@@ -144,6 +141,13 @@ struct MatrixCore : FragmentLayout<T> {
       constexpr int kWidth = sizeof(Operand) / sizeof(T);
       return wmma<T, kWidth>(bit_cast<Vector<T, kWidth>>(a), bit_cast<Vector<T, kWidth>>(b), sums);
     }
+  }
+
+ private:
+  static constexpr int mfma_width() {
+    if (sizeof(T) > 2) return 1;
+    if (kTarget.family == Family::kCdna4) return 8;
+    return kTarget.family == Family::kCdna1 && kSame<T, bf16> ? 2 : 4;
   }
 };
 

@@ -4,6 +4,7 @@
 #include <rocm_dispatch/provider.h>
 
 #include "common/lse.hpp"
+#include "common/tiles.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -144,6 +145,40 @@ struct CopyArguments {
   int64_t batch[2];
   int64_t rows, columns;
   rocd_view from, to;
+};
+
+/// Pairs of a row and one of its picks that have the same expert. Where no pair is, `count` is 0.
+struct PairBlock {
+  int32_t expert;
+  uint32_t first, count;  ///< Of slots.
+};
+
+/// For every operation on checkpoints' weights. The passes come in this order: order_columns,
+/// import_tiles, route_pairs, gather_rows.
+struct WeightsArguments {
+  GridOrigin origin;
+  rocd_weight_matrix weights;
+  TileLayout layout;
+  char* tiles;  ///< Imported, or to be.
+  /// Dense weights as the kernels read them: (expert, row), in bytes. Rows are whole octets.
+  int64_t dense_strides[2];
+  rocd_type type;
+
+  // Of a product. A pair counts row * picks + pick.
+  uint32_t pairs, picks;
+  uint32_t block_height, column_tiles;
+  uint32_t splits, split_depth;
+  uint32_t depth;     ///< K, in whole octets.
+  float* partial;     ///< When split: (split, pair, n).
+  PairBlock* blocks;  ///< If pairs are grouped by expert.
+  uint32_t* slots;    ///< Then the pair in each.
+  rocd_view x;        ///< With contiguous rows of `depth`.
+  rocd_view given_x;  ///< Present if `x` is a copy. With `copied_picks` 1, picks share a row.
+  uint32_t copied_picks, reserved;
+  rocd_view out, bias, experts;
+
+  // Of a conversion, whose values are `out`.
+  int64_t first_row, rows;
 };
 
 struct ConvertArguments {

@@ -6,7 +6,8 @@
 namespace rocd::impl::gpu {
 
 // A module is a folder with a kernels.hip, and a code object that is loaded on first use.
-#define ROCD_GPU_MODULES(M, X) M(attention, X) M(backward, X) M(gemm, X) M(four_bit, X)
+#define ROCD_GPU_MODULES(M, X) \
+  M(attention, X) M(backward, X) M(gemm, X) M(four_bit, X) M(weights, X)
 
 // X(module, kernel, name, types, implementation, the rest of its KernelRow)
 // Among the kernels of an operation and Rows, the first that applies is tried first. Each type of
@@ -37,13 +38,28 @@ namespace rocd::impl::gpu {
   X(gemm, kCopyMatrix, copy_matrix, ANY, CopyMatrix, 0)
 
 #define ROCD_GPU_four_bit(X)                                                                       \
-  X(four_bit, kQuantize, quantize, ANY, Quantize, ROCD_OP_QUANTIZE_4BIT)                           \
-  X(four_bit, kDequantize, dequantize, ANY, Dequantize, ROCD_OP_DEQUANTIZE_4BIT)                   \
+  X(four_bit, kQuantize, quantize_blocks, ANY, Quantize, ROCD_OP_QUANTIZE_4BIT)                    \
+  X(four_bit, kDequantize, dequantize_blocks, ANY, Dequantize, ROCD_OP_DEQUANTIZE_4BIT)            \
   X(four_bit, kMatvec4Bit, matvec_4bit, UP_TO_F32, Matvec, ROCD_OP_MATMUL_4BIT, Rows::kOne)        \
   X(four_bit, kMatmul4Bit, matmul_4bit, UP_TO_F32, QuantizedGemm,                                  \
     ROCD_OP_MATMUL_4BIT, Rows::kMany, Kernel::kGemmReduce)                                         \
   X(four_bit, kMatmul4BitSkinny, matmul_4bit_skinny, 16_BIT, QuantizedGemm,                        \
     ROCD_OP_MATMUL_4BIT, Rows::kFew, Kernel::kGemmReduce)
+
+#define ROCD_GPU_weights(X)                                                                        \
+  X(weights, kOrderColumns, order_columns, ANY, OrderColumns, 0)                                   \
+  X(weights, kImportTiles, import_tiles, ANY, ImportTiles, ROCD_OP_IMPORT_WEIGHTS)                 \
+  X(weights, kDecodeTiles, decode_tiles, ANY, DecodeTiles, ROCD_OP_DEQUANTIZE)                     \
+  X(weights, kEncodeGroups, encode_groups, ANY, EncodeGroups, ROCD_OP_QUANTIZE)                    \
+  X(weights, kRoutePairs, route_pairs, ANY, RoutePairs, 0)                                         \
+  X(weights, kGatherRows, gather_rows, ANY, GatherRows, 0)                                         \
+  X(weights, kQuantizedRow, quantized_row, UP_TO_F32, QuantizedRows,                               \
+    ROCD_OP_MATMUL_QUANTIZED, Rows::kOne)                                                          \
+  X(weights, kQuantizedSkinny, quantized_skinny, UP_TO_F32, QuantizedRows,                         \
+    ROCD_OP_MATMUL_QUANTIZED, Rows::kFew, Kernel::kQuantizedReduce)                                \
+  X(weights, kQuantizedSquare, matmul_quantized, UP_TO_F32, QuantizedSquare,                       \
+    ROCD_OP_MATMUL_QUANTIZED, Rows::kMany, Kernel::kQuantizedReduce)                               \
+  X(weights, kQuantizedReduce, quantized_reduce, ANY, QuantizedReduce, 0)
 
 #define ROCD_GPU_FORWARD(rows, head) \
   ROCD_OP_ATTENTION_FORWARD, Rows::rows, Kernel::kAttentionCombine, head

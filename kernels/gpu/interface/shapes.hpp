@@ -121,4 +121,24 @@ inline constexpr int kCodeRun = 32;
 /// Rows of W per wave of the matrix-vector product.
 inline constexpr int kMatvecRows = 4;
 
+/// A lane decodes this many columns of a row of checkpoints' weights at once.
+inline constexpr int kOctet = 8;
+/// Per workgroup of decode_tiles.
+inline constexpr int kDecodedRows = 8;
+inline constexpr int kDecodedColumns = kPlainThreads / kDecodedRows * kOctet;
+
+struct QuantizedShape {
+  int m, n, depth;
+  int threads;
+};
+
+constexpr QuantizedShape quantized_shape(Kernel kernel, rocd_type type, Target target) {
+  const Rows rows = row_of(kernel).rows;
+  if (rows == Rows::kMany) return {128, 128, 64 / static_cast<int>(type_bytes(type)), 256};
+  if (rows == Rows::kFew && target.has_matrix_cores(type)) {
+    return {16, 64, 2 * target.wave, 4 * target.wave};
+  }
+  return {rows == Rows::kOne ? 1 : 4, 16, kPlainThreads / 4 * kOctet, kPlainThreads};
+}
+
 }  // namespace rocd::impl::gpu

@@ -25,7 +25,7 @@ const Route& Catalog::build_route(rocd_op op, rocd_type type) {
   for (Entry* entry : route.all) {
     if (!has_kernel(entry->candidate(), op, type)) continue;
     route.viable.push_back(entry);
-    route.ranks_by_shape |= entry->candidate().ranks_by_shape();
+    route.ranks_by_shape |= entry->candidate().ranks_by_shape(op);
   }
   for (Tuning& tuning : inventory_.tunings(device_, op, type)) add_tuning(route, std::move(tuning));
   route_storage_[op][type] = std::move(built);

@@ -59,7 +59,7 @@ class AttentionReader {
     read_dropout();
     if (p_.batch == 0) call.has_work = false;
     if ((call.problem.features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) != 0 &&
-        call.purpose == Purpose::kRun && call.device.type == ROCD_DEVICE_CPU) {
+        call.runs_on_cpu()) {
       check_lengths(p_);
     }
   }

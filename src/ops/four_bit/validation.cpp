@@ -95,18 +95,6 @@ void read_conversion(OperandReader& reader, Problem& problem, const Operand& val
   std::copy_n(stride, rank, problem.as.convert_4bit.values.stride + 4 - rank);
 }
 
-/// Views (..., columns) as a matrix.
-rocd_view as_matrix(const Operand& tensor) {
-  int64_t shape[ROCD_MAX_RANK];
-  int64_t stride[ROCD_MAX_RANK];
-  const int rank = tensor.count == 0 ? 0 : tensor.merge_dimensions(tensor.rank - 1, shape, stride);
-  if (rank > 1) {
-    reject("{} has shape {} and strides {}; its leading dimensions must be viewable as one",
-           tensor.name, tensor.shape_text(), tensor.strides_text());
-  }
-  return {tensor.data, {0, 0, rank == 0 ? 0 : stride[0], tensor.stride[tensor.rank - 1]}};
-}
-
 }  // namespace
 
 void Call::read_quantize_4bit(const rocd_quantize_4bit_args& given) {
@@ -144,8 +132,8 @@ void Call::read_matmul_4bit(const rocd_matmul_4bit_args& given) {
       .m = n == 0 ? 0 : out.count / n,
       .n = n,
       .k = k,
-      .x = as_matrix(x),
-      .out = as_matrix(out),
+      .x = x.as_matrix(),
+      .out = out.as_matrix(),
   };
   if (given.bias != nullptr) {
     const Operand& bias = reader.input("bias", given.bias);

@@ -103,7 +103,7 @@ class Library final : public Candidate {
     return {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"};
   }
 
-  [[nodiscard]] bool ranks_by_shape() const override { return true; }
+  [[nodiscard]] bool ranks_by_shape(rocd_op) const override { return true; }
 
   [[nodiscard]] int64_t saved_state() const override {
     return (fixups_path_ ? kHasFixups : 0) | (install_.exports_backward ? kExportsBackward : 0) |

@@ -1,2 +1,3 @@
 target_sources(rocd_providers PRIVATE
-  addend.cpp column_major.cpp gpu_gemm.cpp handles.cpp hazards.cpp releases.cpp tensile_data.cpp)
+  addend.cpp column_major.cpp dequantized.cpp gpu_gemm.cpp handles.cpp hazards.cpp
+  releases.cpp tensile_data.cpp)

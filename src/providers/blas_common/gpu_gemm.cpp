@@ -206,12 +206,16 @@ class GemmKernels final : public Kernels {
 }  // namespace
 
 bool GemmCandidate::supports(const Problem& problem, Why why) const {
+  if (problem.op != ROCD_OP_GEMM) {
+    return supports_dequantized(*this, problem, (hazards & kLacksCopyKernel) == 0, why);
+  }
   const auto gemm = lower(problem, why);
   return gemm && is_safe(hazards, problem, *gemm, why);
 }
 
 std::unique_ptr<Kernels> GemmCandidate::make_kernels(const Hip& hip, OpenHandle open) const {
-  return std::make_unique<GemmKernels>(hip, *this, std::move(open));
+  return with_dequantizing(std::make_unique<GemmKernels>(hip, *this, std::move(open)), hip,
+                           copy_file);
 }
 
 void GemmCandidate::adopt_copy_kernel(const std::optional<FoundFile>& found) {

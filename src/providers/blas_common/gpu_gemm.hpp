@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "providers/blas_common/addend.hpp"
+#include "providers/blas_common/dequantized.hpp"
 #include "providers/vendor_file.hpp"
 
 namespace rocd::impl::blas {
@@ -47,6 +48,7 @@ class GemmCandidate : public Candidate {
   explicit GemmCandidate(const GemmTraits& vendor) : traits(vendor) {}
 
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override;
+  [[nodiscard]] bool ranks_by_shape(rocd_op op) const override { return op != ROCD_OP_GEMM; }
   [[nodiscard]] int64_t saved_state() const override { return hazards; }
   void restore(int64_t saved_state) override { hazards = saved_state; }
 

@@ -25,7 +25,7 @@ struct Step {
 };
 
 struct LaunchPlan {
-  Step setup;  ///< Has an entry point only if `main` needs something worked out first.
+  Step before[4];  ///< What `main` needs worked out first, if anything.
   Step main;
   Step merge;     ///< Has an entry point only if `main` splits its sums over workgroups.
   Step after[2];  ///< What `main` leaves out, if anything.
@@ -45,8 +45,8 @@ struct LaunchPlan {
   void set_origin(gpu::GridOrigin origin) { std::memcpy(arguments, &origin, sizeof origin); }
 
   /// In order. Those without an entry point are skipped.
-  [[nodiscard]] std::array<const Step*, 5> steps() const {
-    return {&setup, &main, &merge, &after[0], &after[1]};
+  [[nodiscard]] std::array<const Step*, 8> steps() const {
+    return {&before[0], &before[1], &before[2], &before[3], &main, &merge, &after[0], &after[1]};
   }
 };
 

@@ -254,10 +254,10 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
   }
   const int64_t key_rows = memory.rows(gpu::kKeys);
   if (const int64_t rows = std::max(memory.rows(gpu::kQueries), key_rows); rows > 0) {
-    plan.setup = {find_entry_point(Kernel::kBackwardSetup, type),
-                  {ceil_div(rows, gpu::kSetupRows),
-                   problem.heads_q + (key_rows > 0 ? problem.heads_k : 0), memory.batch()},
-                  gpu::kPlainThreads};
+    plan.before[0] = {find_entry_point(Kernel::kBackwardSetup, type),
+                      {ceil_div(rows, gpu::kSetupRows),
+                       problem.heads_q + (key_rows > 0 ? problem.heads_k : 0), memory.batch()},
+                      gpu::kPlainThreads};
   }
   if (memory.rows(gpu::kQueries) > 0 && problem.seq_q > 0 && problem.seq_k > 0) {
     const auto by_row = [&](Kernel kernel, int64_t rows, int64_t side_heads) {

@@ -179,12 +179,13 @@ class HipblasltCandidate final : public blas::GemmCandidate {
     });
   }
 
-  [[nodiscard]] Rank rank(const Problem&) const override {
-    if (is_untuned_) {
-      return {ROCD_RANK_VENDOR - 1, "hipBLASLt was tuned for RDNA 3 only in ROCm 7.12",
-              /*is_lowered=*/true};
-    }
-    return {ROCD_RANK_VENDOR + 10, "it has AMD's newest kernels for 16-bit products"};
+  [[nodiscard]] Rank rank(const Problem& problem) const override {
+    constexpr Rank kUntunedRank{ROCD_RANK_VENDOR - 1,
+                                "hipBLASLt was tuned for RDNA 3 only in ROCm 7.12",
+                                /*is_lowered=*/true};
+    constexpr Rank kUsualRank{ROCD_RANK_VENDOR + 10,
+                              "it has AMD's newest kernels for 16-bit products"};
+    return blas::rank_of_product(problem, is_untuned_ ? kUntunedRank : kUsualRank);
   }
 
   [[nodiscard]] int64_t saved_state() const override {
@@ -218,7 +219,9 @@ Candidates discover(Loader& loader, const Device& device) {
         candidate.judge_release(hip, *device.gpu);
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
         candidate.types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
-        // No features: its heuristic cannot be told to avoid atomics.
+        candidate.operations = blas::kProducts;
+        // Its heuristic cannot be told to avoid atomics, so it is not deterministic.
+        candidate.features = blas::kDequantizedFeatures;
         require_exports(candidate,
                         {"hipblasLtCreate", "hipblasLtMatmulAlgoGetHeuristic", "hipblasLtMatmul"});
         check_loadable(candidate, loader);
@@ -233,7 +236,7 @@ Candidates discover(Loader& loader, const Device& device) {
 extern const Provider kProvider{
     "hipblaslt",
     ROCD_DEVICE_ROCM,
-    ROCD_BIT(ROCD_OP_GEMM),
+    blas::kProducts,
     "Install the hipblaslt package of ROCm 6 or later; PyTorch's ROCm wheels include it",
     discover,
     make_blank<HipblasltCandidate>,

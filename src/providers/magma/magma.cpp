@@ -216,7 +216,7 @@ class MagmaCandidate final : public blas::GemmCandidate {
     return {ROCD_RANK_VENDOR + 10, "it runs a single product on rocBLAS's own kernels"};
   }
 
-  [[nodiscard]] bool ranks_by_shape() const override { return true; }
+  [[nodiscard]] bool ranks_by_shape(rocd_op) const override { return true; }
 };
 
 void check_backend(Candidate& candidate) {

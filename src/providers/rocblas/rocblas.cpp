@@ -99,8 +99,9 @@ class RocblasCandidate final : public blas::GemmCandidate {
     });
   }
 
-  [[nodiscard]] Rank rank(const Problem&) const override {
-    return {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"};
+  [[nodiscard]] Rank rank(const Problem& problem) const override {
+    return blas::rank_of_product(
+        problem, {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"});
   }
 };
 
@@ -117,7 +118,8 @@ Candidates discover(Loader& loader, const Device& device) {
         candidate.version = blas::releases_of_rocblas(candidate.file, hip).version;
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
         for (const rocd_type type : kTypes) candidate.types |= ROCD_BIT(type);
-        candidate.features = ROCD_FEATURE_DETERMINISTIC;
+        candidate.operations = blas::kProducts;
+        candidate.features = ROCD_FEATURE_DETERMINISTIC | blas::kDequantizedFeatures;
         require_exports(candidate, {"rocblas_create_handle", "rocblas_set_atomics_mode",
                                     "rocblas_gemm_strided_batched_ex"});
         candidate.hazards =
@@ -131,7 +133,7 @@ Candidates discover(Loader& loader, const Device& device) {
 
 extern const Provider kProvider{"rocblas",
                                 ROCD_DEVICE_ROCM,
-                                ROCD_BIT(ROCD_OP_GEMM),
+                                blas::kProducts,
                                 "Install ROCm's rocblas package; PyTorch's ROCm wheels include it",
                                 discover,
                                 make_blank<RocblasCandidate>,

@@ -11,14 +11,15 @@
 #include <sstream>
 
 #include "cases/case_file.hpp"
+#include "framework/reference/weights.hpp"
 
 namespace rocd::reference {
 namespace {
 
 Type type_of(const impl::TensorSpec& operand) {
-  static const std::map<std::string_view, Type> kTypes = {{"F64", Type::f64}, {"F32", Type::f32},
-                                                          {"F16", Type::f16}, {"BF16", Type::bf16},
-                                                          {"I32", Type::i32}, {"U8", Type::u8}};
+  static const std::map<std::string_view, Type> kTypes = {
+      {"F64", Type::f64}, {"F32", Type::f32}, {"F16", Type::f16},   {"BF16", Type::bf16},
+      {"I32", Type::i32}, {"U8", Type::u8},   {"F8_E4M3", Type::u8}};
   return kTypes.at(operand.stored.type->safetensors);
 }
 
@@ -38,6 +39,7 @@ class Evaluation {
     if (call.op == ROCD_OP_DEQUANTIZE_4BIT) {
       dequantize(weights(size("out", 0) * size("out", 1)), flat("out"));
     }
+    if (call.op == ROCD_OP_DEQUANTIZE || call.op == ROCD_OP_MATMUL_QUANTIZED) use_checkpoint();
   }
 
   std::map<std::string, std::vector<double>> outputs;
@@ -150,6 +152,35 @@ class Evaluation {
     return {size("x", 1), n, k, weights(n * k), view("x", 2), flat("bias"), view("out", 2)};
   }
 
+  /// Exactly, whatever the arithmetic: it is the values that need vouching for.
+  void use_checkpoint() {
+    const rocd_weights& given = args_of<rocd_weights>("weights");
+    const std::string& format = call_.options.values.at("format");
+    const int64_t n = given.n, k = given.k, group = given.group_size > 0 ? given.group_size : 32;
+    const Checkpoint weights{format,
+                             group,
+                             std::max<int64_t>(given.group_rows, 1),
+                             view("codes", format == "mxfp4" ? 4 : 3),
+                             view("scales", 3),
+                             view("zeros", 3),
+                             view("group_index", 2)};
+    const View experts = flat("experts"), bias = flat("bias"), x = flat("x");
+    flat("out");
+    std::vector<double>& out = outputs["out"];
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      if (!x) {
+        out[i] = rounded(type_of(*find("out")), weights.value(0, i / k, i % k));
+        continue;
+      }
+      const auto expert = static_cast<int64_t>(experts ? experts.get(i / n) : 0);
+      const int64_t row = i / n / (experts && find("x")->shape.size() == 2 ? size("out", 1) : 1);
+      if (expert < 0) continue;
+      out[i] = bias ? bias.get(expert * n + i % n) : 0;
+      for (int64_t j = 0; j < k; ++j)
+        out[i] += x.get(row * k + j) * weights.value(expert, i % n, j);
+    }
+  }
+
   const impl::CallSpec& call_;
 };
 
@@ -188,13 +219,13 @@ TEST(Reference, AgreesWithTheCaseFiles) {
                               [](auto& each) { return each.stored.type->fraction_bits > 0; })),
                           stated),
               1);
-    if (call.op == ROCD_OP_DEQUANTIZE_4BIT) continue;
+    if (call.op == ROCD_OP_DEQUANTIZE_4BIT || call.op == ROCD_OP_DEQUANTIZE) continue;
     const auto f32_rounding = [](double wanted, double atol) {
       return std::min(atol, 1e-6 * (1 + std::abs(wanted)));
     };
     EXPECT_LE(worst_error(given, Type::f64, f32_rounding), 1);
   }
-  EXPECT_GE(checked, 32);
+  EXPECT_GE(checked, 58);
 }
 
 TEST(Reference, EveryHalfPrecisionValueSurvivesALoadAndAStore) {

@@ -8,6 +8,7 @@
 #include "kernels/operations/attention_trial.hpp"
 #include "kernels/operations/four_bit_trial.hpp"
 #include "kernels/operations/gemm_trial.hpp"
+#include "kernels/operations/weights_trial.hpp"
 #include "support/json.hpp"
 
 namespace rocd::suite {
@@ -92,6 +93,12 @@ TEST_F(cpu_variants, Matmul4bit) {
   }
   const Matmul4bitSpec in_f32{.type = Type::f32, .rows = {20}, .k = 256};
   EXPECT_EQ(expect_every_variant_right(in_f32), 2);
+}
+
+TEST_F(cpu_variants, MatmulQuantized) {
+  for (const int64_t m : {1, 7, 100}) {
+    expect_every_variant_right(ProductSpec{.weights = {.format = "q4_k", .n = 19}, .m = m});
+  }
 }
 
 TEST_F(cpu_variants, AttentionForward) {

@@ -24,7 +24,7 @@ endif()
 
 # One program for real, emulated and stand-in GPUs.
 add_executable(gpu_kernel_tests attention_test.cpp dispatch_test.cpp entry_points_test.cpp
-  fixture.cpp launch_test.cpp)
+  fixture.cpp launch_test.cpp weights_test.cpp)
 target_include_directories(gpu_kernel_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gpu_kernel_tests PRIVATE rocd_trials rocd_providers GTest::gmock GTest::gtest
   Threads::Threads)

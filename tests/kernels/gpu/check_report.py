@@ -17,6 +17,7 @@ MATRIX_TYPES = {
 }
 PACKED_DOT = r"gfx906|gfx101[12]|gfx103."
 TILED = re.compile(r"rocd_(?:attention|backward|decode|gemm|matmul)\w*_(b?f\d\d)")
+SKINNY = re.compile(r"rocd_quantized_skinny_(b?f\d\d)")
 LDS_LIMIT = 64 << 10
 
 
@@ -36,6 +37,11 @@ def faults(target: str, kernels: Mapping[str, Mapping[str, int]]) -> Iterator[st
             yield f"{name} needs {row['lds_bytes']} bytes of LDS, limit {LDS_LIMIT}"
         if row["unguarded"]:
             yield f"{name} reaches {row['unguarded']} barriers without waiting for LDS"
+        skinny = SKINNY.fullmatch(name)
+        if skinny and skinny[1] in matrix_types(target) and not row["matrix"]:
+            yield f"{name} has no matrix instruction in its main loop"
+        if name.startswith(("rocd_quantized_row", "rocd_quantized_skinny")) and row["lds_read"]:
+            yield f"{name} takes its operands through LDS"
         if not (tiled := TILED.fullmatch(name)):
             continue
         if tiled[1] in matrix_types(target) and not row["matrix"]:

@@ -1,5 +1,5 @@
-// One test for each entry point. Sizes come from the kernel's own shape, as two
-// tiles and a tail along every axis, and the trace shows that this kernel took them.
+// One test for each entry point but those in weights_test.cpp. Sizes come from the kernel's own
+// shape, as two tiles and a tail along every axis, and the trace shows that this kernel took them.
 #include <gmock/gmock.h>
 
 #include "kernels/gpu/fixture.hpp"
@@ -339,10 +339,20 @@ TEST_P(EntryPoints, MatchTheReferenceAcrossTilesAndTails) {
     case Kernel::kMatmul4Bit:
     case Kernel::kMatmul4BitSkinny:
       return matmul();
+    default:
+      FAIL() << "it has no test";
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, EntryPoints, testing::ValuesIn(kernels::kEntryPoints),
+std::vector<kernels::EntryPoint> own_entry_points() {
+  std::vector<kernels::EntryPoint> entries;
+  for (const kernels::EntryPoint& entry : kernels::kEntryPoints) {
+    if (row_of(entry.kernel).module != kernels::Module::weights) entries.push_back(entry);
+  }
+  return entries;
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, EntryPoints, testing::ValuesIn(own_entry_points()),
                          [](const auto& test) { return test.param.name; });
 
 }  // namespace

@@ -26,11 +26,12 @@ endfunction()
 # Calls and the judging of their effects, for any test to use. It needs no GoogleTest.
 add_library(rocd_trials STATIC
   attention_trial.cpp dropout_mask.cpp four_bit_trial.cpp gemm_trial.cpp operand.cpp placement.cpp
-  target.cpp trial.cpp)
+  target.cpp trial.cpp weights_trial.cpp)
 target_link_libraries(rocd_trials PUBLIC rocm_dispatch rocd_reference rocd_cases)
 
 add_executable(operation_tests
-  attention_backward_test.cpp attention_draws.cpp attention_test.cpp four_bit_test.cpp gemm_test.cpp main.cpp)
+  attention_backward_test.cpp attention_draws.cpp attention_test.cpp four_bit_test.cpp gemm_test.cpp
+  main.cpp weights_test.cpp)
 target_link_libraries(operation_tests PRIVATE rocd_trials GTest::gtest)
 add_dependencies(operation_tests rocd_kernels)
 set_source_files_properties(operand.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -11,12 +11,13 @@
 namespace rocd::suite {
 
 using Operation =
-    std::variant<Attention, Gemm, Quantize4bit, Dequantize4bit, Matmul4bit, AttentionBackward>;
+    std::variant<Attention, Gemm, Quantize4bit, Dequantize4bit, Matmul4bit, AttentionBackward,
+                 ImportWeights, Dequantize, MatmulQuantized, Quantize>;
 
 /// By index in Operation.
-inline constexpr const char* kOperationNames[] = {"attention_forward", "gemm",
-                                                  "quantize_4bit",     "dequantize_4bit",
-                                                  "matmul_4bit",       "attention_backward"};
+inline constexpr const char* kOperationNames[] = {
+    "attention_forward",  "gemm",           "quantize_4bit", "dequantize_4bit",  "matmul_4bit",
+    "attention_backward", "import_weights", "dequantize",    "matmul_quantized", "quantize"};
 
 class Trial {
  public:

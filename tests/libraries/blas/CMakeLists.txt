@@ -17,9 +17,10 @@ rocd_vendor_machine(vendors_hip6 gfx90a --hip 6 --magma 64 --compressed)
 rocd_operation_suite(operations_magma32 PROVIDER magma DEVICE gpu:1 MACHINE vendors OPS gemm)
 rocd_operation_suite(operations_magma64 SMALL PROVIDER magma DEVICE gpu MACHINE vendors_hip6
   OPS gemm)
-rocd_operation_suite(operations_rocblas PROVIDER rocblas DEVICE gpu:1 MACHINE vendors OPS gemm)
+rocd_operation_suite(operations_rocblas PROVIDER rocblas DEVICE gpu:1 MACHINE vendors
+  OPS gemm matmul_quantized)
 rocd_operation_suite(operations_hipblaslt SMALL PROVIDER hipblaslt DEVICE gpu:1 MACHINE vendors
-  OPS gemm)
+  OPS gemm matmul_quantized)
 foreach(name openblas_wheel blis32 blis64)
   set(library $<TARGET_FILE:standin_${name}>)
   rocd_operation_suite(operations_cblas_${name} SMALL PROVIDER cblas DEVICE cpu OPS gemm
@@ -38,7 +39,8 @@ target_compile_definitions(rocd_vendor_machine INTERFACE
   VENDOR_MACHINE="${ROCD_TEST_DIR}/machines/vendors")
 add_dependencies(rocd_vendor_machine standin_machine_vendors)
 
-rocd_gtest(blas_tests SOURCES column_major_test.cpp gpu_gemm_test.cpp USES rocd_vendor_machine)
+rocd_gtest(blas_tests SOURCES column_major_test.cpp dequantized_test.cpp gpu_gemm_test.cpp
+  USES rocd_vendor_machine)
 rocd_python_test(cblas_test.py)
 rocd_python_test(gemm_vendors_test.py)
 rocd_python_test(known_faults_test.py)

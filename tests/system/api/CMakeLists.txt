@@ -1,4 +1,5 @@
-rocd_gtest(api_tests SOURCES context_test.cpp validation_test.cpp USES rocd_workload)
+rocd_gtest(api_tests SOURCES context_test.cpp validation_test.cpp weights_validation_test.cpp
+  USES rocd_workload)
 target_compile_definitions(api_tests PRIVATE PLUGINS="${ROCD_TEST_DIR}/plugins")
 add_dependencies(api_tests scripted_plugins)
 

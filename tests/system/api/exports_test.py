@@ -33,10 +33,8 @@ class Exports(unittest.TestCase):
         declared = set(
             re.findall(r"^ROCD_API [^(]*\b(rocd_\w+)\(", HEADER.read_text(), re.MULTILINE)
         )
-        self.assertEqual(
-            exports(LIBRARY),
-            declared | {"rocd_format_name", "rocd_serve_probe", "rocd_openmp_parallel_for"},
-        )
+        private = ("format_name", "weight_format_name", "serve_probe", "openmp_parallel_for")
+        self.assertEqual(exports(LIBRARY), declared | {f"rocd_{name}" for name in private})
 
     def test_the_library_needs_nothing_of_rocm(self):
         self.assertLessEqual(needed(LIBRARY), {"libz.so.1", "libzstd.so.1"})

@@ -41,8 +41,17 @@ def call(tensors, metadata):
         return {"out": rd.gemm(**{"beta": 0} | given)}
     if op == "quantize_4bit":
         return vars(rd.quantize_4bit(**given))
-    x, bias = given.pop("x", None), given.pop("bias", None)
-    weights = rd.Quantized(shape=tuple(map(int, metadata["shape"].split(","))), **given)
+    x, bias, experts = (given.pop(name, None) for name in ("x", "bias", "experts"))
+    shape = tuple(map(int, metadata["shape"].split(",")))
+    if "codes" in given:
+        sizes = metadata.get("scale_block", f"0,{metadata.get('group_size', 0)}").split(",")
+        weights = rd.Checkpoint(
+            shape=shape, group_rows=int(sizes[0]), group_size=int(sizes[1]), **given
+        )
+        if op == "matmul_quantized":
+            return {"out": rd.matmul_quantized(x, weights, bias, experts)}
+        return {"out": rd.dequantize(weights, DTYPES[metadata["dtype"]])}
+    weights = rd.Quantized(shape=shape, **given)
     if op == "matmul_4bit":
         return {"out": rd.matmul_4bit(x, weights, bias)}
     return {"out": rd.dequantize_4bit(weights, DTYPES[metadata["dtype"]])}

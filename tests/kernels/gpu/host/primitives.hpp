@@ -85,6 +85,7 @@ template <class T>
 T pinned(T value) {
   return value;
 }
+inline uint32_t opaque(uint32_t value) { return value; }
 inline void keep_order() {}
 
 inline uint32_t join_halves(uint32_t first, uint32_t second, int half) {

@@ -1,0 +1,232 @@
+#include "cpu/weights/integers.hpp"
+
+#include <array>
+
+namespace rocd::impl::cpu {
+namespace {
+
+using Segment = IntegerRows::Segment;
+
+// Added to a table's values, so that they are unsigned like the other codes.
+constexpr int kTableBias = 128;
+
+// The sum of the products of each lane's two 16-bit halves.
+ROCD_INLINE Ints multiply_pairs([[maybe_unused]] Words a, [[maybe_unused]] Ints b) {
+#if ROCD_VECTOR_BYTES == 64
+  return std::bit_cast<Ints>(
+      _mm512_madd_epi16(std::bit_cast<__m512i>(a), std::bit_cast<__m512i>(b)));
+#elif ROCD_VECTOR_BYTES == 32
+  return std::bit_cast<Ints>(
+      _mm256_madd_epi16(std::bit_cast<__m256i>(a), std::bit_cast<__m256i>(b)));
+#elif defined(__x86_64__)
+  return std::bit_cast<Ints>(_mm_madd_epi16(std::bit_cast<__m128i>(a), std::bit_cast<__m128i>(b)));
+#else
+  return {};  // can_use_integers says no.
+#endif
+}
+
+// Keeps a sum in one register. The compiler would make a tree of the additions, and spill it.
+ROCD_INLINE void accumulate(Ints& sum, Ints term) {
+  sum += term;
+#ifdef __x86_64__
+  asm("" : "+v"(sum));
+#endif
+}
+
+Bytes biased_table(const CodeValues& table) {
+  uint8_t bytes[sizeof(Bytes)];
+  for (std::size_t i = 0; i < sizeof bytes; ++i) {
+    bytes[i] = static_cast<uint8_t>(table.values[i % 16] / table.step + kTableBias);
+  }
+  return load(bytes);
+}
+
+// Columns 4 * quad + odd and two further on, in the halves of each lane.
+template <CodeKind kCodes>
+ROCD_INLINE Words pairs_of(const char* slice, int quad, int odd, [[maybe_unused]] Bytes table) {
+  using Halves = Vector<uint16_t>;
+  if constexpr (kCodes == CodeKind::kNibbles) {
+    const Halves codes =
+        std::bit_cast<Halves>(load_line(slice, quad / 2)) >> (quad % 2 * 4 + odd * 8);
+    return std::bit_cast<Words>(codes & 15);
+  }
+  auto bytes = std::bit_cast<Bytes>(quad_of<kCodes>(slice, quad));
+#if ROCD_HAS_BYTE_LOOKUP
+  if constexpr (kCodes == CodeKind::kIntegerTable) bytes = lookup_bytes(table, bytes);
+#endif
+  const auto halves = std::bit_cast<Halves>(bytes);
+  return std::bit_cast<Words>(odd != 0 ? halves >> 8 : halves & 0xff);
+}
+
+template <CodeKind kCodes, int kRows>
+uint32_t multiply_integer_rows(const Tiles& tiles, const char* tile, const Factors& factors,
+                               const int16_t* x, const Segment* segment, Buffer<float> out) {
+  constexpr int64_t kSliceBytes = int64_t{lines_in_slice(kCodes)} * kLineBytes;
+  const TileLayout& layout = tiles.layout;
+  const Bytes table = kCodes == CodeKind::kIntegerTable
+                          ? biased_table(weight_format(tiles.weights.format).table)
+                          : Bytes{};
+  const bool has_minimum = layout.has_minimum();
+  const bool has_zero_points =
+      kCodes == CodeKind::kNibbles && layout.details == DetailKind::kZeroPoint;
+  const int64_t length = (int64_t{1} << tiles.segment_shift()) / kSliceColumns;
+  const char* codes = tile + layout.codes_offset;
+  Floats sums[kParts][kRows] = {}, margins[kParts][kRows] = {};
+
+  for (int64_t left = layout.depth / kSliceColumns, at = 0; left > 0; left -= length) {
+    const int64_t slices = std::min(length, left);
+    ROCD_UNROLL
+    for (int part = 0; part < kParts; ++part, at += kLanes) {
+      Ints partial[kRows];
+      ROCD_UNROLL
+      for (int r = 0; r < kRows; ++r) partial[r] = splat(segment[r].total);
+      if (has_zero_points) {
+        ROCD_UNROLL
+        for (int r = 0; r < kRows; ++r) partial[r] *= load(factors.zero_points + at);
+      }
+
+      const char* slice = codes + part * kLanes * 4;
+      const int16_t* values = x;
+      const char* end = slice + slices * kSliceBytes;
+      do {
+        ROCD_UNROLL
+        for (int byte = 0; byte < kSliceBytes; byte += kCacheLine) {
+          if (part == 0) prefetch(slice, kBytesAhead + byte);
+        }
+        ROCD_UNROLL
+        for (int pair = 0; pair < 8; ++pair) {
+          const Words weights = pairs_of<kCodes>(slice, pair / 2, pair % 2, table);
+          ROCD_UNROLL
+          for (int r = 0; r < kRows; ++r) {
+            int32_t two = 0;
+            std::memcpy(&two, values + (pair / 4 * kRows + r) * 8 + pair % 4 * 2, sizeof two);
+            accumulate(partial[r], multiply_pairs(weights, splat(two)));
+          }
+        }
+        slice += kSliceBytes;
+        values += int64_t{kRows} * kSliceColumns;
+      } while (slice != end);
+
+      const Floats scales = load(factors.scales + at), magnitudes = abs(scales);
+      const auto add = [&](auto scaled) __attribute__((always_inline)) {
+        ROCD_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          const Floats term =
+              scaled(__builtin_convertvector(partial[r], Floats) * segment[r].unit, r);
+          sums[part][r] += term;
+          margins[part][r] += mul_add(magnitudes, splat(-segment[r].allowance), abs(term));
+        }
+      };
+      if (has_minimum) {
+        const Floats minima = load(factors.minima + at);
+        add([&](Floats sum, int r) { return mul_add(sum, scales, minima * segment[r].sum); });
+      } else {
+        add([&](Floats sum, int) { return sum * scales; });
+      }
+    }
+    codes += slices * kSliceBytes;
+    x += slices * kRows * kSliceColumns;
+    segment += kRows;
+  }
+
+  uint32_t doubtful = 0;
+  for (int r = 0; r < kRows; ++r) {
+    Ints is_sound = splat(-1);
+    for (int part = 0; part < kParts; ++part) {
+      store(sums[part][r], out.row(r) + int64_t{part} * kLanes);
+      is_sound &= (margins[part][r] >= 0.0f) & (margins[part][r] < __builtin_inff());
+    }
+    if (fold<1>(is_sound, [](Ints a, Ints b) { return a & b; })[0] == 0) doubtful |= 1U << r;
+  }
+  return doubtful;
+}
+
+template <CodeKind kCodes>
+constexpr auto kIntegerKernels = []<int... kI>(std::integer_sequence<int, kI...>) {
+  return std::array{&multiply_integer_rows<kCodes, kI + 1>...};
+}(std::make_integer_sequence<int, kIntegerPassRows>{});
+
+// The greatest magnitude of a code's value less its zero point.
+float largest_value(const Tiles& tiles) {
+  const TileLayout& layout = tiles.layout;
+  if (layout.codes == CodeKind::kIntegerTable) {
+    return -std::ranges::min(weight_format(tiles.weights.format).table.values);
+  }
+  if (layout.zero_point != 0 && layout.details != DetailKind::kZeroPoint) {
+    return static_cast<float>(layout.zero_point);
+  }
+  return layout.codes == CodeKind::kNibbles ? 15 : 31;
+}
+
+}  // namespace
+
+bool can_use_integers([[maybe_unused]] const TileLayout& layout, [[maybe_unused]] rocd_type type) {
+#ifdef __x86_64__
+  const CodeKind codes = layout.codes;
+  return type != ROCD_TYPE_F32 &&
+         (codes == CodeKind::kNibbles || codes == CodeKind::kSixBits || codes == CodeKind::kBytes ||
+          (codes == CodeKind::kIntegerTable && ROCD_HAS_BYTE_LOOKUP));
+#else
+  return false;
+#endif
+}
+
+void IntegerRows::set(const Tiles& tiles, rocd_type type, int64_t row, int64_t rows,
+                      const float* x) const {
+  constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
+  const TileLayout& layout = tiles.layout;
+  const float per_roundoff = static_cast<float>(2 << kDataTypes[type].fraction_bits);
+  const float allowance = largest_value(tiles) * per_roundoff;
+  const float step = weight_format(tiles.weights.format).table.step;
+  // The kernel starts from the total times this, or times each row's own zero point.
+  const int32_t zero_point = layout.details == DetailKind::kZeroPoint  ? 1
+                             : layout.codes == CodeKind::kIntegerTable ? kTableBias
+                                                                       : layout.zero_point;
+  for (int64_t index = 0; index < tiles.segments(); ++index) {
+    const Span columns = Span{0, layout.depth}.part(index, int64_t{1} << tiles.segment_shift());
+    Floats largest = splat(0x1p-111f);
+    for (int64_t k = columns.begin; k < columns.end; k += kLanes) {
+      largest = max_number(abs(load(x + k)), largest);
+    }
+    // No value has enough bits to round up to 2^15 of these.
+    const float unit =
+        std::bit_cast<float>(std::bit_cast<uint32_t>(max_of_lanes(largest)) & 0x7f800000) *
+        0x1p-14f;
+    const float per_unit = 1 / unit;
+
+    Floats sum{}, total{}, lost{};  // `lost` is NaN if a value is not finite.
+    for (int64_t k = columns.begin; k < columns.end; k += kSliceColumns) {
+      uint16_t integers[kSliceColumns];
+      ROCD_UNROLL
+      for (int i = 0; i < kSliceColumns; i += kLanes) {
+        const Floats values = load(x + k + i), shifted = values * per_unit + kRounder;
+        sum += values;
+        total += shifted - kRounder;
+        lost += abs(values - (shifted - kRounder) * unit);
+        store_narrowed(std::bit_cast<Ints>(shifted) & 0xffff, integers + i);
+      }
+      for (int64_t half = 0; half < 2; ++half) {
+        Vector<uint16_t, 16> eight;
+        std::memcpy(&eight, integers + 8 * half, sizeof eight);
+        eight = shuffle(eight, eight, [](int i) { return i / 4 * 4 + i % 4 / 2 + i % 2 * 2; });
+        std::memcpy(values_ + ((k / 8 + half) * rows + row) * 8, &eight, sizeof eight);
+      }
+    }
+    const float whole = sum_of_lanes(total);
+    segments_[index * rows + row] = {
+        unit * step, __builtin_isfinite(whole) ? -zero_point * static_cast<int32_t>(whole) : 0,
+        sum_of_lanes(sum), sum_of_lanes(lost) * allowance};
+  }
+}
+
+uint32_t IntegerRows::multiply(const Tiles& tiles, const char* tile, const Factors& factors,
+                               int64_t rows, Buffer<float> sums) const {
+  const CodeKind codes = tiles.layout.codes;
+  const auto& kernels = codes == CodeKind::kNibbles   ? kIntegerKernels<CodeKind::kNibbles>
+                        : codes == CodeKind::kSixBits ? kIntegerKernels<CodeKind::kSixBits>
+                        : codes == CodeKind::kBytes   ? kIntegerKernels<CodeKind::kBytes>
+                                                      : kIntegerKernels<CodeKind::kIntegerTable>;
+  return kernels[rows - 1](tiles, tile, factors, values_, segments_, sums);
+}
+
+}  // namespace rocd::impl::cpu

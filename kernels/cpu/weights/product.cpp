@@ -1,0 +1,214 @@
+// x @ W^T for weights of any format. An item is a block of rows that share an expert, times some
+// tiles. Each worker lays out the rows that it needs, so nobody waits for another.
+#include "cpu/core/dots.hpp"
+#include "cpu/operations.hpp"
+#include "cpu/weights/fused.hpp"
+#include "cpu/weights/import.hpp"
+#include "cpu/weights/integers.hpp"
+#include "cpu/weights/routing.hpp"
+
+namespace rocd::impl::cpu {
+namespace {
+
+// The values of rocd_launch::variant.
+enum class Arithmetic { kOwnChoice, kIntegers, kFloats };
+
+// The rows of a block stay in the second-level cache: whole as integers, and by parts as floats.
+constexpr int64_t kIntegerBlockRows = 4 * int64_t{kIntegerPassRows};
+constexpr int64_t kFloatBlockRows = 96;
+constexpr int64_t kItemColumns = 256;
+// Decoded weights, which stay in the first-level cache.
+constexpr int64_t kStagedWidth = std::max(kTileHeight, kPanelWidth<float>);
+constexpr int64_t kStagedDepth = kStagedWidth > kTileHeight ? 128 : 256;
+constexpr int64_t kMostDotRows = 16;
+
+struct Job {
+  const rocd_matmul_quantized_problem& p;
+  rocd_type type;
+  Tiles tiles;
+  bool in_integers;
+  int64_t height, width;  // The most of an item.
+
+  Matrix row_of(const rocd_view& view, int64_t pair) const {
+    return matrix_of(view, type, 0, pair / p.picks).at(pair % p.picks, 0);
+  }
+};
+
+class ProductWorker {
+ public:
+  ProductWorker(const Job& job, const Routing& routing, Arena& arena)
+      : job_(job),
+        tiles_(job.tiles),
+        routing_(routing),
+        x_(take_buffer<float>(arena, job.in_integers ? 1 : job.height, tiles_.layout.depth)),
+        sums_(take_buffer<float>(arena, job.height, job.width)),
+        spare_(arena.take<float>(std::max(tiles_.layout.depth, job.width))),
+        staged_{arena.take<float>(std::max(kStagedDepth * kStagedWidth, kStagingElements)),
+                kStagedWidth},
+        factors_(arena, tiles_.layout.codes == CodeKind::kDense ? 0 : tiles_.segments()) {
+    for (int64_t row = 0; job.in_integers && row < job.height; row += kIntegerPassRows) {
+      passes_[row / kIntegerPassRows] = {tiles_, std::min<int64_t>(job.height, kIntegerPassRows),
+                                         arena};
+    }
+  }
+
+  void compute(RowBlock block, Span columns) {
+    const int64_t rows = block.slots.size();
+    clear_block(sums_, rows, round_up(columns.size(), kTileHeight));
+    if (block.expert >= 0 && job_.p.weights.k > 0) {
+      if (std::exchange(laid_out_, block.slots.begin) != block.slots.begin) lay_out(block);
+      if (job_.in_integers) {
+        multiply_integers(block, columns);
+      } else if (tiles_.layout.codes == CodeKind::kDense && rows <= kMostDotRows) {
+        const Matrix lines = dense_matrix(job_.p.weights, block.expert).at(columns.begin, 0);
+        add_dots(x_, Stream::by_rows(lines, kDotColumns), sums_, rows, columns.size(),
+                 job_.p.weights.k, staged_.data);
+      } else if (rows <= kMostFusedRows) {
+        for_each_tile(block, columns, [&](const char* tile, Buffer<float> sums) {
+          multiply_in_floats(tiles_, tile, factors_, x_, rows, sums);
+        });
+      } else {
+        multiply_staged(block, columns);
+      }
+    }
+    write(block, columns);
+  }
+
+ private:
+  // In the order of the tiles' columns, and padded with zeros.
+  void load_x(RowBlock block, int64_t row, float* to) const {
+    const rocd_weight_matrix& w = job_.p.weights;
+    load_row(job_.row_of(job_.p.x, routing_.pair(block.slots.begin + row)), w.k,
+             w.has_group_index ? spare_ : to);
+    for (int64_t k = 0; w.has_group_index && k < w.k; ++k) {
+      to[k] = spare_[source_column(w, tiles_.layout, tiles_.data, block.expert, k)];
+    }
+    std::fill(to + w.k, to + tiles_.layout.depth, 0.0f);
+  }
+
+  static Span pass_rows(RowBlock block, int64_t pass) {
+    const int64_t rows = block.slots.size();
+    return Span{0, rows}.part(pass, even_part(rows, kIntegerPassRows, 1));
+  }
+
+  void lay_out(RowBlock block) const {
+    if (!job_.in_integers) {
+      for (int64_t row = 0; row < block.slots.size(); ++row) load_x(block, row, x_.row(row));
+      return;
+    }
+    for (int64_t pass = 0; pass * kIntegerPassRows < block.slots.size(); ++pass) {
+      const Span rows = pass_rows(block, pass);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        load_x(block, row, x_.data);
+        passes_[pass].set(tiles_, job_.type, row - rows.begin, rows.size(), x_.data);
+      }
+    }
+  }
+
+  template <class Multiply>
+  void for_each_tile(RowBlock block, Span columns, Multiply multiply_tile) const {
+    for (int64_t j = 0; j < columns.size(); j += kTileHeight) {
+      const char* tile = tiles_.at(block.expert, columns.begin + j);
+      decode_factors(tiles_, tile, {0, tiles_.segments()}, factors_);
+      multiply_tile(tile, sums_.at(0, j));
+    }
+  }
+
+  void multiply_integers(RowBlock block, Span columns) const {
+    // With one row, x_ still holds it.
+    int64_t loaded = block.slots.size() == 1 ? 0 : -1;
+    for_each_tile(block, columns, [&](const char* tile, Buffer<float> sums) {
+      for (int64_t pass = 0; pass * kIntegerPassRows < block.slots.size(); ++pass) {
+        const Span rows = pass_rows(block, pass);
+        uint32_t doubtful =
+            passes_[pass].multiply(tiles_, tile, factors_, rows.size(), sums.at(rows.begin, 0));
+        for (; doubtful != 0; doubtful &= doubtful - 1) {
+          const int64_t row = rows.begin + std::countr_zero(doubtful);
+          if (std::exchange(loaded, row) != row) load_x(block, row, x_.data);
+          multiply_in_floats(tiles_, tile, factors_, x_, 1, sums.at(row, 0));
+        }
+      }
+    });
+  }
+
+  void multiply_staged(RowBlock block, Span columns) const {
+    const rocd_weight_matrix& w = job_.p.weights;
+    for (int64_t k = 0; k < w.k; k += kStagedDepth) {
+      const Span depth{k, std::min(k + kStagedDepth, w.k)};
+      for (int64_t j = 0; j < columns.size(); j += kStagedWidth) {
+        const Span lines = columns.part(j / kStagedWidth, kStagedWidth);
+        if (tiles_.layout.codes == CodeKind::kDense) {
+          load_block(dense_matrix(w, block.expert).at(lines.begin, k).transposed(), depth.size(),
+                     lines.size(), staged_);
+        } else {
+          for (int64_t line = lines.begin; line < lines.end; line += kTileHeight) {
+            decode_columns(tiles_, tiles_.at(block.expert, line), depth, factors_,
+                           staged_.at(0, line - lines.begin));
+          }
+        }
+        multiply(x_.at(0, k).matrix(), staged_, sums_.at(0, j), block.slots.size(), lines.size(),
+                 depth.size(), Update::kAdd);
+      }
+    }
+  }
+
+  void write(RowBlock block, Span columns) const {
+    const bool has_bias = job_.p.bias.data && block.expert >= 0;
+    if (has_bias) {
+      load_row(matrix_of(job_.p.bias, job_.type).at(block.expert, columns.begin), columns.size(),
+               spare_);
+    }
+    for (int64_t row = 0; row < block.slots.size(); ++row) {
+      if (has_bias) add_row(spare_, columns.size(), sums_.row(row));
+      const Matrix out = job_.row_of(job_.p.out, routing_.pair(block.slots.begin + row));
+      store_row(sums_.row(row), columns.size(), out.at(0, columns.begin));
+    }
+  }
+
+  const Job& job_;
+  const Tiles& tiles_;
+  const Routing& routing_;
+  Buffer<float> x_, sums_;
+  float* spare_;
+  Buffer<float> staged_;
+  Factors factors_;
+  IntegerRows passes_[kIntegerBlockRows / kIntegerPassRows];
+  int64_t laid_out_ = -1;  // The first slot of the block whose rows are.
+};
+
+}  // namespace
+
+const char* matmul_quantized_variant(const rocd_problem& problem, int32_t variant) {
+  if (!can_use_integers(tile_layout(problem.as.matmul_quantized.weights), problem.type))
+    return nullptr;
+  constexpr const char* kNames[] = {nullptr, "integers", "floats"};
+  return variant > 0 && variant < std::ssize(kNames) ? kNames[variant] : nullptr;
+}
+
+void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Team& team) {
+  const rocd_weight_matrix& w = p.weights;
+  const int64_t pairs = p.m * p.picks, used = std::min(pairs, w.experts);
+  Job job{p, type, tiles_of(w, team)};
+  job.in_integers = can_use_integers(job.tiles.layout, type) &&
+                    static_cast<Arithmetic>(team.variant()) != Arithmetic::kFloats;
+  // An expert gets no more rows than there are, unless a row picks it twice.
+  job.height = even_part(p.m, job.in_integers ? kIntegerBlockRows : kFloatBlockRows, 1);
+  if (p.experts.data)
+    job.height = std::min(p.m, job.in_integers ? kIntegerBlockRows : kFloatBlockRows);
+  const Routing routing(p, job.height, team);
+
+  const int64_t workers = team.workers_for(volume(pairs + used, w.n, w.k + 1) / kMulAddsPerCycle);
+  const int64_t likely_blocks = std::max(used, ceil_div(pairs, job.height));
+  job.width = even_part(ceil_div(w.n, ceil_div(workers, likely_blocks)), kItemColumns,
+                        job.in_integers ? kTileHeight : kStagedWidth);
+  const int64_t parts = ceil_div(w.n, job.width);
+  team.run(
+      routing.blocks() * parts, workers,
+      [&](Arena& arena) { return ProductWorker(job, routing, arena); },
+      [&](ProductWorker& worker, int64_t item) {
+        const RowBlock block = routing.block(item / parts);
+        if (!block.slots.empty()) worker.compute(block, Span{0, w.n}.part(item % parts, job.width));
+      });
+}
+
+}  // namespace rocd::impl::cpu

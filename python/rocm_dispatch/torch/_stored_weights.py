@@ -1,0 +1,99 @@
+"""The names under which each kind of checkpoint keeps a layer's tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from .._errors import InvalidArgumentError
+from .._weights import Checkpoint
+
+# For each of Checkpoint's tensors, the names that it may have. Any other format has a `weight`.
+_PACKED = {"codes": ("qweight",), "scales": ("scales",), "zeros": ("qzeros",)}
+_GPTQ = {**_PACKED, "group_index": ("g_idx",)}
+_BLOCKWISE = {"codes": ("weight",), "scales": ("absmax", "weight.absmax")}
+_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+    "awq": _PACKED,
+    "gptq": _GPTQ,
+    "gptq_v2": _GPTQ,
+    "pack_quantized": {
+        "codes": ("weight_packed",),
+        "scales": ("weight_scale",),
+        "zeros": ("weight_zero_point",),
+        "group_index": ("weight_g_idx",),
+    },
+    "mxfp4": {"codes": ("blocks",), "scales": ("scales",)},
+    "fp8": {"codes": ("weight",), "scales": ("weight_scale_inv", "weight_scale")},
+    "nf4": _BLOCKWISE,
+    "fp4": _BLOCKWISE,
+}
+_OPTIONAL = {"group_index", "weight_zero_point"}
+
+
+def _shape_of(format: str, codes: Tensor, tensors: Mapping[str, Tensor]) -> tuple[int, ...]:
+    shape = tuple(codes.shape)
+    if format == "mxfp4" and len(shape) >= 3:
+        return (*shape[:-2], 32 * shape[-2])
+    if len(shape) >= 2:
+        *experts, rows, columns = shape
+        if format == "awq":
+            return (*experts, 8 * columns, rows)
+        if format.startswith("gptq"):
+            return (*experts, columns, 8 * rows)
+        if format == "pack_quantized":
+            stored = tensors.get("weight_shape")
+            return (*experts, rows, 8 * columns if stored is None else int(stored.flatten()[-1]))
+        if format in ("fp8", "dense"):
+            return shape
+    raise InvalidArgumentError(f"codes of shape {shape} do not tell that of {format}; pass shape=")
+
+
+def _fp8_block(shape: tuple[int, ...], scales: Tensor) -> tuple[int, int]:
+    """Along each axis a scale is for all, for one row, or else for the usual 128."""
+    rows, columns = scales.shape[-2:]
+    n, k = shape[-2:]
+    return (n if rows == 1 else 1 if rows == n else 128), (k if columns == 1 else 128)
+
+
+def read_checkpoint(
+    format: str,
+    tensors: Mapping[str, Tensor],
+    shape: tuple[int, ...] | None,
+    group_size: int | None,
+    scale_block: tuple[int, int] | None,
+) -> Checkpoint[Tensor]:
+    found: dict[str, Tensor] = {}
+    for role, names in _NAMES.get(format, {"codes": ("weight",)}).items():
+        name = next((name for name in names if name in tensors), None)
+        if name is not None:
+            found[role] = tensors[name].detach()
+        elif role not in _OPTIONAL and names[0] not in _OPTIONAL:
+            raise InvalidArgumentError(
+                f"{format} needs {' or '.join(names)}, but the tensors are {', '.join(tensors)}"
+            )
+    shape = _shape_of(format, found["codes"], tensors) if shape is None else tuple(shape)
+    result = Checkpoint(format, shape, group_size=group_size or 0, group_rows=0, **found)
+    scales, k = result.scales, shape[-1]
+    if scales is None or format == "mxfp4":
+        return result
+
+    if format == "fp8":
+        if scales.dim() < len(shape):  # One for the whole tensor, or one for each row.
+            scales = result.scales = scales.reshape(*shape[:-2], -1, 1)
+        result.group_rows, result.group_size = scale_block or _fp8_block(shape, scales)
+        return result
+    if format in ("nf4", "fp4"):  # bitsandbytes stores both flat.
+        result.codes = result.codes.reshape(*shape[:-1], -1)
+        scales = result.scales = scales.reshape(*shape[:-1], -1)
+    if group_size is None and scales.dim() >= 2:
+        groups = scales.shape[-2 if format == "awq" or format.startswith("gptq") else -1]
+        if groups == 0 or k % groups != 0:
+            raise InvalidArgumentError(f"K = {k} is not {groups} equal groups; pass group_size=")
+        result.group_size = k // groups
+    index, size = result.group_index, result.group_size if result.group_size > 0 else k
+    if index is not None and index.shape[-1:] == (k,) and size > 0 and k % size == 0:
+        in_order = bool((index == torch.arange(k, device=index.device) // size).all())
+        result.group_index = None if in_order else index
+    return result
