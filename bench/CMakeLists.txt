@@ -16,7 +16,7 @@ endforeach()
 # Only what is timed, and filling the operands, repays the time to optimise it.
 set(timed array.cpp dispatch.cpp fresh_process.cpp limits.cpp)
 set(untimed attention.cpp comparison.cpp four_bit.cpp gemm.cpp hip_timer.cpp main.cpp peer.cpp
-  report.cpp table.cpp)
+  report.cpp table.cpp weights.cpp)
 set_source_files_properties(${timed} PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 
 add_executable(rocm_dispatch_bench ${timed} ${untimed})

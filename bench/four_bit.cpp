@@ -161,6 +161,10 @@ void add_four_bit(Cases& cases, const Target& target) {
                    .metric = Metric::kBytes,
                    .rivals = {{"limit/read", 0.7}, {"ggml", 1}},
                    .limit = "limit/read"});
+  for (const int64_t rows : {8, 32}) {
+    cases.push_back(
+        {.name = text("nf4/matmul/{}", rows), .make = matmul(rows, 1), .limit = "limit/fma/f32"});
+  }
   cases.push_back({.name = "nf4/matmul/16",
                    .make = matmul(16, 1),
                    .rivals = {{"gemm/16rows/bf16"}},

@@ -177,7 +177,8 @@ int run(Options options) {
                 .avx2 = options.avx2};
 
   Cases cases;
-  for (const auto add : {add_attention, add_gemm, add_four_bit, add_dispatch, add_limits})
+  for (const auto add :
+       {add_attention, add_gemm, add_four_bit, add_weights, add_dispatch, add_limits})
     add(cases, target);
   const auto is_chosen = [&](const Case& test) {
     return (test.quick || !options.quick) && matches(options.filter, test.name);

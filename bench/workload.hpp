@@ -86,6 +86,7 @@ using Cases = std::vector<Case>;
 void add_attention(Cases& cases, const Target& target);
 void add_gemm(Cases& cases, const Target& target);
 void add_four_bit(Cases& cases, const Target& target);
+void add_weights(Cases& cases, const Target& target);
 void add_dispatch(Cases& cases, const Target& target);
 void add_limits(Cases& cases, const Target& target);
 

@@ -1,4 +1,4 @@
-"""ggml, for decoding and for the one-row product, which it does in IQ4_NL.
+"""ggml, for decoding and for quantized products. It does those of NF4 in IQ4_NL.
 
 ROCD_BENCH_GGML names a folder of a build with GGML_CPU_ALL_VARIANTS, which has a library for each
 generation of CPU. A generic build would be no match, since it does not use AVX at all.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 import os
+from collections.abc import Iterable
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,17 @@ from typing import Any
 import numpy
 from job import BLOCKSIZE, Array, Job, Work
 
-TYPES = {"f32": 0, "f16": 1, "iq4_nl": 20, "bf16": 30}
+TYPES = {
+    "f32": 0,
+    "f16": 1,
+    "q4_0": 2,
+    "q4_k": 12,
+    "q6_k": 14,
+    "iq4_nl": 20,
+    "bf16": 30,
+    "mxfp4": 39,
+}
+REPACKED = ("q4_0", "q4_k", "iq4_nl")  # Ollama's build crashes if asked to repack the others.
 IQ4_NL_BLOCK = 32
 REPACK_BUFFER_TYPE = "_Z35ggml_backend_cpu_repack_buffer_typev"
 EXTRA_BUFFER_TYPES = "_Z39ggml_backend_cpu_get_extra_buffer_typesv"
@@ -51,6 +62,26 @@ def as_iq4_nl(packed: Any, absmax: Any) -> Any:
     blocks[:, 2::2] = pairs[:, 0] >> 4 | pairs[:, 1] & 0xF0
     blocks[:, 3::2] = pairs[:, 0] & 0x0F | pairs[:, 1] << 4
     return blocks
+
+
+def as_mxfp4(codes: Any, scales: Any) -> Any:
+    """From gpt-oss's order. A block is the scale, then codes i and i + 16 in byte i."""
+    pairs = codes.reshape(-1, 2, 8)
+    blocks = numpy.empty((len(pairs), 17), "u1")
+    blocks[:, 0] = scales
+    blocks[:, 1::2] = pairs[:, 0] & 0x0F | pairs[:, 1] << 4
+    blocks[:, 2::2] = pairs[:, 0] >> 4 | pairs[:, 1] & 0xF0
+    return blocks
+
+
+def matrices_of(job: Job) -> tuple[str, Iterable[Any]]:
+    """ggml's name for the type of a product's weights, and the bytes of each matrix."""
+    stored = job.inputs[1:]
+    codes, *rest = (numpy.frombuffer(a.memory, "u1").reshape(a.shape[0], -1) for a in stored)
+    kind = job.kind.partition(":")[2]
+    if not kind:
+        return "iq4_nl", map(as_iq4_nl, codes, rest[0].view("f4"))
+    return kind, map(as_mxfp4, codes, rest[0]) if kind == "mxfp4" else codes
 
 
 class Ggml:
@@ -140,11 +171,10 @@ class Ggml:
             scale, none = c_float(first.shape[-1] ** -0.5), c_float(0)
             plans = [self.plan("flash_attn_ext", activations, k, v, None, scale, none, none)]
         else:
-            count, rows, pairs = others[0].shape
-            packed = numpy.frombuffer(others[0].memory, "u1").reshape(count, -1)
-            matrices = map(as_iq4_nl, packed, as_f32(others[1]).reshape(count, -1))
-            place = None if job.variant == "unrepacked" else self.repacking
-            weights = [self.tensor("iq4_nl", (rows, 2 * pairs), m, place) for m in matrices]
+            kind, matrices = matrices_of(job)
+            shape = job.outputs[0].shape[-1], first.shape[-1]
+            place = self.repacking if job.variant != "unrepacked" and kind in REPACKED else None
+            weights = [self.tensor(kind, shape, matrix, place) for matrix in matrices]
             plans = [self.plan("mul_mat", matrix, activations) for matrix in weights]
 
         def store_first() -> None:

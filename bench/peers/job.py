@@ -9,6 +9,7 @@
 | quantize   | values            | packed, absmax | NF4; (matrices, N, K / 2) and (..., K / 64) |
 | dequantize | packed, absmax    | values         |                                             |
 | matmul     | x, packed, absmax | out            | each call takes the next matrix             |
+| matmul:F   | x, codes[, scales]| out            | the same, as the format F stores them       |
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 BLOCKSIZE = 64
-ITEM_BYTES = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "u8": 1}
+ITEM_BYTES = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "i32": 4, "u8": 1}
 
 
 class Array:
