@@ -10,6 +10,10 @@ using Segment = IntegerRows::Segment;
 // Added to a table's values, so that they are unsigned like the other codes.
 constexpr int kTableBias = 128;
 
+// Errors are weighed once for each run of this many segments. The magnitudes of the runs' sums
+// stand for those of the terms, which are no smaller.
+int64_t run_length(const Tiles& tiles) { return ceil_div(tiles.segments(), 16); }
+
 // The sum of the products of each lane's two 16-bit halves.
 ROCD_INLINE Ints multiply_pairs([[maybe_unused]] Words a, [[maybe_unused]] Ints b) {
 #if ROCD_VECTOR_BYTES == 64
@@ -58,82 +62,108 @@ ROCD_INLINE Words pairs_of(const char* slice, int quad, int odd, [[maybe_unused]
   return std::bit_cast<Words>(odd != 0 ? halves >> 8 : halves & 0xff);
 }
 
-template <CodeKind kCodes, int kRows>
+// Vectors that share each broadcast of x.
+constexpr int kWide = std::min(kParts, 2);
+
+// What a group has besides its scale.
+enum class Offset { kShared, kZeroPoints, kMinima };
+
+// The sums of kWide vectors of a tile's rows with one segment of each row of x.
+template <CodeKind kCodes, Offset kOffset, int kRows>
+ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, const Factors& factors,
+                             int64_t at, const int16_t* values, const Segment* segment,
+                             Floats (*sums)[kRows]) {
+  constexpr int64_t kSliceBytes = int64_t{lines_in_slice(kCodes)} * kLineBytes;
+  // Or the compiler would keep what the last vectors loaded, on the stack.
+  asm("" : "+r"(segment), "+r"(values));
+  Ints partial[kWide][kRows];
+  ROCD_UNROLL
+  for (int i = 0; i < kWide * kRows; ++i) {
+    Ints& start = partial[i / kRows][i % kRows] = splat(segment[i % kRows].total);
+    if (kOffset == Offset::kZeroPoints)
+      start *= load(factors.zero_points + at + i / kRows * kLanes);
+  }
+
+  const char* end = slice + slices * kSliceBytes;
+  do {
+    ROCD_UNROLL
+    for (int byte = 0; byte < kSliceBytes; byte += kCacheLine) prefetch(slice, kBytesAhead + byte);
+    ROCD_UNROLL
+    for (int pair = 0; pair < 8; ++pair) {
+      Words weights[kWide];
+      ROCD_UNROLL
+      for (int w = 0; w < kWide; ++w) {
+        weights[w] = pairs_of<kCodes>(slice + w * kLanes * 4, pair / 2, pair % 2, table);
+      }
+      ROCD_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        int32_t two = 0;
+        std::memcpy(&two, values + (pair / 4 * kRows + r) * 8 + pair % 4 * 2, sizeof two);
+        ROCD_UNROLL
+        for (int w = 0; w < kWide; ++w)
+          accumulate(partial[w][r], multiply_pairs(weights[w], splat(two)));
+      }
+    }
+    slice += kSliceBytes;
+    values += int64_t{kRows} * kSliceColumns;
+  } while (slice != end);
+
+  ROCD_UNROLL
+  for (int w = 0; w < kWide; ++w, at += kLanes) {
+    const Floats scales = load(factors.scales + at);
+    ROCD_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      Floats sum = sums[w][r];
+      if (kOffset == Offset::kMinima)
+        sum = mul_add(load(factors.minima + at), splat(segment[r].sum), sum);
+      sums[w][r] =
+          mul_add(__builtin_convertvector(partial[w][r], Floats) * segment[r].unit, scales, sum);
+    }
+  }
+}
+
+template <CodeKind kCodes, Offset kOffset, int kRows>
 uint32_t multiply_integer_rows(const Tiles& tiles, const char* tile, const Factors& factors,
                                const int16_t* x, const Segment* segment, Buffer<float> out) {
   constexpr int64_t kSliceBytes = int64_t{lines_in_slice(kCodes)} * kLineBytes;
-  const TileLayout& layout = tiles.layout;
   const Bytes table = kCodes == CodeKind::kIntegerTable
                           ? biased_table(weight_format(tiles.weights.format).table)
                           : Bytes{};
-  const bool has_minimum = layout.has_minimum();
-  const bool has_zero_points =
-      kCodes == CodeKind::kNibbles && layout.details == DetailKind::kZeroPoint;
   const int64_t length = (int64_t{1} << tiles.segment_shift()) / kSliceColumns;
-  const char* codes = tile + layout.codes_offset;
-  Floats sums[kParts][kRows] = {}, margins[kParts][kRows] = {};
+  const char* codes = tile + tiles.layout.codes_offset;
+  Floats totals[kParts][kRows] = {}, margins[kParts][kRows] = {};
 
-  for (int64_t left = layout.depth / kSliceColumns, at = 0; left > 0; left -= length) {
-    const int64_t slices = std::min(length, left);
-    ROCD_UNROLL
-    for (int part = 0; part < kParts; ++part, at += kLanes) {
-      Ints partial[kRows];
+  for (int64_t left = tiles.layout.depth / kSliceColumns, at = 0; left > 0;) {
+    Floats sums[kParts][kRows] = {}, largest[kParts] = {};
+    for (int64_t run = run_length(tiles); run > 0 && left > 0; --run, left -= length) {
+      const int64_t slices = std::min(length, left);
       ROCD_UNROLL
-      for (int r = 0; r < kRows; ++r) partial[r] = splat(segment[r].total);
-      if (has_zero_points) {
-        ROCD_UNROLL
-        for (int r = 0; r < kRows; ++r) partial[r] *= load(factors.zero_points + at);
+      for (int part = 0; part < kParts; part += kWide) {
+        add_segment<kCodes, kOffset, kRows>(codes + part * kLanes * 4, slices, table, factors,
+                                            at + part * kLanes, x, segment, sums + part);
       }
-
-      const char* slice = codes + part * kLanes * 4;
-      const int16_t* values = x;
-      const char* end = slice + slices * kSliceBytes;
-      do {
-        ROCD_UNROLL
-        for (int byte = 0; byte < kSliceBytes; byte += kCacheLine) {
-          if (part == 0) prefetch(slice, kBytesAhead + byte);
-        }
-        ROCD_UNROLL
-        for (int pair = 0; pair < 8; ++pair) {
-          const Words weights = pairs_of<kCodes>(slice, pair / 2, pair % 2, table);
-          ROCD_UNROLL
-          for (int r = 0; r < kRows; ++r) {
-            int32_t two = 0;
-            std::memcpy(&two, values + (pair / 4 * kRows + r) * 8 + pair % 4 * 2, sizeof two);
-            accumulate(partial[r], multiply_pairs(weights, splat(two)));
-          }
-        }
-        slice += kSliceBytes;
-        values += int64_t{kRows} * kSliceColumns;
-      } while (slice != end);
-
-      const Floats scales = load(factors.scales + at), magnitudes = abs(scales);
-      const auto add = [&](auto scaled) __attribute__((always_inline)) {
-        ROCD_UNROLL
-        for (int r = 0; r < kRows; ++r) {
-          const Floats term =
-              scaled(__builtin_convertvector(partial[r], Floats) * segment[r].unit, r);
-          sums[part][r] += term;
-          margins[part][r] += mul_add(magnitudes, splat(-segment[r].allowance), abs(term));
-        }
-      };
-      if (has_minimum) {
-        const Floats minima = load(factors.minima + at);
-        add([&](Floats sum, int r) { return mul_add(sum, scales, minima * segment[r].sum); });
-      } else {
-        add([&](Floats sum, int) { return sum * scales; });
+      ROCD_UNROLL
+      for (int part = 0; part < kParts; ++part, at += kLanes) {
+        largest[part] = max_number(abs(load(factors.scales + at)), largest[part]);
       }
+      codes += slices * kSliceBytes;
+      x += slices * kRows * kSliceColumns;
+      segment += kRows;
     }
-    codes += slices * kSliceBytes;
-    x += slices * kRows * kSliceColumns;
-    segment += kRows;
+    ROCD_UNROLL
+    for (int i = 0; i < kParts * kRows; ++i) {
+      const int part = i / kRows, r = i % kRows;
+      totals[part][r] += sums[part][r];
+      margins[part][r] +=
+          mul_add(largest[part], splat(-segment[r - kRows].allowance), abs(sums[part][r]));
+    }
   }
 
   uint32_t doubtful = 0;
   for (int r = 0; r < kRows; ++r) {
     Ints is_sound = splat(-1);
     for (int part = 0; part < kParts; ++part) {
-      store(sums[part][r], out.row(r) + int64_t{part} * kLanes);
+      store(totals[part][r], out.row(r) + int64_t{part} * kLanes);
       is_sound &= (margins[part][r] >= 0.0f) & (margins[part][r] < __builtin_inff());
     }
     if (fold<1>(is_sound, [](Ints a, Ints b) { return a & b; })[0] == 0) doubtful |= 1U << r;
@@ -141,10 +171,24 @@ uint32_t multiply_integer_rows(const Tiles& tiles, const char* tile, const Facto
   return doubtful;
 }
 
-template <CodeKind kCodes>
+template <CodeKind kCodes, Offset kOffset = Offset::kShared>
 constexpr auto kIntegerKernels = []<int... kI>(std::integer_sequence<int, kI...>) {
-  return std::array{&multiply_integer_rows<kCodes, kI + 1>...};
+  return std::array{&multiply_integer_rows<kCodes, kOffset, kI + 1>...};
 }(std::make_integer_sequence<int, kIntegerPassRows>{});
+
+const auto& kernels_for(const TileLayout& layout) {
+  using enum CodeKind;
+  if (layout.details == DetailKind::kZeroPoint)
+    return kIntegerKernels<kNibbles, Offset::kZeroPoints>;
+  if (layout.has_minimum()) {
+    return layout.codes == kNibbles ? kIntegerKernels<kNibbles, Offset::kMinima>
+                                    : kIntegerKernels<kSixBits, Offset::kMinima>;
+  }
+  return layout.codes == kNibbles   ? kIntegerKernels<kNibbles>
+         : layout.codes == kSixBits ? kIntegerKernels<kSixBits>
+         : layout.codes == kBytes   ? kIntegerKernels<kBytes>
+                                    : kIntegerKernels<kIntegerTable>;
+}
 
 // The greatest magnitude of a code's value less its zero point.
 float largest_value(const Tiles& tiles) {
@@ -182,6 +226,8 @@ void IntegerRows::set(const Tiles& tiles, rocd_type type, int64_t row, int64_t r
   const int32_t zero_point = layout.details == DetailKind::kZeroPoint  ? 1
                              : layout.codes == CodeKind::kIntegerTable ? kTableBias
                                                                        : layout.zero_point;
+  const int64_t run = run_length(tiles);
+  float lost_in_run = 0;
   for (int64_t index = 0; index < tiles.segments(); ++index) {
     const Span columns = Span{0, layout.depth}.part(index, int64_t{1} << tiles.segment_shift());
     Floats largest = splat(0x1p-111f);
@@ -212,21 +258,17 @@ void IntegerRows::set(const Tiles& tiles, rocd_type type, int64_t row, int64_t r
         std::memcpy(values_ + ((k / 8 + half) * rows + row) * 8, &eight, sizeof eight);
       }
     }
+    lost_in_run = (index % run == 0 ? 0 : lost_in_run) + sum_of_lanes(lost);
     const float whole = sum_of_lanes(total);
     segments_[index * rows + row] = {
         unit * step, __builtin_isfinite(whole) ? -zero_point * static_cast<int32_t>(whole) : 0,
-        sum_of_lanes(sum), sum_of_lanes(lost) * allowance};
+        sum_of_lanes(sum), lost_in_run * allowance};
   }
 }
 
 uint32_t IntegerRows::multiply(const Tiles& tiles, const char* tile, const Factors& factors,
                                int64_t rows, Buffer<float> sums) const {
-  const CodeKind codes = tiles.layout.codes;
-  const auto& kernels = codes == CodeKind::kNibbles   ? kIntegerKernels<CodeKind::kNibbles>
-                        : codes == CodeKind::kSixBits ? kIntegerKernels<CodeKind::kSixBits>
-                        : codes == CodeKind::kBytes   ? kIntegerKernels<CodeKind::kBytes>
-                                                      : kIntegerKernels<CodeKind::kIntegerTable>;
-  return kernels[rows - 1](tiles, tile, factors, values_, segments_, sums);
+  return kernels_for(tiles.layout)[rows - 1](tiles, tile, factors, values_, segments_, sums);
 }
 
 }  // namespace rocd::impl::cpu

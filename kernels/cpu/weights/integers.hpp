@@ -10,7 +10,7 @@
 
 namespace rocd::impl::cpu {
 
-inline constexpr int kIntegerPassRows = 8;
+inline constexpr int kIntegerPassRows = 4;
 
 // Whether the weights' values are small integers, and this CPU has the instruction.
 bool can_use_integers(const TileLayout& layout, rocd_type type);
@@ -23,7 +23,7 @@ class IntegerRows {
     float unit;       // What 1 stands for, times the step of the weights' values.
     int32_t total;    // Of the integers, times minus the zero point if all rows share one.
     float sum;        // Of the values.
-    float allowance;  // The worst error for a scale of 1, in unit roundoffs.
+    float allowance;  // Its run's worst error so far, for scales of 1, in unit roundoffs.
   };
 
   IntegerRows() = default;

@@ -14,7 +14,7 @@ namespace {
 enum class Arithmetic { kOwnChoice, kIntegers, kFloats };
 
 // The rows of a block stay in the second-level cache: whole as integers, and by parts as floats.
-constexpr int64_t kIntegerBlockRows = 4 * int64_t{kIntegerPassRows};
+constexpr int64_t kIntegerBlockRows = 32;
 constexpr int64_t kFloatBlockRows = 96;
 constexpr int64_t kItemColumns = 256;
 // Decoded weights, which stay in the first-level cache.
@@ -189,8 +189,12 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   const rocd_weight_matrix& w = p.weights;
   const int64_t pairs = p.m * p.picks, used = std::min(pairs, w.experts);
   Job job{p, type, tiles_of(w, team)};
-  job.in_integers = can_use_integers(job.tiles.layout, type) &&
-                    static_cast<Arithmetic>(team.variant()) != Arithmetic::kFloats;
+  // Scaling after every 16 columns costs what integers gain, once rows share the decoding.
+  const bool floats_win = job.tiles.segment_shift() == 4 && pairs > 24 * used;
+  const auto arithmetic = static_cast<Arithmetic>(team.variant());
+  job.in_integers =
+      can_use_integers(job.tiles.layout, type) &&
+      (arithmetic == Arithmetic::kOwnChoice ? !floats_win : arithmetic == Arithmetic::kIntegers);
   // An expert gets no more rows than there are, unless a row picks it twice.
   job.height = even_part(p.m, job.in_integers ? kIntegerBlockRows : kFloatBlockRows, 1);
   if (p.experts.data)

@@ -18,81 +18,102 @@ ROCD_INLINE Ints widen_bytes(const char* from) {
 
 ROCD_INLINE Floats as_floats(Ints v) { return __builtin_convertvector(v, Floats); }
 
-// Calls decode(memory, place in the Factors) for each vector of rows in each segment. `bytes` are
-// those of a row, and there is one for every 2^shift columns.
-template <class Decode>
-ROCD_INLINE void for_each_vector(const Tiles& tiles, const char* plane, uint32_t shift,
-                                 int64_t bytes, Span segments, Decode decode) {
-  const int shared = static_cast<int>(shift) - tiles.segment_shift();
-  for (int64_t segment = segments.begin; segment < segments.end; ++segment) {
-    const char* from = plane + (segment >> shared) * kTileHeight * bytes;
-    prefetch(from, kBytesAhead);
+struct Scales {
+  Floats scales, minima = Floats{};
+};
+
+template <ScaleKind kKind>
+ROCD_INLINE Scales load_scales(const char* from) {
+  if constexpr (kKind == ScaleKind::kF16AndMinimum) {
+    const Floats low = load_real(reinterpret_cast<const F16*>(from));
+    const Floats high = load_real(reinterpret_cast<const F16*>(from) + kLanes);
+    return {.scales = shuffle(low, high, [](int i) { return 2 * i; }),
+            .minima = shuffle(low, high, [](int i) { return 2 * i + 1; })};
+  } else if constexpr (kKind == ScaleKind::kFloat16) {
+    return {.scales = load_real(reinterpret_cast<const F16*>(from))};
+  } else if constexpr (kKind == ScaleKind::kBfloat16) {
+    return {.scales = load_real(reinterpret_cast<const BF16*>(from))};
+  } else if constexpr (kKind == ScaleKind::kFloat32) {
+    return {.scales = load_real(reinterpret_cast<const float*>(from))};
+  } else {
+    // 2^-127 is subnormal, and 255 has the bits of an infinity.
+    const Ints bits = widen_bytes<uint8_t>(from) << 23, is_last = bits == 0x7f800000;
+    const Ints whole = bits > 0x400000 ? bits : splat(0x400000);
+    if constexpr (kKind == ScaleKind::kPowers)
+      return {.scales = std::bit_cast<Floats>(whole | is_last)};
+    return {.scales = is_last ? splat(0x1p127f) : std::bit_cast<Floats>(whole) * 0.5f};
+  }
+}
+
+// Each scale is loaded once, for all the segments that share it.
+template <ScaleKind kScales, DetailKind kDetails>
+void decode_factors_of(const Tiles& tiles, const char* tile, Span segments, const Factors to) {
+  const TileLayout layout = tiles.layout;
+  const int shift = tiles.segment_shift();
+  Scales own[kParts] = {};
+  for (int64_t segment = segments.begin, at = 0; segment < segments.end; ++segment) {
+    const int64_t column = segment << shift;
+    if (kDetails <= DetailKind::kZeroPoint || segment == segments.begin || column % 256 == 0) {
+      const char* scales = tile + layout.scale_offset(column);
+      prefetch(scales, layout.tile_bytes);
+      ROCD_UNROLL
+      for (int part = 0; part < kParts; ++part) {
+        own[part] = load_scales<kScales>(scales + int64_t{part} * kLanes * layout.scale_bytes);
+      }
+    }
+    const char* details = tile + layout.detail_offset(column);
+    if (kDetails != DetailKind::kNone) prefetch(details, layout.tile_bytes);
     ROCD_UNROLL
-    for (int part = 0; part < kParts; ++part) {
-      decode(from + part * kLanes * bytes,
-             (segment - segments.begin) * kTileHeight + part * kLanes);
+    for (int part = 0; part < kParts; ++part, at += kLanes) {
+      const char* from = details + part * kLanes * (kDetails == DetailKind::kFactors ? 2 : 1);
+      auto [scales, minima] = own[part];
+      if constexpr (kDetails == DetailKind::kZeroPoint) {
+        store(widen_bytes<uint8_t>(from), to.zero_points + at);
+      } else if constexpr (kDetails == DetailKind::kFactor) {
+        scales *= as_floats(widen_bytes<int8_t>(from));
+      } else if constexpr (kDetails == DetailKind::kFactors) {
+        const auto pairs =
+            std::bit_cast<Ints>(load_widened(reinterpret_cast<const uint16_t*>(from)));
+        scales *= as_floats(pairs & 0xff);
+        minima *= -as_floats(pairs >> 8);
+      }
+      store(scales, to.scales + at);
+      if (kScales == ScaleKind::kF16AndMinimum) store(minima, to.minima + at);
     }
   }
 }
 
-void decode_scales(const Tiles& tiles, const char* tile, Span segments, const Factors to) {
-  const TileLayout& layout = tiles.layout;
-  const auto each = [&](auto decode) {
-    for_each_vector(tiles, tile, layout.scale_shift, layout.scale_bytes, segments, decode);
-  };
-  const auto widen = [&]<class T>(T) {
-    each([&](const char* from, int64_t at) {
-      store(load_real(reinterpret_cast<const T*>(from)), to.scales + at);
-    });
-  };
-  if (layout.has_minimum()) {
-    each([&](const char* from, int64_t at) {
-      const Floats low = load_real(reinterpret_cast<const F16*>(from));
-      const Floats high = load_real(reinterpret_cast<const F16*>(from) + kLanes);
-      store(shuffle(low, high, [](int i) { return 2 * i; }), to.scales + at);
-      store(shuffle(low, high, [](int i) { return 2 * i + 1; }), to.minima + at);
-    });
-  } else if (layout.scale_bytes > 1) {
-    with_element<float>(static_cast<rocd_type>(layout.scales), widen);
-  } else {
-    const bool halved = layout.scales == ScaleKind::kHalvedPowers;
-    each([&](const char* from, int64_t at) {
-      const Ints power = widen_bytes<uint8_t>(from);
-      const Floats whole = power == 0 ? splat(0x1p-127f) : std::bit_cast<Floats>(power << 23);
-      const Floats last = splat(halved ? 0x1p127f : __builtin_nanf(""));
-      store(power == 255 ? last : whole * (halved ? 0.5f : 1.0f), to.scales + at);
-    });
-  }
+// Besides none, a kind of scale comes with one kind of detail, but for f16's factors.
+template <ScaleKind kScales, DetailKind kDetails = DetailKind::kZeroPoint>
+auto factor_decoder(DetailKind details) {
+  return details == kDetails ? decode_factors_of<kScales, kDetails>
+                             : decode_factors_of<kScales, DetailKind::kNone>;
 }
 
-void decode_details(const Tiles& tiles, const char* tile, Span segments, const Factors to) {
-  const TileLayout& layout = tiles.layout;
-  const auto each = [&](auto decode) {
-    for_each_vector(tiles, tile + layout.details_offset, layout.group_shift, layout.detail_bytes,
-                    segments, decode);
-  };
-  if (layout.details == DetailKind::kZeroPoint) {
-    each([&](const char* from, int64_t at) {
-      store(widen_bytes<uint8_t>(from), to.zero_points + at);
-    });
-  } else if (layout.details == DetailKind::kFactor) {
-    each([&](const char* from, int64_t at) {
-      store(load(to.scales + at) * as_floats(widen_bytes<int8_t>(from)), to.scales + at);
-    });
-  } else if (layout.details == DetailKind::kFactors) {
-    each([&](const char* from, int64_t at) {
-      const auto pairs = std::bit_cast<Ints>(load_widened(reinterpret_cast<const uint16_t*>(from)));
-      store(load(to.scales + at) * as_floats(pairs & 0xff), to.scales + at);
-      store(load(to.minima + at) * -as_floats(pairs >> 8), to.minima + at);
-    });
+auto factor_decoder(const TileLayout& layout) {
+  using enum ScaleKind;
+  switch (layout.scales) {
+    case kPowers:
+      return &decode_factors_of<kPowers, DetailKind::kNone>;
+    case kHalvedPowers:
+      return &decode_factors_of<kHalvedPowers, DetailKind::kNone>;
+    case kF16AndMinimum:
+      return factor_decoder<kF16AndMinimum, DetailKind::kFactors>(layout.details);
+    case kFloat16:
+      return layout.details == DetailKind::kFactor
+                 ? decode_factors_of<kFloat16, DetailKind::kFactor>
+                 : factor_decoder<kFloat16>(layout.details);
+    case kBfloat16:
+      return factor_decoder<kBfloat16>(layout.details);
+    default:
+      return factor_decoder<kFloat32>(layout.details);
   }
 }
 
 }  // namespace
 
 void decode_factors(const Tiles& tiles, const char* tile, Span segments, const Factors& to) {
-  decode_scales(tiles, tile, segments, to);
-  decode_details(tiles, tile, segments, to);
+  factor_decoder(tiles.layout)(tiles, tile, segments, to);
 }
 
 void decode_columns(const Tiles& tiles, const char* tile, Span columns, const Factors& scratch,
