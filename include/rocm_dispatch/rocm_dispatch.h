@@ -449,7 +449,8 @@ typedef struct rocd_dequantize_args {
   int64_t first_row;      /* Counted through all experts. */
 } rocd_dequantize_args;
 
-/* out = x @ W^T + bias, in f32, f16 or bf16, with W left packed. */
+/* out = x @ W^T + bias, in f32, f16 or bf16, with W left packed. As in a dense layer of x's type,
+ * the weights may be rounded to that type, so they must be in its range. */
 typedef struct rocd_matmul_quantized_args {
   uint32_t struct_size;
   uint32_t reserved;

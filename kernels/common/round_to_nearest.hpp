@@ -32,8 +32,9 @@ template <class Read>
 ROCD_ANYWHERE void quantize_mxfp4(const rocd_weight_matrix& out, int64_t expert, int64_t row,
                                   int64_t block, Read read) {
   const ValueRange range(read, 32 * block, 32 * block + 32);
-  const uint32_t exponent = __builtin_bit_cast(uint32_t, range.magnitude()) >> 23 & 0xff;
-  const uint32_t power = exponent > 2 ? exponent - 2 : 0;
+  const uint32_t exponent = __builtin_bit_cast(uint32_t, range.magnitude()) & 0x7f800000;
+  const uint32_t power =
+      __builtin_bit_cast(uint32_t, __builtin_bit_cast(float, exponent) / 4) >> 23;
   stored<uint8_t>(out.scales, expert, row, block) = range.is_finite ? power : 255;
   const float factor = __builtin_bit_cast(float, (254 - power) << 23);
   const auto encode = [&](int64_t k) -> uint32_t {

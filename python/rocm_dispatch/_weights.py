@@ -52,6 +52,13 @@ class Weights(Generic[ArrayT]):
 AnyWeights = Union[Checkpoint[ArrayT], Weights[ArrayT]]
 
 
+def _require_int64(*numbers: int) -> None:
+    """ctypes would wrap them."""
+    for number in numbers:
+        if not -(2**63) <= number < 2**63:
+            raise InvalidArgumentError(f"{number} is out of range for a size of the weights")
+
+
 def _describe(
     call: Call, weights: AnyWeights[Any], export: Callable[[str, Array], int]
 ) -> _abi.rocd_weights:
@@ -65,6 +72,8 @@ def _describe(
         raise InvalidArgumentError(
             f"the weights have shape {shape}; it must be (N, K) or (E, N, K)"
         )
+    last = weights.layout if isinstance(weights, Weights) else weights.group_rows
+    _require_int64(*shape, weights.group_size, last)
     struct = _abi.rocd_weights(
         sizeof(_abi.rocd_weights),
         formats[weights.format],
@@ -118,6 +127,8 @@ def dequantize(
     struct = _describe(call, weights, call.input)
     if rows is not None and rows.step != 1:
         raise InvalidArgumentError(f"rows has step {rows.step}; it must be 1")
+    if rows is not None:
+        _require_int64(rows.start, rows.stop)
     shape = tuple(weights.shape) if rows is None else (len(rows), weights.shape[-1])
     if out is None:
         result: ArrayT = call.empty(shape, call.namespace().float32 if dtype is None else dtype)

@@ -1,6 +1,7 @@
 #include "cases/problem_text.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <random>
 
 #include "support/error.hpp"
@@ -10,7 +11,11 @@ namespace {
 
 std::vector<std::string> words_in(std::string_view words) {
   std::string spaced(words);
-  std::ranges::replace_if(spaced, [](char c) { return c == ',' || c == '\t' || c == '\n'; }, ' ');
+  for (char& c : spaced) {
+    // No word starts with a digit, so a comma before one is within a value, as in 128,128.
+    const bool separates = c == ',' && std::isdigit(static_cast<unsigned char>((&c)[1])) == 0;
+    if (separates || c == '\t' || c == '\n') c = ' ';
+  }
   std::vector<std::string> found = split(spaced, ' ');
   std::erase(found, "");
   return found;

@@ -10,6 +10,10 @@ using Segment = IntegerRows::Segment;
 // Added to a table's values, so that they are unsigned like the other codes.
 constexpr int kTableBias = 128;
 
+// The minimum's term and the codes' are rounded apart, and may cancel. That is counted as a loss of
+// this share of x, at a scale of at least kPerMinimum of the minimum.
+constexpr float kPerMinimum = 1.0f / 15, kCancellation = 0x1p-21f;
+
 // Errors are weighed once for each run of this many segments. The magnitudes of the runs' sums
 // stand for those of the terms, which are no smaller.
 int64_t run_length(const Tiles& tiles) { return ceil_div(tiles.segments(), 16); }
@@ -145,6 +149,9 @@ uint32_t multiply_integer_rows(const Tiles& tiles, const char* tile, const Facto
       ROCD_UNROLL
       for (int part = 0; part < kParts; ++part, at += kLanes) {
         largest[part] = max_number(abs(load(factors.scales + at)), largest[part]);
+        if (kOffset == Offset::kMinima) {
+          largest[part] = max_number(abs(load(factors.minima + at)) * kPerMinimum, largest[part]);
+        }
       }
       codes += slices * kSliceBytes;
       x += slices * kRows * kSliceColumns;
@@ -227,6 +234,7 @@ void IntegerRows::set(const Tiles& tiles, rocd_type type, int64_t row, int64_t r
                              : layout.codes == CodeKind::kIntegerTable ? kTableBias
                                                                        : layout.zero_point;
   const int64_t run = run_length(tiles);
+  const float cancellation = layout.has_minimum() ? kCancellation : 0;
   float lost_in_run = 0;
   for (int64_t index = 0; index < tiles.segments(); ++index) {
     const Span columns = Span{0, layout.depth}.part(index, int64_t{1} << tiles.segment_shift());
@@ -248,7 +256,7 @@ void IntegerRows::set(const Tiles& tiles, rocd_type type, int64_t row, int64_t r
         const Floats values = load(x + k + i), shifted = values * per_unit + kRounder;
         sum += values;
         total += shifted - kRounder;
-        lost += abs(values - (shifted - kRounder) * unit);
+        lost += abs(values - (shifted - kRounder) * unit) + abs(values) * cancellation;
         store_narrowed(std::bit_cast<Ints>(shifted) & 0xffff, integers + i);
       }
       for (int64_t half = 0; half < 2; ++half) {

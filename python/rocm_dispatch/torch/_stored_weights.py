@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -50,11 +51,37 @@ def _shape_of(format: str, codes: Tensor, tensors: Mapping[str, Tensor]) -> tupl
     raise InvalidArgumentError(f"codes of shape {shape} do not tell that of {format}; pass shape=")
 
 
-def _fp8_block(shape: tuple[int, ...], scales: Tensor) -> tuple[int, int]:
-    """Along each axis a scale is for all, for one row, or else for the usual 128."""
-    rows, columns = scales.shape[-2:]
-    n, k = shape[-2:]
-    return (n if rows == 1 else 1 if rows == n else 128), (k if columns == 1 else 128)
+def _fp8_extent(size: int, count: int) -> int:
+    """What a scale is for along one axis: all of it, one row, or else the usual 128."""
+    if count in (1, size):
+        return size // max(count, 1)
+    if count == -(-size // 128) and (size % count != 0 or size == 128 * count):
+        return 128
+    raise InvalidArgumentError(
+        f"{count} scales along {size} weights do not tell their blocks; pass scale_block="
+    )
+
+
+def _fp8_scales(shape: tuple[int, ...], scales: Tensor) -> Tensor:
+    """With a dimension for each of the weights'."""
+    if scales.dim() == len(shape):
+        return scales
+    if scales.numel() == 1:
+        return scales.reshape(()).expand(*shape[:-2], 1, 1)
+    if tuple(scales.shape) not in (shape[:-1], shape[:-2], (*shape[:-2], 1)):
+        raise InvalidArgumentError(
+            f"scales of shape {tuple(scales.shape)} are not one for each matrix or row of {shape}"
+        )
+    return scales.reshape(*shape[:-2], -1, 1)
+
+
+def _by_rows(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
+    if flat.numel() % max(math.prod(shape[:-1]), 1) != 0:
+        raise InvalidArgumentError(
+            f"{flat.numel()} codes or scales are not as many for each row of {shape}; "
+            "Linear4bit takes blocks that cross rows"
+        )
+    return flat.reshape(*shape[:-1], -1)
 
 
 def read_checkpoint(
@@ -73,6 +100,8 @@ def read_checkpoint(
             raise InvalidArgumentError(
                 f"{format} needs {' or '.join(names)}, but the tensors are {', '.join(tensors)}"
             )
+    if "scales" not in found and (unused := tensors.keys() & _NAMES["fp8"]["scales"]):
+        raise InvalidArgumentError(f"{format} has no {unused.pop()}, but the tensors do")
     shape = _shape_of(format, found["codes"], tensors) if shape is None else tuple(shape)
     result = Checkpoint(format, shape, group_size=group_size or 0, group_rows=0, **found)
     scales, k = result.scales, shape[-1]
@@ -80,18 +109,21 @@ def read_checkpoint(
         return result
 
     if format == "fp8":
-        if scales.dim() < len(shape):  # One for the whole tensor, or one for each row.
-            scales = result.scales = scales.reshape(*shape[:-2], -1, 1)
-        result.group_rows, result.group_size = scale_block or _fp8_block(shape, scales)
+        scales = result.scales = _fp8_scales(shape, scales)
+        extents = scale_block or map(_fp8_extent, shape[-2:], scales.shape[-2:])
+        result.group_rows, result.group_size = extents
         return result
     if format in ("nf4", "fp4"):  # bitsandbytes stores both flat.
-        result.codes = result.codes.reshape(*shape[:-1], -1)
-        scales = result.scales = scales.reshape(*shape[:-1], -1)
+        result.codes = _by_rows(result.codes, shape)
+        scales = result.scales = _by_rows(scales, shape)
     if group_size is None and scales.dim() >= 2:
         groups = scales.shape[-2 if format == "awq" or format.startswith("gptq") else -1]
-        if groups == 0 or k % groups != 0:
-            raise InvalidArgumentError(f"K = {k} is not {groups} equal groups; pass group_size=")
-        result.group_size = k // groups
+        size = result.group_size = k // max(groups, 1)
+        # Any other size might be a usual one with a shorter last group.
+        if size * groups != k or (groups > 1 and size & (size - 1) != 0):
+            raise InvalidArgumentError(
+                f"{groups} groups in K = {k} do not tell their size; pass group_size="
+            )
     index, size = result.group_index, result.group_size if result.group_size > 0 else k
     if index is not None and index.shape[-1:] == (k,) and size > 0 and k % size == 0:
         in_order = bool((index == torch.arange(k, device=index.device) // size).all())

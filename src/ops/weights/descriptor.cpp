@@ -209,6 +209,12 @@ int64_t invent_weight(CallSpec& call, const TensorSpec& tensor, int64_t at) {
   const auto draw = static_cast<int64_t>(static_cast<uint64_t>(at) * 0x9e3779b97f4a7c15 >> 33);
   if (tensor.name == "experts") return draw % given.expert_count;
   if (tensor.name == "group_index") return at % given.k / read_geometry(given).group_size;
+  // Imported weights may end with an order of their columns, which gets the reverse one.
+  const int64_t from_end = tensor.bytes - 1 - at;
+  if (tensor.name == "imported" && tells_group_index(given.layout) &&
+      from_end / 4 < std::max<int64_t>(given.expert_count, 1) * given.k) {
+    return from_end / 4 % given.k >> at % 4 * 8 & 0xff;
+  }
   // As part of a scale of any type, such a byte leaves it finite and normal.
   return tensor.stored.type == &kI32 ? draw : 0x28 + draw % 8;
 }

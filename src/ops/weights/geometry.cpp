@@ -114,7 +114,7 @@ void read_layout_number(int64_t layout, rocd_weight_matrix& weights) {
     weights.stored_type = is_float ? type : ROCD_TYPE_F32;
   }
   weights.has_zeros = shapes.needs_zeros || (shapes.zeros.rank != 0 && (layout >> 20 & 1) != 0);
-  weights.has_group_index = shapes.group_index.rank != 0 && (layout >> 21 & 1) != 0;
+  weights.has_group_index = shapes.group_index.rank != 0 && tells_group_index(layout);
   if (layout == layout_number(weights)) return;
   reject("layout is {}, which rocd_imported_size does not give for {}; it gives numbers such as {}",
          layout, weight_format(weights.format).name, layout_number(weights));

@@ -36,6 +36,7 @@ CheckpointShapes checkpoint_shapes(const rocd_weight_matrix& weights);
 int64_t layout_number(const rocd_weight_matrix& weights);
 /// Its inverse. Throws ROCD_INVALID_ARGUMENT.
 void read_layout_number(int64_t layout, rocd_weight_matrix& weights);
+constexpr bool tells_group_index(int64_t layout) { return (layout >> 21 & 1) != 0; }
 
 // For contents that the host can read. Both throw ROCD_INVALID_ARGUMENT.
 void check_group_index(const rocd_weight_matrix& weights);

@@ -31,5 +31,24 @@ TEST_F(cpu_kernels, AnOutlierWhoseWeightIsZeroLeavesTheOtherValuesWhole) {
   }
 }
 
+TEST_F(cpu_kernels, AMinimumThatCancelsItsCodesLeavesNothing) {
+  constexpr int64_t kK = 1024;
+  // Blocks of Q4_1 whose codes are 8, with the scale 0.3 and the minimum -8 times that.
+  std::vector<uint16_t> codes(kK / 32 * 10, 0x8888), x(kK);
+  for (std::size_t at = 0; at < codes.size(); at += 10) {
+    codes[at] = 0x34cd;
+    codes[at + 1] = 0xc0cd;
+  }
+  for (int64_t k = 0; k < kK; ++k) x[k] = 0x5800 + k * k * 37 % 1021;
+  uint16_t out = 1;
+  const Tensor bytes(codes.data(), u8, {1, kK / 32 * 20});
+  Context().run(
+      MatmulQuantized{.x = {x.data(), f16, {kK}},
+                      .weights = {.format = ROCD_WEIGHTS_Q4_1, .n = 1, .k = kK, .codes = bytes},
+                      .out = {&out, f16, {1}}},
+      kBuiltin);
+  EXPECT_EQ(out, 0);
+}
+
 }  // namespace
 }  // namespace rocd::suite

@@ -1,5 +1,6 @@
 """Choosing and declining MAGMA, rocBLAS and hipBLASLt, on stand-ins that abort as they do."""
 
+import json
 import unittest
 
 from libraries.blas.cases import GemmTest
@@ -20,6 +21,19 @@ class Choice(GemmTest):
         vendors.hipblaslt()
         for case, first in ((F32, "magma"), (F16, "hipblaslt")):
             self.assertEqual(self.order(case), [first, "rocblas", "builtin-gpu"])
+
+    def test_tuning_makes_up_an_order_of_columns_that_every_contender_agrees_on(self):
+        self.vendors().rocblas()
+        record = self.tmp / "record"
+        words = "matmul_quantized f32 format=gptq M=2 N=8 K=32 group_size=16"
+        self.cli("run", words, env={"ROCM_DISPATCH_RECORD": record})
+        problem = json.loads(record.read_text())
+        problem["options"]["layout"] |= 1 << 21
+        problem["tensors"]["imported"]["shape"][0] += 4 * 32
+        record.write_text(json.dumps(problem) + "\n")
+        (result,) = self.cli_json("tune", record, "--seconds", "1e-9")["results"]
+        reasons = {each["provider"]: each["reason"] for each in result["tuning"]["contenders"]}
+        self.assertEqual(reasons, {"builtin-gpu": None, "rocblas": None})
 
     def test_a_batch_goes_to_rocblas_before_magma(self):
         vendors = self.vendors()

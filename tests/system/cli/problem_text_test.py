@@ -29,6 +29,14 @@ PROBLEMS = {
     "matmul_4bit bf16 M=1 N=2 K=64 bias": (
         "matmul_4bit bf16, M 1, N 2, K 33-64, block 33-64, with bias"
     ),
+    "import_weights f16 format=awq N=8 K=256": "import_weights f32, N 5-8, K 129-256, group 65-128, awq",
+    "dequantize,f32,format=fp8,N=4,K=32,scale_block=2,16": (
+        "dequantize f32, N 3-4, K 17-32, group 9-16, fp8, with imported weights"
+    ),
+    "matmul_quantized bf16 format=q4_k M=3 N=2 K=256 E=4 T=2 checkpoint": (
+        "matmul_quantized bf16, M 3-4, T 2, E 3-4, N 2, K 129-256, q4_k, with experts"
+    ),
+    "quantize f16 format=mxfp4 N=2 K=32": "quantize f16, N 2, K 17-32, mxfp4",
 }
 
 

@@ -1,5 +1,6 @@
 """Each conformance case gives its results through the package, and again once saved by it."""
 
+import hashlib
 from pathlib import Path
 
 import safetensors
@@ -19,6 +20,13 @@ NUMBERS |= {"window_left": int, "window_right": int, "blocksize": int, "nested_b
 def read(path):
     with safetensors.safe_open(path, "pt") as file:
         return safetensors.torch.load_file(path), file.metadata()
+
+
+def checkpoint_in(tensors, metadata):
+    sizes = metadata.get("scale_block", f"0,{metadata.get('group_size', 0)}").split(",")
+    parts = map(tensors.get, ("codes", "scales", "zeros", "group_index"))
+    shape = tuple(map(int, metadata["shape"].split(",")))
+    return rd.Checkpoint(metadata["format"], shape, *parts, int(sizes[1]), int(sizes[0]))
 
 
 def call(tensors, metadata):
@@ -44,10 +52,7 @@ def call(tensors, metadata):
     x, bias, experts = (given.pop(name, None) for name in ("x", "bias", "experts"))
     shape = tuple(map(int, metadata["shape"].split(",")))
     if "codes" in given:
-        sizes = metadata.get("scale_block", f"0,{metadata.get('group_size', 0)}").split(",")
-        weights = rd.Checkpoint(
-            shape=shape, group_rows=int(sizes[0]), group_size=int(sizes[1]), **given
-        )
+        weights = checkpoint_in(tensors, metadata)
         if op == "matmul_quantized":
             return {"out": rd.matmul_quantized(x, weights, bias, experts)}
         return {"out": rd.dequantize(weights, DTYPES[metadata["dtype"]])}
@@ -62,6 +67,15 @@ class Cases(harness.TestCase):
         rd.save_case(self.tmp / "case", *arguments, **options)
         self.cli("run", "case", "-o", "outputs")
         return read(self.tmp / "outputs")[0]
+
+    def test_imported_weights_keep_their_bytes(self):
+        """Users store them. Each kind of code, scale and detail is among the cases."""
+        digest = hashlib.sha256()
+        for tensors, metadata in map(read, CASES):
+            if "codes" in tensors:
+                weights = rd.import_weights(checkpoint_in(tensors, metadata))
+                digest.update(b"%d" % weights.layout + weights.data.numpy().tobytes())
+        self.assertEqual(digest.hexdigest()[:32], "87a2e01dfdaee45ff2c1142b3b212070")
 
     def test_every_case(self):
         self.assertGreater(len(CASES), 30)

@@ -107,15 +107,15 @@ class Makers(unittest.TestCase):
 
     def test_fp8_with_each_kind_of_scale(self):
         for _ in self.draws():
-            codes = random_bits(torch.uint8, 200, K)
+            codes = random_bits(torch.uint8, 201, K)
             values = values_of(codes, ml_dtypes.float8_e4m3fn)
             weight = codes.view(torch.float8_e4m3fn)
-            for scale in (torch.tensor(0.37), torch.rand(200, 1)):
+            for scale in (torch.tensor(0.37), torch.rand(201, 1)):
                 stored = {"weight": weight, "weight_scale": scale}
                 self.assert_decodes_to(values * scale, "fp8", stored)
             powers = random_bits(torch.uint8, 2, K // 128)
             scales = values_of(powers, ml_dtypes.float8_e8m0fnu)
-            expected = values * scales.repeat_interleave(128, 0)[:200].repeat_interleave(128, 1)
+            expected = values * scales.repeat_interleave(128, 0)[:201].repeat_interleave(128, 1)
             for scale in (scales, powers.view(torch.float8_e8m0fnu)):
                 stored = {"weight": weight, "weight_scale_inv": scale}
                 self.assert_decodes_to(expected, "fp8", stored)

@@ -66,6 +66,7 @@ class Functions(unittest.TestCase):
             "rows has step 2": lambda: rd.dequantize(good, rows=range(0, 4, 2)),
             "from first_row 3": lambda: rd.dequantize(good, rows=range(3, 5)),
             r"out has shape \(2, 32\)": lambda: rd.dequantize(good, out=torch.zeros(2, 32)),
+            "out of range": lambda: rd.dequantize(good, rows=range(2**64, 2**64 + 2)),
             "x has 31 columns": lambda: rd.matmul_quantized(x[1:], good),
             "format is 'awq'": lambda: rd.quantize(x[None], "awq"),
             "awq needs qweight": lambda: QuantizedLinear.from_checkpoint("awq", {"weight": codes}),
@@ -115,6 +116,25 @@ class Layer(unittest.TestCase):
                 64,
             )
             self.assertLessEqual(share, 1, (dtype, shape))
+
+    def test_sizes_that_the_tensors_leave_open_are_not_guessed(self):
+        def fp8(weight, scales):
+            return {"weight": torch.zeros(weight).byte(), "weight_scale": torch.ones(scales)}
+
+        packed = {"weight_packed": torch.zeros(1, 56).int(), "weight_scale": torch.ones(1, 4)}
+        crossing = {"weight": torch.zeros(96, 1).byte(), "absmax": torch.ones(3)}
+        for words, format, tensors, sizes in (
+            ("2 scales along 192 weights", "fp8", fp8((192, 192), (2, 2)), {}),
+            ("not one for each matrix or row", "fp8", fp8((2, 201, 64), (2, 2)), {}),
+            ("4 groups in K = 448", "pack_quantized", packed, {}),
+            ("blocks that cross rows", "nf4", crossing, {"shape": (2, 96)}),
+            ("dense has no weight_scale", "dense", fp8((2, 2), ()), {}),
+        ):
+            with self.assertRaisesRegex(rd.InvalidArgumentError, words):
+                QuantizedLinear.from_checkpoint(format, tensors, **sizes)
+        for scales in ((), (2,), (2, 1), (2, 201), (2, 2, 1)):
+            layer = QuantizedLinear.from_checkpoint("fp8", fp8((2, 201, 64), scales))
+            self.assertEqual(layer.shape, (2, 201, 64))
 
     def test_an_index_that_int32_cannot_hold_does_not_wrap(self):
         layer = QuantizedLinear(rd.quantize(torch.ones(2, 1, 32), "mxfp4"))
