@@ -12,10 +12,11 @@ from .._errors import InvalidArgumentError
 from .._weights import Checkpoint
 
 # For each of Checkpoint's tensors, the names that it may have. Any other format has a `weight`.
-_PACKED = {"codes": ("qweight",), "scales": ("scales",), "zeros": ("qzeros",)}
-_GPTQ = {**_PACKED, "group_index": ("g_idx",)}
+_Names = dict[str, tuple[str, ...]]
+_PACKED: _Names = {"codes": ("qweight",), "scales": ("scales",), "zeros": ("qzeros",)}
+_GPTQ: _Names = {**_PACKED, "group_index": ("g_idx",)}
 _BLOCKWISE = {"codes": ("weight",), "scales": ("absmax", "weight.absmax")}
-_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+_NAMES: dict[str, _Names] = {
     "awq": _PACKED,
     "gptq": _GPTQ,
     "gptq_v2": _GPTQ,

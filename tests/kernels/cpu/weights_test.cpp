@@ -1,6 +1,5 @@
 // Where 16-bit integers would lose a product's result, floats take over.
 #include <bit>
-#include <cmath>
 
 #include "kernels/cpu/cpu_kernels.hpp"
 
@@ -22,7 +21,8 @@ TEST_F(cpu_kernels, AnOutlierWhoseWeightIsZeroLeavesTheOtherValuesWhole) {
 
   for (const int64_t m : {1, 5, 40}) {
     std::vector<uint16_t> x(m * kK, bits(1)), out(m * kN);
-    for (int64_t row = 0; row < m; row += 2) x[row * kK] = bits(std::ldexp(1.0f, 60 - row));
+    for (int64_t row = 0; row < m; row += 2)
+      x[row * kK] = bits(0x1p60f / static_cast<float>(row + 1));
     Context().run(
         MatmulQuantized{
             .x = {x.data(), bf16, {m, kK}}, .weights = weights, .out = {out.data(), bf16, {m, kN}}},

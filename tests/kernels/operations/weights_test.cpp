@@ -163,7 +163,7 @@ TEST(quantize, RandomCalls) { verify_draws(draw_encoding); }
 
 TEST(quantize, TiesZerosAndWhatIsNotFinite) {
   // A row for each, with one special value among multiples of a quarter.
-  const std::vector<double> special = {7, 7.5, NAN, INFINITY, -INFINITY, 1e6, 0x1p-140};
+  const std::vector<double> special = {7, 7.5, NAN, HUGE_VAL, -HUGE_VAL, 1e6, 0x1p-140};
   const auto x = [&](int64_t i) {
     if (i / 32 >= std::ssize(special) - 1) return i / 32 == 6 && i % 2 == 0 ? special.back() : 0;
     return i % 32 == 9 ? special[i / 32] : static_cast<double>(i % 32 - 14) / 4;

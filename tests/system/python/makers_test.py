@@ -20,7 +20,19 @@ import rocm_dispatch as rd
 from rocm_dispatch.torch import QuantizedLinear
 
 SEEDS = range(100 if os.environ.get("ROCD_TEST_FULL") == "1" else 2)
-GGUF_TYPES = "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4".split()
+GGUF_TYPES = [
+    "Q4_0",
+    "Q4_1",
+    "Q5_0",
+    "Q5_1",
+    "Q8_0",
+    "Q4_K",
+    "Q5_K",
+    "Q6_K",
+    "IQ4_NL",
+    "IQ4_XS",
+    "MXFP4",
+]
 N, K = 40, 768
 
 
