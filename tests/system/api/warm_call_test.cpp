@@ -49,6 +49,14 @@ bool forbid_system_calls() {
   };
   const Quantized weights{.packed = {memory[1], u8, {4 * kDim / 2}}, .absmax = tensor(3, {2})};
   const Matmul4bit matmul{.x = tensor(0, {1, kDim}), .weights = weights, .out = tensor(2, {1, 4})};
+  const MatmulQuantized experts{.x = tensor(0, {2, kDim}),
+                                .weights = {.format = ROCD_WEIGHTS_Q4_0,
+                                            .expert_count = 2,
+                                            .n = 4,
+                                            .k = kDim,
+                                            .codes = {memory[1], u8, {2, 4, 18}}},
+                                .experts = {memory[3], i32, {2, 1}},
+                                .out = tensor(2, {2, 1, 4})};
 
   // Waking the pool's threads is a system call, but the work's and not the dispatch's.
   const Context context({.home = tuned ? WORK_FOLDER : WORK_FOLDER "/none",
@@ -63,6 +71,7 @@ bool forbid_system_calls() {
     context.run(gemm);
     context.run(decode(keys));
     context.run(matmul, {.provider = "builtin-cpu"});
+    context.run(experts);
   };
   call_each(kFewestKeys);
   if (offences != (kAllocated | kLocked)) std::abort();  // The counting must be seen to work.

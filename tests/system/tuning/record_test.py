@@ -104,7 +104,7 @@ class Replaying(Scenario):
         for case in cases:
             self.cli("run", case, env={"ROCM_DISPATCH_RECORD": record})
         recorded = [json.loads(line) for line in record.read_text().splitlines()]
-        self.assertEqual(len({problem["op"] for problem in recorded}), 6)
+        self.assertEqual(len({problem["op"] for problem in recorded}), 8)
         tunings = [
             r["tuning"] for r in self.cli_json("tune", record, *ONE_CALL_A_SAMPLE)["results"]
         ]
