@@ -60,6 +60,20 @@ def _describe(call: Call, weights: Quantized[Any], export: Callable[[str, Array]
     return call.keep(struct)
 
 
+def decoded_output(
+    call: Call, out: Any, shape: tuple[int, ...], dtype: Any, usual_dtype: Any = None
+) -> tuple[Any, int]:
+    """The array that dequantizing writes, made unless it is given, and its DLTensor."""
+    if out is None:
+        dtype = usual_dtype if dtype is None else dtype
+        out = call.empty(shape, call.namespace().float32 if dtype is None else dtype)
+    address = call.output("out", out)
+    _require_shape(out, shape)
+    if dtype is not None and out.dtype != dtype:
+        raise InvalidArgumentError(f"out has type {out.dtype}, but dtype is {dtype}")
+    return out, address
+
+
 def _require_shape(array: Array, wanted: tuple[int, ...]) -> None:
     """The library knows only how many bytes the weights have, which other shapes may share."""
     if tuple(array.shape) != tuple(wanted):
@@ -103,16 +117,8 @@ def dequantize_4bit(
     args = _abi.rocd_dequantize_4bit_args(
         sizeof(_abi.rocd_dequantize_4bit_args), weights=_describe(call, weights, call.input)
     )
-    if out is None:
-        if dtype is None:
-            dtype = call.namespace().float32 if weights.dtype is None else weights.dtype
-        result: ArrayT = call.empty(weights.shape, dtype)
-    else:
-        result = out
-    args.out = call.output("out", result)
-    _require_shape(result, weights.shape)
-    if dtype is not None and result.dtype != dtype:
-        raise InvalidArgumentError(f"out has type {result.dtype}, but dtype is {dtype}")
+    result: ArrayT
+    result, args.out = decoded_output(call, out, weights.shape, dtype, weights.dtype)
     call.run(_abi.ROCD_OP_DEQUANTIZE_4BIT, args)
     return result
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, Union
 from . import _abi
 from ._call import Array, ArrayT, Call, CallOptions
 from ._errors import InvalidArgumentError
+from ._four_bit import decoded_output
 from ._library import check, format_codes, library
 from ._producers import begin
 
@@ -125,25 +126,15 @@ def dequantize(
     first = weights.data if isinstance(weights, Weights) else weights.codes
     call = begin("codes", first, options)
     struct = _describe(call, weights, call.input)
-    if rows is not None and rows.step != 1:
-        raise InvalidArgumentError(f"rows has step {rows.step}; it must be 1")
+    args = _abi.rocd_dequantize_args(sizeof(_abi.rocd_dequantize_args), weights=addressof(struct))
+    shape = tuple(weights.shape)
     if rows is not None:
+        if rows.step != 1:
+            raise InvalidArgumentError(f"rows has step {rows.step}; it must be 1")
         _require_int64(rows.start, rows.stop)
-    shape = tuple(weights.shape) if rows is None else (len(rows), weights.shape[-1])
-    if out is None:
-        result: ArrayT = call.empty(shape, call.namespace().float32 if dtype is None else dtype)
-    else:
-        result = out
-    args = _abi.rocd_dequantize_args(
-        sizeof(_abi.rocd_dequantize_args),
-        weights=addressof(struct),
-        out=call.output("out", result),
-        first_row=0 if rows is None else rows.start,
-    )
-    if tuple(result.shape) != shape:
-        raise InvalidArgumentError(f"out has shape {tuple(result.shape)}; it must be {shape}")
-    if dtype is not None and result.dtype != dtype:
-        raise InvalidArgumentError(f"out has type {result.dtype}, but dtype is {dtype}")
+        args.first_row, shape = rows.start, (len(rows), shape[-1])
+    result: ArrayT
+    result, args.out = decoded_output(call, out, shape, dtype)
     call.run(_abi.ROCD_OP_DEQUANTIZE, args)
     return result
 

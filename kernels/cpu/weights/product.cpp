@@ -195,10 +195,9 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   job.in_integers =
       can_use_integers(job.tiles.layout, type) &&
       (arithmetic == Arithmetic::kOwnChoice ? !floats_win : arithmetic == Arithmetic::kIntegers);
+  const int64_t most_rows = job.in_integers ? kIntegerBlockRows : kFloatBlockRows;
   // An expert gets no more rows than there are, unless a row picks it twice.
-  job.height = even_part(p.m, job.in_integers ? kIntegerBlockRows : kFloatBlockRows, 1);
-  if (p.experts.data)
-    job.height = std::min(p.m, job.in_integers ? kIntegerBlockRows : kFloatBlockRows);
+  job.height = p.experts.data ? std::min(p.m, most_rows) : even_part(p.m, most_rows, 1);
   const Routing routing(p, job.height, team);
 
   const int64_t workers = team.workers_for(volume(pairs + used, w.n, w.k + 1) / kMulAddsPerCycle);
