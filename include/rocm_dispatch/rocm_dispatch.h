@@ -426,8 +426,8 @@ typedef struct rocd_weights {
   /* Optional, in GPTQ and pack-quantized: i32 (K), each column's group. It costs a pass over x, so
    * leave it out where it is k / group_size. A call that reads it waits for a GPU's stream. */
   const rocd_tensor* group_index;
-  /* Contiguous u8, with the same values in less than 1.15 times the bytes for 4-bit formats. It may
-   * be copied to any device, or stored. If it is given, the four tensors above are ignored. */
+  /* Contiguous u8, of rocd_imported_size's bytes, with the same values. It may be copied to any
+   * device, or stored. If it is given, the four tensors above are ignored. */
   const rocd_tensor* imported;
   int64_t layout; /* Of `imported`, from rocd_imported_size. */
 } rocd_weights;
