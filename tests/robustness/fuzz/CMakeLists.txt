@@ -12,10 +12,12 @@ foreach(style gnu sysv)
 endforeach()
 
 set(seeds ${CMAKE_CURRENT_BINARY_DIR}/seeds)
+file(GLOB cases CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/data/cases/*.safetensors)
 add_custom_command(OUTPUT ${seeds}/elf/0
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${seeds}
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/seeds.py ${seeds} ${seed_libraries}
-  DEPENDS seeds.py fuzz_seed_gnu fuzz_seed_sysv
+  DEPENDS seeds.py ${cases} fuzz_seed_gnu fuzz_seed_sysv
   COMMENT "Writing the fuzz targets' seeds" VERBATIM)
 add_custom_target(fuzz_seeds DEPENDS ${seeds}/elf/0)
 

@@ -61,7 +61,12 @@ int main(int argc, char** argv) {
     return 2;
   }
   const std::vector<std::string> seeds = read_seeds(argv[1]);
-  rocd::fuzz::require(!seeds.empty() && std::ranges::all_of(seeds, rocd::fuzz::test_input));
+  rocd::fuzz::require(!seeds.empty());
+  for (const std::string& seed : seeds) {
+    if (rocd::fuzz::test_input(seed)) continue;
+    std::fprintf(stderr, "A seed of %zu bytes was refused\n", seed.size());
+    return 1;
+  }
 
   Random random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
   const int rounds = std::stoi(argv[2]);

@@ -93,7 +93,7 @@ def case_files():
     for path in sorted(CASES.glob("*.safetensors")):
         content = path.read_bytes()
         # Here the shapes depend on each other, on the metadata or on the values.
-        interlocked = b"blocksize" in content or b"cu_seqlens" in content
+        interlocked = b'"format"' in content or b"cu_seqlens" in content
         yield content if interlocked else small_case(content)
 
 
