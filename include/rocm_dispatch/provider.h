@@ -25,6 +25,8 @@ extern "C" {
 
 typedef int32_t rocd_type;
 enum { ROCD_TYPE_F64 = 0, ROCD_TYPE_F32 = 1, ROCD_TYPE_F16 = 2, ROCD_TYPE_BF16 = 3 };
+/* These are only stored: a problem's own type is never one of them. */
+enum { ROCD_TYPE_E4M3FN = 4, ROCD_TYPE_E8M0 = 5 };
 
 /* A plug-in is only given problems whose features it lists, so later additions cannot reach it. */
 enum {
@@ -42,7 +44,14 @@ enum {
   ROCD_FEATURE_OTHER_FORMAT = 1 << 11,  /* Neither NF4 nor FP4: `supports` must check `format`. */
   ROCD_FEATURE_IMPORTED = 1 << 12,      /* Imported weights, as docs/weights.md lays them out. */
   ROCD_FEATURE_EXPERTS = 1 << 13,
-  ROCD_FEATURE_GROUP_INDEX = 1 << 14 /* Also where the weights were imported with one. */
+  ROCD_FEATURE_GROUP_INDEX = 1 << 14, /* Also where the weights were imported with one. */
+  ROCD_FEATURE_BOOL_MASK = 1 << 15,
+  ROCD_FEATURE_ALIBI = 1 << 16,
+  ROCD_FEATURE_CONVERTED_KV = 1 << 17, /* kv_type is not the problem's, or v_scale is not 1. */
+  ROCD_FEATURE_F32_RESULT = 1 << 18,   /* Of a 16-bit GEMM: `out` and `c` are f32. */
+  ROCD_FEATURE_LARGE_HEAD = 1 << 19,   /* Above 512. */
+  ROCD_FEATURE_SOFTCAP_BACKWARD = 1 << 20,
+  ROCD_FEATURE_SINKS_BACKWARD = 1 << 21
 };
 
 typedef struct rocd_view {
@@ -58,8 +67,8 @@ typedef struct rocd_vector {
 #define ROCD_WINDOW_OPEN (-1)
 
 /* Views are indexed (sequence, head, row, column). A packed operand's sequence stride is 0, and its
- * rows start at cu_seqlens[sequence]; so do the rows and columns of `bias`. A paged k or v is
- * indexed (page, head, row in page, column). */
+ * rows start at cu_seqlens[sequence]; so do the rows and columns of `bias` and `mask`. A paged k or
+ * v is indexed (page, head, row in page, column). */
 typedef struct rocd_attention_problem {
   int64_t batch; /* The number of sequences. */
   int64_t heads_q, heads_k;
@@ -71,7 +80,7 @@ typedef struct rocd_attention_problem {
   int64_t window_left, window_right;
   int32_t bottom_right;
   rocd_type bias_type;
-  float scale;
+  float scale;   /* With k_scale. */
   float softcap; /* 0: none. */
   rocd_view q, k, v, out, bias;
   rocd_view lse; /* f32, with one column. */
@@ -83,6 +92,11 @@ typedef struct rocd_attention_problem {
   uint32_t reserved;
   rocd_view dout, dq, dk, dv;            /* Backward only. */
   const uint64_t* dropout_device_offset; /* On the device; to be added to dropout_offset. */
+  rocd_view mask;                        /* Bytes: 0 hides. */
+  rocd_view alibi_slopes;                /* f32, by sequence and head. */
+  rocd_vector dsinks;                    /* With it, `batch` may be 0. */
+  rocd_type kv_type;
+  float v_scale;
 } rocd_attention_problem;
 
 /* Views are indexed (batch 0, batch 1, row, column). When alpha is 0, k is 0. `c` is absent when
@@ -119,13 +133,11 @@ typedef struct rocd_matmul_4bit_problem {
   rocd_vector bias;
 } rocd_matmul_4bit_problem;
 
-enum { ROCD_STORED_E8M0 = -1 };
-
 /* Either `imported`, or else the checkpoint's views, which are indexed by expert and then as they
  * are stored. Dense weights are always given as `codes`. */
 typedef struct rocd_weight_matrix {
   rocd_weight_format format;
-  int32_t stored_type; /* Of `scales`, or of dense `codes`: a rocd_type or ROCD_STORED_E8M0. */
+  rocd_type stored_type;              /* Of `scales`, or of dense `codes`. */
   int32_t has_zeros, has_group_index; /* Or had, before the import. */
   int64_t experts;                    /* At least 1. */
   int64_t n, k;

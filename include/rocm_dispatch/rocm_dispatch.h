@@ -71,6 +71,7 @@ enum {
   ROCD_CODE_UINT = 1,
   ROCD_CODE_FLOAT = 2,
   ROCD_CODE_BFLOAT = 4,
+  ROCD_CODE_BOOL = 6,
   ROCD_CODE_E4M3FN = 10,
   ROCD_CODE_E8M0 = 14
 };
@@ -90,6 +91,7 @@ typedef struct rocd_dtype {
 #define ROCD_DTYPE_I64  {ROCD_CODE_INT, 64, 1}
 #define ROCD_DTYPE_I32  {ROCD_CODE_INT, 32, 1}
 #define ROCD_DTYPE_U8   {ROCD_CODE_UINT, 8, 1}
+#define ROCD_DTYPE_BOOL {ROCD_CODE_BOOL, 8, 1}
 #define ROCD_DTYPE_E4M3FN {ROCD_CODE_E4M3FN, 8, 1}
 #define ROCD_DTYPE_E8M0   {ROCD_CODE_E8M0, 8, 1}
 /* clang-format on */
@@ -251,7 +253,9 @@ enum { ROCD_CAUSAL_NONE = 0, ROCD_CAUSAL_TOP_LEFT = 1, ROCD_CAUSAL_BOTTOM_RIGHT 
 enum {
   ROCD_ATTENTION_HAS_SCALE = 1 << 0,
   ROCD_ATTENTION_HAS_WINDOW_LEFT = 1 << 1,
-  ROCD_ATTENTION_HAS_WINDOW_RIGHT = 1 << 2
+  ROCD_ATTENTION_HAS_WINDOW_RIGHT = 1 << 2,
+  ROCD_ATTENTION_HAS_K_SCALE = 1 << 3,
+  ROCD_ATTENTION_HAS_V_SCALE = 1 << 4
 };
 
 /* Each provider draws its own mask from the seed and offset. Forward records whose it was in
@@ -269,15 +273,19 @@ typedef struct rocd_dropout {
 
 /* out = softmax(scale * q k^T + bias) v, in f32, f16 or bf16. Query head h uses KV head
  * h / (Hq / Hk). With d = i + (Sk - Sq if bottom-right, else 0), query i sees key j when j <= d (if
- * causal), j >= d - window_left and j <= d + window_right (each if given). A query that sees no key
- * gives out 0 and lse -inf. Other memory orders, such as (B, S, H, D), are a matter of strides. */
+ * causal), j >= d - window_left, j <= d + window_right and `mask` is true (each if given). A query
+ * that sees no key gives out 0 and lse -inf. The order is: scale, softcap, ALiBi and bias, masks,
+ * sinks. Other memory orders, such as (B, S, H, D), are a matter of strides.
+ *
+ * In forward, k and v may share a type that is not q's: f16, bf16 or e4m3fn. Their values may be
+ * rounded to q's type, so they must be in its range. */
 typedef struct rocd_attention_args {
   uint32_t struct_size;
   uint32_t present; /* ROCD_ATTENTION_HAS_* */
   const rocd_call_options* options;
-  const rocd_tensor* q;    /* (B, Hq, Sq, D), D from 1 to 512 */
+  const rocd_tensor* q;    /* (B, Hq, Sq, D), D from 1 to 576 */
   const rocd_tensor* k;    /* (B, Hk, Sk, D) */
-  const rocd_tensor* v;    /* (B, Hk, Sk, Dv), Dv from 1 to 512 */
+  const rocd_tensor* v;    /* (B, Hk, Sk, Dv), Dv from 1 to 576. It may be a view of k. */
   const rocd_tensor* out;  /* (B, Hq, Sq, Dv) */
   const rocd_tensor* lse;  /* Optional f32 output (B, Hq, Sq): log of the softmax's denominator. */
   const rocd_tensor* bias; /* Optional, q's type or f32, broadcast to (B, Hq, Sq, Sk). */
@@ -287,8 +295,8 @@ typedef struct rocd_attention_args {
   int64_t window_right;
 
   /* Packed sequences: B is 1, and sequence s has rows [cu_seqlens[s], cu_seqlens[s + 1]). Masks
-   * apply within each sequence; `bias` is indexed by packed row, like q and k. Rows that belong to
-   * no sequence, such as padding at the end, are not written. */
+   * apply within each sequence; `bias` and `mask` are indexed by packed row, like q and k. Rows
+   * that belong to no sequence, such as padding at the end, are not written. */
   const rocd_tensor* cu_seqlens_q; /* int32 (sequences + 1) */
   const rocd_tensor* cu_seqlens_k;
   int64_t max_seqlen_q; /* At least the longest sequence. Absent: all rows, which is slower. */
@@ -297,13 +305,23 @@ typedef struct rocd_attention_args {
   /* Serving, forward only. Lengths are read on the device, so one graph serves growing ones. */
   const rocd_tensor* seqlens_k; /* int32 (sequences): the keys in use. Excludes cu_seqlens_k. */
   /* int32 (sequences, max pages), with seqlens_k. k and v are then (pages, Hk, page size, D).
-   * Entries that no query can see may hold anything. */
+   * Entries outside the lengths and windows may hold anything. */
   const rocd_tensor* block_table;
+
   const rocd_tensor* sinks; /* f32 (Hq): one more logit in each denominator, and in `lse`. */
   float softcap;            /* A scaled score s becomes softcap * tanh(s / softcap), before bias. */
   uint32_t reserved;
 
   rocd_dropout* dropout;
+
+  /* Optional bool, broadcast like `bias`; true is visible. A key that it hides from all queries
+   * never affects a result, even as NaN. Tiles that it, or a bias of -inf, hides are skipped. */
+  const rocd_tensor* mask;
+  /* Optional f32 (Hq), or broadcast to (sequences, Hq): adds -slope * |d - j|. */
+  const rocd_tensor* alibi_slopes;
+  rocd_causal align; /* The diagonal of windows and ALiBi. Absent: that of `causal`, or top-left. */
+  float k_scale, v_scale; /* Forward only: what k and v are multiplied by. Absent: 1. */
+  uint32_t reserved_2;
 } rocd_attention_args;
 
 typedef struct rocd_attention_backward_args {
@@ -316,12 +334,14 @@ typedef struct rocd_attention_backward_args {
   const rocd_tensor* dq;   /* Outputs, shaped like q, k and v. */
   const rocd_tensor* dk;
   const rocd_tensor* dv;
+  const rocd_tensor* dsinks; /* Optional f32 output (Hq), if forward has sinks. */
 } rocd_attention_backward_args;
 
 enum { ROCD_GEMM_HAS_ALPHA = 1 << 0 };
 
 /* out = alpha * a @ b + beta * c, in f64, f32, f16 or bf16. Up to two leading batch dimensions are
- * broadcast to those of `out`. To transpose an operand, swap its sizes and strides. */
+ * broadcast to those of `out`. To transpose an operand, swap its sizes and strides. With 16-bit a
+ * and b, `out` and `c` may both be f32. */
 typedef struct rocd_gemm_args {
   uint32_t struct_size;
   uint32_t present; /* ROCD_GEMM_HAS_* */

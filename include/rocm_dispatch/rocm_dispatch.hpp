@@ -57,6 +57,7 @@ inline constexpr rocd_dtype bf16 = ROCD_DTYPE_BF16;
 inline constexpr rocd_dtype i64 = ROCD_DTYPE_I64;
 inline constexpr rocd_dtype i32 = ROCD_DTYPE_I32;
 inline constexpr rocd_dtype u8 = ROCD_DTYPE_U8;
+inline constexpr rocd_dtype boolean = ROCD_DTYPE_BOOL;
 inline constexpr rocd_dtype e4m3fn = ROCD_DTYPE_E4M3FN;
 inline constexpr rocd_dtype e8m0 = ROCD_DTYPE_E8M0;
 
@@ -179,11 +180,14 @@ struct Attention {
   Tensor seqlens_k{}, block_table{}, sinks{};
   float softcap = 0;
   rocd_dropout* dropout = nullptr;
+  Tensor mask{}, alibi_slopes{};
+  rocd_causal align = ROCD_CAUSAL_NONE;
+  std::optional<float> k_scale{}, v_scale{};
 };
 
 struct AttentionBackward {
   Attention forward{};
-  Tensor dout{}, dq{}, dk{}, dv{};
+  Tensor dout{}, dq{}, dk{}, dv{}, dsinks{};
 };
 
 struct Gemm {
@@ -274,19 +278,22 @@ class CCall {
     if (a.scale) present |= ROCD_ATTENTION_HAS_SCALE;
     if (a.window_left) present |= ROCD_ATTENTION_HAS_WINDOW_LEFT;
     if (a.window_right) present |= ROCD_ATTENTION_HAS_WINDOW_RIGHT;
+    if (a.k_scale) present |= ROCD_ATTENTION_HAS_K_SCALE;
+    if (a.v_scale) present |= ROCD_ATTENTION_HAS_V_SCALE;
     // clang-format off
     return {sizeof(rocd_attention_args), present, &options_,
             c(a.q), c(a.k), c(a.v), c(a.out), c(a.lse), c(a.bias),
             a.scale.value_or(0), a.causal, a.window_left.value_or(0), a.window_right.value_or(0),
             c(a.cu_seqlens_q), c(a.cu_seqlens_k), a.max_seqlen_q, a.max_seqlen_k,
-            c(a.seqlens_k), c(a.block_table), c(a.sinks), a.softcap, 0, a.dropout};
+            c(a.seqlens_k), c(a.block_table), c(a.sinks), a.softcap, 0, a.dropout,
+            c(a.mask), c(a.alibi_slopes), a.align, a.k_scale.value_or(0), a.v_scale.value_or(0), 0};
     // clang-format on
   }
 
   rocd_attention_backward_args args(const AttentionBackward& a) {
     forward_ = args(a.forward);
     constexpr uint32_t size = sizeof(rocd_attention_backward_args);
-    return {size, 0, &options_, &forward_, c(a.dout), c(a.dq), c(a.dk), c(a.dv)};
+    return {size, 0, &options_, &forward_, c(a.dout), c(a.dq), c(a.dk), c(a.dv), c(a.dsinks)};
   }
 
   rocd_gemm_args args(const Gemm& a) {
@@ -349,7 +356,7 @@ class CCall {
   rocd_attention_args forward_;
   rocd_quantized quantized_;
   rocd_weights weights_;
-  rocd_tensor tensors_[16];
+  rocd_tensor tensors_[20];
   int used_ = 0;
 };
 

@@ -133,7 +133,7 @@ class CheckpointRow {
   }
 
   [[nodiscard]] ROCD_ANYWHERE uint32_t element(const rocd_view& view, int64_t i, int64_t j) const {
-    if (w_.stored_type == ROCD_STORED_E8M0) return stored<uint8_t>(view, e_, i, j);
+    if (w_.stored_type == ROCD_TYPE_E8M0) return stored<uint8_t>(view, e_, i, j);
     // Bytewise, since the memory holds floats.
     uint32_t word = 0;
     if (w_.stored_type == ROCD_TYPE_F32) {

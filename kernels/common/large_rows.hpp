@@ -5,6 +5,7 @@
 
 #include "common/elements.hpp"
 #include "common/lse.hpp"
+#include "common/tanh.hpp"
 
 namespace rocd {
 
@@ -123,14 +124,37 @@ class LargeRowGradients {
     return sum;
   }
 
-  /// The multiplication is fused by hand, so that no two callers round differently.
-  [[nodiscard]] ROCD_PER_THREAD Logit logit(int head, int query, int key) const {
-    const int64_t at = of_query(p_.bias, head, query) + (keys_.first + key) * p_.bias.stride[3];
-    const float bias = p_.bias.data != nullptr ? load_element(p_.bias.data, p_.bias_type, at) : 0;
-    if (bias == kHidden) return kHidden;
-    const float score = dot(p_.q, p_.k, head, query, key, p_.dim);
-    if constexpr (sizeof(Logit) == sizeof(float)) return __builtin_fmaf(score, p_.scale, bias);
-    return __builtin_fma(score, p_.scale, bias);
+  /// What softcap makes of a score, over the cap.
+  [[nodiscard]] ROCD_PER_THREAD float cap_ratio(float score) const {
+    const float x = score * p_.scale / p_.softcap;
+    return x * x < kTanhSeriesLimit ? tanh_series(x) : 1 - 2 / (__builtin_expf(2 * x) + 1);
+  }
+
+  struct Score {
+    Logit logit;
+    float cap_slope = 1;
+  };
+
+  /// The multiplications are fused by hand, so that no two callers round differently.
+  [[nodiscard]] ROCD_PER_THREAD Score score(int head, int query, int key) const {
+    const auto in = [&](const rocd_view& view) {
+      return of_query(view, head, query) + (keys_.first + key) * view.stride[3];
+    };
+    const auto* mask = static_cast<const uint8_t*>(p_.mask.data);
+    float bias =
+        p_.bias.data != nullptr ? load_element(p_.bias.data, p_.bias_type, in(p_.bias)) : 0;
+    if (bias == kHidden || (mask != nullptr && mask[in(p_.mask)] == 0)) return {kHidden};
+    if (const auto* slopes = static_cast<const float*>(p_.alibi_slopes.data)) {
+      const float distance = __builtin_fabsf(static_cast<float>(diagonal(query) - key));
+      bias = __builtin_fmaf(-slopes[of_query(p_.alibi_slopes, head, 0)], distance, bias);
+    }
+    const float product = dot(p_.q, p_.k, head, query, key, p_.dim);
+    if (p_.softcap != 0) {
+      const float ratio = cap_ratio(product);
+      return {__builtin_fmaf(ratio, p_.softcap, bias), (1 - ratio) * (1 + ratio)};
+    }
+    if constexpr (sizeof(Logit) == sizeof(float)) return {__builtin_fmaf(product, p_.scale, bias)};
+    return {static_cast<Logit>(__builtin_fma(product, p_.scale, bias))};
   }
 
   [[nodiscard]] ROCD_PER_THREAD float slope(int head, int query, int key) const {
@@ -140,10 +164,11 @@ class LargeRowGradients {
   }
 
   [[nodiscard]] ROCD_PER_THREAD LargeRow softmax(int head, int query) const {
-    Logit highest = kHidden;
-    float total = 0, slopes = 0;
+    const auto* sinks = static_cast<const float*>(p_.sinks.data);
+    Logit highest = sinks != nullptr ? sinks[head * p_.sinks.stride] : kHidden;
+    float total = highest != kHidden ? 1 : 0, slopes = 0;
     for (int key = first_key(query); key < end_key(query); ++key) {
-      const Logit own = logit(head, query, key);
+      const Logit own = score(head, query, key).logit;
       if (own == kHidden) continue;
       const Logit next = own > highest ? own : highest;
       const float kept = __builtin_expf(static_cast<float>(highest - next));
@@ -159,11 +184,12 @@ class LargeRowGradients {
   [[nodiscard]] ROCD_PER_THREAD float term(const LargeRow& row, int head, int query, int key,
                                            bool of_logit) const {
     if (row.total == 0) return 0;
-    const Logit below = logit(head, query, key) - static_cast<Logit>(row.highest);
+    const Score own = score(head, query, key);
+    const Logit below = own.logit - static_cast<Logit>(row.highest);
     const float weight = __builtin_expf(static_cast<float>(below)) / row.total;
     if (weight == 0) return 0;
-    return weight *
-           (of_logit ? (slope(head, query, key) - row.delta) * p_.scale : gain_(head, query, key));
+    return weight * (of_logit ? (slope(head, query, key) - row.delta) * own.cap_slope * p_.scale
+                              : gain_(head, query, key));
   }
 
   ROCD_PER_THREAD void add(float (&sums)[kColumns], float factor, const rocd_view& view,

@@ -16,20 +16,21 @@ struct DataType {
   [[nodiscard]] constexpr int64_t bytes() const { return dtype.bits / 8; }
 };
 
-/// Those that a problem can have come first, in the order of rocd_type.
-inline constexpr DataType kDataTypes[] = {
-    {"f64", "F64", ROCD_DTYPE_F64, 52, 1e-12},
-    {"f32", "F32", ROCD_DTYPE_F32, 23, 1e-4},
-    {"f16", "F16", ROCD_DTYPE_F16, 10, 4e-3},
-    {"bf16", "BF16", ROCD_DTYPE_BF16, 7, 2e-2},
-    {"i64", "I64", ROCD_DTYPE_I64},
-    {"i32", "I32", ROCD_DTYPE_I32},
-    {"u8", "U8", ROCD_DTYPE_U8},
-    // Only weights have these, whose kernels decode them. To all else they are bytes.
-    {"f8_e4m3fn", "F8_E4M3", ROCD_DTYPE_E4M3FN},
-    {"f8_e8m0fnu", "F8_E8M0", ROCD_DTYPE_E8M0}};
+/// Those that have a rocd_type come first, in its order.
+inline constexpr DataType kDataTypes[] = {{"f64", "F64", ROCD_DTYPE_F64, 52, 1e-12},
+                                          {"f32", "F32", ROCD_DTYPE_F32, 23, 1e-4},
+                                          {"f16", "F16", ROCD_DTYPE_F16, 10, 4e-3},
+                                          {"bf16", "BF16", ROCD_DTYPE_BF16, 7, 2e-2},
+                                          // Kernels decode these two. To all else they are bytes.
+                                          {"f8_e4m3fn", "F8_E4M3", ROCD_DTYPE_E4M3FN},
+                                          {"f8_e8m0fnu", "F8_E8M0", ROCD_DTYPE_E8M0},
+                                          {"i64", "I64", ROCD_DTYPE_I64},
+                                          {"i32", "I32", ROCD_DTYPE_I32},
+                                          {"u8", "U8", ROCD_DTYPE_U8},
+                                          {"bool", "BOOL", ROCD_DTYPE_BOOL}};
 
-/// Whatever branches on a rocd_type asserts this, so that a new type cannot pass for the last one.
+/// Of the types that a problem can have. Whatever branches on one asserts this, so that a new type
+/// cannot pass for the last.
 inline constexpr rocd_type kTypeCount = [] {
   rocd_type count = 0;
   for (const DataType& type : kDataTypes) count += type.tolerance > 0 ? 1 : 0;
@@ -37,5 +38,13 @@ inline constexpr rocd_type kTypeCount = [] {
 }();
 
 constexpr int64_t type_bytes(rocd_type type) { return kDataTypes[type].bytes(); }
+
+/// The built-in kernels have them all. A new feature moves this only once they do.
+inline constexpr uint32_t kAllFeatures = 2 * ROCD_FEATURE_SINKS_BACKWARD - 1;
+
+/// Of a GEMM's `out` and `c`.
+constexpr rocd_type result_type(const rocd_problem& problem) {
+  return (problem.features & ROCD_FEATURE_F32_RESULT) != 0 ? ROCD_TYPE_F32 : problem.type;
+}
 
 }  // namespace rocd::impl

@@ -20,13 +20,13 @@ enum class CodeKind : int32_t {
 };
 
 enum class ScaleKind : int32_t {
-  kPowers = ROCD_STORED_E8M0,  ///< E8M0: 2^(byte - 127), or NaN for 255.
-  kAsStored,                   ///< In a row: the checkpoint's tensor says.
+  kAsStored,  ///< In a row: the checkpoint's tensor says.
   kFloat32 = ROCD_TYPE_F32,
   kFloat16 = ROCD_TYPE_F16,
   kBfloat16 = ROCD_TYPE_BF16,
-  kHalvedPowers,   ///< 2^(byte - 128). It keeps ggml's largest scale finite.
-  kF16AndMinimum,  ///< Two f16.
+  kPowers = ROCD_TYPE_E8M0,  ///< 2^(byte - 127), or NaN for 255.
+  kHalvedPowers,             ///< 2^(byte - 128). It keeps ggml's largest scale finite.
+  kF16AndMinimum,            ///< Two f16.
 };
 
 /// What a group has besides its scale. With factors, the scale is that of 256 columns.

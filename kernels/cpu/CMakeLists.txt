@@ -3,7 +3,7 @@ set(sources
   provider.cpp
   attention/backward.cpp attention/cache_reader.cpp attention/forward.cpp
   attention/gradients.cpp attention/head.cpp attention/narrow.cpp attention/scorer.cpp
-  attention/wide.cpp
+  attention/seen_keys.cpp attention/wide.cpp
   core/dots.cpp core/floating_point.cpp core/matrix.cpp core/team.cpp core/tile.cpp
   four_bit/dequantize.cpp four_bit/fused.cpp four_bit/matmul.cpp four_bit/quantize.cpp
   four_bit/weights.cpp

@@ -7,7 +7,7 @@ namespace rocd::impl::cpu {
 
 void attention_forward(const rocd_attention_problem& problem, rocd_type type, Team& team);
 void attention_backward(const rocd_attention_problem& problem, rocd_type type, Team& team);
-void gemm(const rocd_gemm_problem& problem, rocd_type type, Team& team);
+void gemm(const rocd_gemm_problem& problem, rocd_type type, rocd_type result_type, Team& team);
 void quantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Team& team);
 void dequantize_4bit(const rocd_convert_4bit_problem& problem, rocd_type type, Team& team);
 void matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type, Team& team);

@@ -1,4 +1,5 @@
 // The plug-in's entry points.
+#include "common/types.hpp"
 #include "cpu/operations.hpp"
 
 namespace rocd::impl::cpu {
@@ -14,7 +15,7 @@ bool perform(const rocd_problem& problem, Team& team) {
       attention_backward(problem.as.attention, problem.type, team);
       return true;
     case ROCD_OP_GEMM:
-      gemm(problem.as.gemm, problem.type, team);
+      gemm(problem.as.gemm, problem.type, result_type(problem), team);
       return true;
     case ROCD_OP_QUANTIZE_4BIT:
       quantize_4bit(problem.as.convert_4bit, problem.type, team);
@@ -91,12 +92,7 @@ constinit const rocd_provider rocd_provider_v1 = {
                           ROCD_BIT(ROCD_OP_QUANTIZE),
             .types = ROCD_BIT(ROCD_TYPE_F64) | ROCD_BIT(ROCD_TYPE_F32) | ROCD_BIT(ROCD_TYPE_F16) |
                      ROCD_BIT(ROCD_TYPE_BF16),
-            .features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
-                        ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
-                        ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
-                        ROCD_FEATURE_NESTED | ROCD_FEATURE_DEVICE_OFFSET |
-                        ROCD_FEATURE_OTHER_FORMAT | ROCD_FEATURE_IMPORTED | ROCD_FEATURE_EXPERTS |
-                        ROCD_FEATURE_GROUP_INDEX,
+            .features = rocd::impl::kAllFeatures,
         },
     .workspace_bytes = rocd::impl::cpu::measure,
     .launch = rocd::impl::cpu::run,

@@ -50,6 +50,8 @@ ROCD_CAUSAL_BOTTOM_RIGHT = 2
 ROCD_ATTENTION_HAS_SCALE = 1
 ROCD_ATTENTION_HAS_WINDOW_LEFT = 2
 ROCD_ATTENTION_HAS_WINDOW_RIGHT = 4
+ROCD_ATTENTION_HAS_K_SCALE = 8
+ROCD_ATTENTION_HAS_V_SCALE = 16
 ROCD_GEMM_HAS_ALPHA = 1
 
 OPERATION_NAMES = {
@@ -140,6 +142,8 @@ class rocd_attention_args(Structure):
         + _fields(max_seqlen_q=c_int64, max_seqlen_k=c_int64)
         + _pointers("seqlens_k", "block_table", "sinks")
         + _fields(softcap=c_float, reserved=c_uint32, dropout=c_void_p)
+        + _pointers("mask", "alibi_slopes")
+        + _fields(align=c_int32, k_scale=c_float, v_scale=c_float, reserved_2=c_uint32)
     )
 
 
@@ -147,7 +151,7 @@ _HEAD = _fields(struct_size=c_uint32, reserved=c_uint32, options=c_void_p)
 
 
 class rocd_attention_backward_args(Structure):
-    _fields_ = _HEAD + _pointers("forward", "dout", "dq", "dk", "dv")
+    _fields_ = _HEAD + _pointers("forward", "dout", "dq", "dk", "dv", "dsinks")
 
 
 class rocd_gemm_args(Structure):

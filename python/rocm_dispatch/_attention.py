@@ -39,11 +39,21 @@ class AttentionOptions(CallOptions, total=False):
     """Default: 1 / sqrt(D)."""
     causal: bool | str
     """"top_left" or "bottom_right". True will do where both mean the same."""
+    align: str | None
+    """"top_left" or "bottom_right": the diagonal of windows and ALiBi, without a causal mask."""
     window_left: int | None
     window_right: int | None
     """How many keys a query sees on each side of its own position. None is no limit."""
     bias: Array | None
     """Added to the scores: of q's type or f32, and broadcast to (B, Hq, Sq, Sk)."""
+    mask: Array | None
+    """bool, broadcast like `bias`. True is visible, and tiles that it hides cost nothing."""
+    alibi_slopes: Array | None
+    """f32 (Hq) or (sequences, Hq): adds -slope times the distance from the diagonal."""
+    sinks: Array | None
+    """f32 (Hq): one more logit in each denominator."""
+    softcap: float | None
+    """A scaled score s becomes softcap * tanh(s / softcap)."""
     dropout: Dropout | None
     cu_seqlens_q: Array | None
     cu_seqlens_k: Array | None
@@ -55,17 +65,22 @@ class AttentionOptions(CallOptions, total=False):
     """int32 (sequences): how many keys are in use. This and the rest are for forward only."""
     block_table: Array | None
     """int32 (sequences, max pages). k and v are then (pages, Hk, page size, D)."""
-    sinks: Array | None
-    """f32 (Hq): one more logit in each denominator."""
-    softcap: float | None
-    """A scaled score s becomes softcap * tanh(s / softcap)."""
+    k_scale: float | None
+    v_scale: float | None
+    """What k and v are multiplied by. They may be f16, bf16 or FP8 (e4m3fn), whatever q is."""
+
+
+def _diagonal_code(name: str, diagonal: str) -> int:
+    if diagonal not in _abi.CAUSAL_CODES:
+        raise InvalidArgumentError(f"{name} is {diagonal!r}; use 'top_left' or 'bottom_right'")
+    return _abi.CAUSAL_CODES[diagonal]
 
 
 def _causal_code(causal: bool | str, q: Array, k: Array, args: _abi.rocd_attention_args) -> int:
-    if causal in _abi.CAUSAL_CODES:
-        return _abi.CAUSAL_CODES[str(causal)]
     if isinstance(causal, str):
-        raise InvalidArgumentError(f"causal is {causal!r}; use 'top_left' or 'bottom_right'")
+        return _diagonal_code("causal", causal)
+    if args.align:
+        return int(args.align)
     if q.shape[2:3] != k.shape[2:3] or args.seqlens_k or args.cu_seqlens_q != args.cu_seqlens_k:
         raise InvalidArgumentError(
             "causal=True is ambiguous where queries and keys may differ in number; use 'top_left', "
@@ -93,6 +108,11 @@ def _describe(
     block_table: Array | None = None,
     sinks: Array | None = None,
     softcap: float | None = None,
+    mask: Array | None = None,
+    alibi_slopes: Array | None = None,
+    align: str | None = None,
+    k_scale: float | None = None,
+    v_scale: float | None = None,
     **options: Unpack[CallOptions],
 ) -> tuple[Call, _abi.rocd_attention_args]:
     """Everything but `out` and `lse`."""
@@ -107,6 +127,8 @@ def _describe(
         ("seqlens_k", seqlens_k),
         ("block_table", block_table),
         ("sinks", sinks),
+        ("mask", mask),
+        ("alibi_slopes", alibi_slopes),
     ):
         if array is not None:
             setattr(args, name, call.input(name, array))
@@ -115,6 +137,14 @@ def _describe(
     if scale is not None:
         args.present |= _abi.ROCD_ATTENTION_HAS_SCALE
         args.scale = scale
+    if k_scale is not None:
+        args.present |= _abi.ROCD_ATTENTION_HAS_K_SCALE
+        args.k_scale = k_scale
+    if v_scale is not None:
+        args.present |= _abi.ROCD_ATTENTION_HAS_V_SCALE
+        args.v_scale = v_scale
+    if align is not None:
+        args.align = _diagonal_code("align", align)
     if causal:
         args.causal = _causal_code(causal, q, k, args)
     # ctypes would wrap a huge window round to a small one.
@@ -210,23 +240,31 @@ def attention_backward(
     dq: ArrayT | None = None,
     dk: ArrayT | None = None,
     dv: ArrayT | None = None,
+    dsinks: ArrayT | None = None,
     **options: Unpack[AttentionOptions],
-) -> tuple[ArrayT, ArrayT, ArrayT]:
-    """Returns (dq, dk, dv). `out`, `lse` and the options are those of the forward call."""
+) -> tuple[ArrayT, ...]:
+    """Returns (dq, dk, dv), and with sinks also dsinks.
+
+    `out`, `lse` and the options are those of the forward call.
+    """
     call, forward = _describe(q, k, v, **options)
     forward.out, forward.lse = call.input("out", out), call.input("lse", lse)
-    gradients = (
+    gradients: tuple[ArrayT, ...] = (
         _allocate(call, q.shape, q.dtype) if dq is None else dq,
         _allocate(call, k.shape, q.dtype) if dk is None else dk,
         _allocate(call, v.shape, q.dtype) if dv is None else dv,
     )
+    if dsinks is None and forward.sinks:
+        dsinks = call.empty(tuple(q.shape)[1:2], call.namespace().float32)
+    if dsinks is not None:
+        gradients += (dsinks,)
     args = _abi.rocd_attention_backward_args(
         sizeof(_abi.rocd_attention_backward_args),
         0,
         None,
         call.keep(forward),
         call.input("dout", dout),
-        *map(call.output, ("dq", "dk", "dv"), gradients),
+        *map(call.output, ("dq", "dk", "dv", "dsinks"), gradients),
     )
     call.run(_abi.ROCD_OP_ATTENTION_BACKWARD, args)
     return gradients

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ctypes import sizeof
 from itertools import zip_longest
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from . import _abi
 from ._call import Array, ArrayT, CallOptions
+from ._errors import InvalidArgumentError
 from ._producers import begin
 
 if TYPE_CHECKING:
@@ -32,13 +33,15 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float | None = None,
+    dtype: Any = None,
     out: ArrayT | None = None,
     **options: Unpack[CallOptions],
 ) -> ArrayT:
     """Returns alpha * a @ b + beta * c, in f64, f32, f16 or bf16.
 
     Up to two batch dimensions are broadcast, and a transposed view costs no copy. `c` is broadcast
-    to the result, and may be `out`. `beta` defaults to 1 if there is a `c`.
+    to the result, and may be `out`. `beta` defaults to 1 if there is a `c`. With 16-bit operands,
+    `dtype` may be f32: the type of the result, and of `c`.
     """
     call = begin("a", a, options)
     args = _abi.rocd_gemm_args(
@@ -50,7 +53,11 @@ def gemm(
         args.beta = 1
     if beta is not None:
         args.beta = beta
-    result: ArrayT = call.empty(product_shape(a.shape, b.shape), a.dtype) if out is None else out
+    if out is None:
+        out = call.empty(product_shape(a.shape, b.shape), a.dtype if dtype is None else dtype)
+    elif dtype is not None and out.dtype != dtype:
+        raise InvalidArgumentError(f"dtype is {dtype}, but out has type {out.dtype}")
+    result: ArrayT = out
     args.out = call.output("out", result)
     call.run(_abi.ROCD_OP_GEMM, args)
     return result

@@ -69,7 +69,7 @@ class Call {
   void read_given_options(const rocd_call_options& given);
   void check_overlap() const;
 
-  static constexpr std::size_t kMaxOperands = 16;
+  static constexpr std::size_t kMaxOperands = 20;
   int count_ = 0;
   bool may_overlap_ = false;  ///< False if the addresses and strides alone rule it out.
   Operand operands_[kMaxOperands];

@@ -18,6 +18,7 @@ struct TensorSpec;
 /// head size. A product: m, n and k. A conversion: values, in `columns`.
 struct TileSize {
   int64_t rows = 0, columns = 0, depth = 0;
+  bool is_general = false;  ///< Attention: the kernel takes the options that the plain ones lack.
 };
 
 /// The references must be given; the pointers are for operations that need them.

@@ -40,7 +40,14 @@ std::string feature_names(uint32_t features) {
                                     "a format other than NF4 and FP4",
                                     "imported weights",
                                     "experts",
-                                    "a group index"};
+                                    "a group index",
+                                    "a boolean mask",
+                                    "ALiBi",
+                                    "keys and values that need converting",
+                                    "an f32 result from 16-bit operands",
+                                    "heads above 512",
+                                    "softcap in backward",
+                                    "sinks in backward"};
   std::vector<std::string> names;
   for (std::size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((features >> bit & 1) != 0) names.emplace_back(kNames[bit]);

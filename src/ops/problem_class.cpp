@@ -6,10 +6,13 @@
 namespace rocd::impl {
 namespace {
 
+/// These follow from the sizes and the other features.
+constexpr uint32_t kImplied = ROCD_FEATURE_OTHER_FORMAT | ROCD_FEATURE_LARGE_HEAD |
+                              ROCD_FEATURE_SOFTCAP_BACKWARD | ROCD_FEATURE_SINKS_BACKWARD;
+
 /// A deterministic call has the class of any other, so that explanations can say what it ignores.
 uint32_t class_features(const Problem& problem) {
-  return problem.features & ~uint32_t{ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET |
-                                      ROCD_FEATURE_OTHER_FORMAT};
+  return problem.features & ~(kImplied | ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET);
 }
 
 std::string in_words(const Problem& problem, Classifier::Words words, int threads,
@@ -43,8 +46,7 @@ std::string class_name(const Problem& problem, int threads) {
 }
 
 std::string summary(const Problem& problem) {
-  return in_words(problem, Classifier::Words::kSummary, 0,
-                  problem.features & ~uint32_t{ROCD_FEATURE_OTHER_FORMAT});
+  return in_words(problem, Classifier::Words::kSummary, 0, problem.features & ~kImplied);
 }
 
 }  // namespace rocd::impl

@@ -41,6 +41,7 @@ inline constexpr const DataType& kF32 = data_type(ROCD_DTYPE_F32);
 inline constexpr const DataType& kI64 = data_type(ROCD_DTYPE_I64);
 inline constexpr const DataType& kI32 = data_type(ROCD_DTYPE_I32);
 inline constexpr const DataType& kU8 = data_type(ROCD_DTYPE_U8);
+inline constexpr const DataType& kBool = data_type(ROCD_DTYPE_BOOL);
 inline constexpr const DataType& kE4m3 = data_type(ROCD_DTYPE_E4M3FN);
 inline constexpr const DataType& kE8m0 = data_type(ROCD_DTYPE_E8M0);
 

@@ -70,7 +70,7 @@ FIELD(rocd_dropout, offset, 16, 8);
 FIELD(rocd_dropout, mask_id, 24, 8);
 FIELD(rocd_dropout, device_offset, 32, 8);
 
-STRUCT(rocd_attention_args, 160);
+STRUCT(rocd_attention_args, 192);
 FIELD(rocd_attention_args, struct_size, 0, 4);
 FIELD(rocd_attention_args, present, 4, 4);
 FIELD(rocd_attention_args, options, 8, 8);
@@ -94,8 +94,14 @@ FIELD(rocd_attention_args, sinks, 136, 8);
 FIELD(rocd_attention_args, softcap, 144, 4);
 FIELD(rocd_attention_args, reserved, 148, 4);
 FIELD(rocd_attention_args, dropout, 152, 8);
+FIELD(rocd_attention_args, mask, 160, 8);
+FIELD(rocd_attention_args, alibi_slopes, 168, 8);
+FIELD(rocd_attention_args, align, 176, 4);
+FIELD(rocd_attention_args, k_scale, 180, 4);
+FIELD(rocd_attention_args, v_scale, 184, 4);
+FIELD(rocd_attention_args, reserved_2, 188, 4);
 
-STRUCT(rocd_attention_backward_args, 56);
+STRUCT(rocd_attention_backward_args, 64);
 FIELD(rocd_attention_backward_args, struct_size, 0, 4);
 FIELD(rocd_attention_backward_args, reserved, 4, 4);
 FIELD(rocd_attention_backward_args, options, 8, 8);
@@ -104,6 +110,7 @@ FIELD(rocd_attention_backward_args, dout, 24, 8);
 FIELD(rocd_attention_backward_args, dq, 32, 8);
 FIELD(rocd_attention_backward_args, dk, 40, 8);
 FIELD(rocd_attention_backward_args, dv, 48, 8);
+FIELD(rocd_attention_backward_args, dsinks, 56, 8);
 
 STRUCT(rocd_gemm_args, 64);
 FIELD(rocd_gemm_args, struct_size, 0, 4);
@@ -217,7 +224,7 @@ STRUCT(rocd_vector, 16);
 FIELD(rocd_vector, data, 0, 8);
 FIELD(rocd_vector, stride, 8, 8);
 
-STRUCT(rocd_attention_problem, 648);
+STRUCT(rocd_attention_problem, 752);
 FIELD(rocd_attention_problem, batch, 0, 8);
 FIELD(rocd_attention_problem, heads_q, 8, 8);
 FIELD(rocd_attention_problem, heads_k, 16, 8);
@@ -254,6 +261,11 @@ FIELD(rocd_attention_problem, dq, 520, 40);
 FIELD(rocd_attention_problem, dk, 560, 40);
 FIELD(rocd_attention_problem, dv, 600, 40);
 FIELD(rocd_attention_problem, dropout_device_offset, 640, 8);
+FIELD(rocd_attention_problem, mask, 648, 40);
+FIELD(rocd_attention_problem, alibi_slopes, 688, 40);
+FIELD(rocd_attention_problem, dsinks, 728, 16);
+FIELD(rocd_attention_problem, kv_type, 744, 4);
+FIELD(rocd_attention_problem, v_scale, 748, 4);
 
 STRUCT(rocd_gemm_problem, 216);
 FIELD(rocd_gemm_problem, batch, 0, 16);
@@ -327,12 +339,12 @@ FIELD(rocd_matmul_quantized_problem, out, 280, 40);
 FIELD(rocd_matmul_quantized_problem, bias, 320, 40);
 FIELD(rocd_matmul_quantized_problem, experts, 360, 40);
 
-STRUCT(rocd_problem, 664);
+STRUCT(rocd_problem, 768);
 FIELD(rocd_problem, struct_size, 0, 4);
 FIELD(rocd_problem, op, 4, 4);
 FIELD(rocd_problem, type, 8, 4);
 FIELD(rocd_problem, features, 12, 4);
-FIELD(rocd_problem, as.attention, 16, 648);
+FIELD(rocd_problem, as.attention, 16, 752);
 FIELD(rocd_problem, as.gemm, 16, 216);
 FIELD(rocd_problem, as.convert_4bit, 16, 168);
 FIELD(rocd_problem, as.matmul_4bit, 16, 216);

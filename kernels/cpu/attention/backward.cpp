@@ -113,10 +113,40 @@ class Sum {
   int64_t copies_, rows_, columns_;
 };
 
+// dsinks sums over sequences, so each row's term is kept until all can be added in one order.
+class SinkTerms {
+ public:
+  SinkTerms(const rocd_attention_problem& p, Arena& arena)
+      : terms_(arena.take<float>(
+            p.dsinks.data ? (p.cu_seqlens_q.data ? 1 : p.batch) * p.heads_q * p.rows_q : 0)) {}
+
+  void keep(const GradientKernel& kernel, const Head& head, Span rows,
+            const Normalizer* normalizers) const {
+    for (int64_t row = rows.begin; head.problem().dsinks.data && row < rows.end; ++row)
+      terms_[head.rows_before() + row] = kernel.sink_term(head, row, normalizers[row]);
+  }
+
+  void add_up(const rocd_attention_problem& p, rocd_type type, int64_t query_head) const {
+    const int64_t group = p.heads_q / p.heads_k;
+    double sum = 0;
+    for (int64_t sequence = 0; sequence < p.batch; ++sequence) {
+      const Head head(p, type, sequence * p.heads_k + query_head / group);
+      for (int64_t row = query_head % group; row < head.rows(); row += group)
+        sum += terms_[head.rows_before() + row];
+    }
+    static_cast<float*>(p.dsinks.data)[query_head * p.dsinks.stride] = static_cast<float>(sum);
+  }
+
+ private:
+  float* terms_;
+};
+
 class Sums {
  public:
-  Sums(const rocd_attention_problem& p, const Plan& plan, int64_t rows, int64_t keys, Arena& arena)
-      : dq_(arena, plan.keys.strands, rows, p.dim),
+  Sums(const rocd_attention_problem& p, const Plan& plan, SinkTerms sinks, int64_t rows,
+       int64_t keys, Arena& arena)
+      : sinks_(sinks),
+        dq_(arena, plan.keys.strands, rows, p.dim),
         dk_(arena, plan.rows.strands, keys, p.dim),
         dv_(arena, plan.rows.strands, keys, p.dim_v),
         normalizers_(arena.take<Normalizer>(rows)) {}
@@ -133,6 +163,7 @@ class Sums {
 
   void start(const GradientKernel& kernel, const Head& head, Span rows, Span keys) const {
     kernel.normalize(head, rows, normalizers_);
+    sinks_.keep(kernel, head, rows, normalizers_);
     dq_.clear(rows);
     dk_.clear(keys);
     dv_.clear(keys);
@@ -159,12 +190,13 @@ class Sums {
   }
 
  private:
+  SinkTerms sinks_;
   Sum dq_, dk_, dv_;
   Normalizer* normalizers_;
 };
 
 void run_whole_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
-                     Team& team) {
+                     SinkTerms sinks, Team& team) {
   struct Scratch {
     GradientKernel kernel;
     Sums sums;
@@ -172,7 +204,7 @@ void run_whole_heads(const rocd_attention_problem& p, rocd_type type, const Plan
   team.run(
       plan.heads, plan.workers,
       [&](Arena& arena) {
-        return Scratch{{p, arena}, {p, plan, plan.rows.longest, plan.keys.longest, arena}};
+        return Scratch{{p, arena}, {p, plan, sinks, plan.rows.longest, plan.keys.longest, arena}};
       },
       [&](const Scratch& scratch, int64_t index) {
         const Head head(p, type, index);
@@ -195,8 +227,8 @@ bool may_have_work(const rocd_attention_problem& p, rocd_type type, const Plan& 
 }
 
 void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
-                      Team& team) {
-  const Sums sums(p, plan, plan.rows.total, plan.keys.total, team.shared());
+                      SinkTerms sinks, Team& team) {
+  const Sums sums(p, plan, sinks, plan.rows.total, plan.keys.total, team.shared());
   // Every step has the same scratch, and the workspace must hold that of the widest.
   const Arena before_scratch = team.shared();
   Arena widest = before_scratch;
@@ -233,12 +265,14 @@ void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Pla
 }  // namespace
 
 void attention_backward(const rocd_attention_problem& p, rocd_type type, Team& team) {
-  const Plan plan(p, team);
-  if (plan.shares_heads) {
-    run_shared_heads(p, type, plan, team);
-  } else {
-    run_whole_heads(p, type, plan, team);
+  const SinkTerms sinks(p, team.shared());
+  if (p.batch > 0) {
+    const Plan plan(p, team);
+    (plan.shares_heads ? run_shared_heads : run_whole_heads)(p, type, plan, sinks, team);
   }
+  if (!p.dsinks.data) return;
+  team.run(p.heads_q, team.workers_for(volume(p.batch, p.heads_q, p.seq_q)),
+           [&](int64_t head) { sinks.add_up(p, type, head); });
 }
 
 }  // namespace rocd::impl::cpu

@@ -79,6 +79,24 @@ class Lookahead {
 template <int kRows>
 constexpr int kWidthFor = kRows * 4 <= kRegisters * 3 / 4 ? 4 : 2;
 
+// FP8 is widened two vectors at a time, and to a fraction of its value.
+template <class T>
+constexpr int kVectorsPerLoad = std::is_same_v<T, E4M3> ? 2 : 1;
+template <class T>
+constexpr float kGain = std::is_same_v<T, E4M3> ? kE4m3Gain : 1;
+
+template <int kVectors, class T>
+ROCD_INLINE void load_vectors(const T* from, Floats* to) {
+  ROCD_UNROLL
+  for (int i = 0; i < kVectors; i += kVectorsPerLoad<T>) {
+    if constexpr (std::is_same_v<T, E4M3>) {
+      load_reduced_pair(from + i * kLanes, to + i);
+    } else {
+      to[i] = load_real(from + i * kLanes);
+    }
+  }
+}
+
 // sum(r, i) += a(r) * b(i). Only the shorter side is held in registers.
 template <int kRows, int kWidth, class A, class B, class Sum>
 ROCD_INLINE void add_outer_product(A a, B b, Sum sum) {
@@ -112,11 +130,24 @@ struct Score {
       ROCD_UNROLL
       for (int first = 0; first < kScoreKeys; first += kWidthFor<kRows>) {
         const void* const* lines = part.lines + key + first;
-        for (int64_t c = 0; c < columns; c += kLanes) {
-          add_outer_product<kRows, kWidthFor<kRows>>(
-              [&](int r) { return load(queries.row(r) + c); },
-              [&](int j) { return load_real(static_cast<const T*>(lines[j]) + c); },
-              [&](int r, int j) -> Floats& { return sums[r][first + j]; });
+        for (int64_t c = 0; c < columns; c += kVectorsPerLoad<T> * kLanes) {
+          const auto sum = [&](int r, int j) -> Floats& { return sums[r][first + j]; };
+          const auto line = [&](int j) { return static_cast<const T*>(lines[j]) + c; };
+          if constexpr (kVectorsPerLoad<T> == 1) {
+            add_outer_product<kRows, kWidthFor<kRows>>(
+                [&](int r) { return load(queries.row(r) + c); },
+                [&](int j) { return load_real(line(j)); }, sum);
+          } else {
+            Floats pairs[kWidthFor<kRows>][2];
+            ROCD_UNROLL
+            for (int j = 0; j < kWidthFor<kRows>; ++j) load_vectors<2>(line(j), pairs[j]);
+            ROCD_UNROLL
+            for (int half = 0; half < 2; ++half) {
+              add_outer_product<kRows, kWidthFor<kRows>>(
+                  [&](int r) { return load(queries.row(r) + c + half * kLanes); },
+                  [&](int j) { return pairs[j][half]; }, sum);
+            }
+          }
         }
       }
       ROCD_UNROLL
@@ -131,7 +162,7 @@ struct Combine {
   static constexpr int kWidest = kWidthFor<kRows>;
 
   static int64_t steps(int64_t columns) {
-    return columns / kLanes / kWidest + columns / kLanes % kWidest;
+    return columns / kLanes / kWidest + columns / kLanes % kWidest / kVectorsPerLoad<T>;
   }
 
   template <int kWidth>
@@ -140,16 +171,21 @@ struct Combine {
     Floats sums[kRows][kWidth] = {};
     for (int64_t key = keys.begin; key < keys.end; ++key) {
       const T* line = static_cast<const T*>(lines[key]) + column;
-      add_outer_product<kRows, kWidth>([&](int r) { return splat(weights.row(r)[key]); },
-                                       [&](int i) { return load_real(line + i * kLanes); },
-                                       [&](int r, int i) -> Floats& { return sums[r][i]; });
+      Floats pairs[kWidth];
+      if constexpr (kVectorsPerLoad<T> > 1) load_vectors<kWidth>(line, pairs);
+      add_outer_product<kRows, kWidth>(
+          [&](int r) { return splat(weights.row(r)[key]); },
+          [&](int i) { return kVectorsPerLoad<T> > 1 ? pairs[i] : load_real(line + i * kLanes); },
+          [&](int r, int i) -> Floats& { return sums[r][i]; });
     }
     ROCD_UNROLL
     for (int r = 0; r < kRows; ++r) {
       ROCD_UNROLL
       for (int i = 0; i < kWidth; ++i) {
         float* sum = to.row(r) + column + i * kLanes;
-        store(load(sum) + sums[r][i], sum);
+        store(kGain<T> == 1 ? load(sum) + sums[r][i]
+                            : mul_add(sums[r][i], splat(kGain<T>), load(sum)),
+              sum);
       }
     }
   }
@@ -166,9 +202,9 @@ struct Combine {
         lookahead.step();
         add_columns<kWidest>(lines, sweep, column, weights, sums);
       }
-      for (; column < columns; column += kLanes) {
+      for (; column < columns; column += kVectorsPerLoad<T> * kLanes) {
         lookahead.step();
-        add_columns<1>(lines, sweep, column, weights, sums);
+        add_columns<kVectorsPerLoad<T>>(lines, sweep, column, weights, sums);
       }
     }
     shared = lookahead;
@@ -200,38 +236,44 @@ void multiply_in_passes(const Part& part, Buffer<float> a, Buffer<float> c, int6
 
 }  // namespace
 
-CacheReader::CacheReader(const rocd_view& view, int64_t columns, Arena& arena)
+CacheReader::CacheReader(const rocd_view& view, rocd_type type, int64_t columns, Arena& arena)
     : view_(view),
       columns_(columns),
-      in_place_(view.stride[3] == 1 ? round_down(columns, kLanes) : 0),
+      type_(type),
+      in_place_(view.stride[3] == 1
+                    ? round_down(columns, (type == ROCD_TYPE_E4M3FN ? 2 : 1) * kLanes)
+                    : 0),
       lines_(arena.take<const void*>(2 * kTileKeys)),
       staged_lines_(arena.take<const void*>(2 * kTileKeys)),
       staging_(take_buffer<float>(arena, kTileKeys, columns - in_place_)),
       reordered_(take_buffer<float>(arena, kMostRows, kTileKeys)) {}
 
-void CacheReader::announce(const Head& head, Span next) {
-  next_ = next;
+void CacheReader::announce(const Head& head, const SeenKeys& next) {
+  const Span keys = next_ = next.span();
   const void** const lines = lines_ + kTileKeys;
-  if (next.empty()) return;
-  head.for_each_run(view_, next, [&](const Matrix& run, int64_t offset, int64_t count) {
+  head.for_each_run(view_, keys, [&](const Matrix& run, int64_t offset, int64_t count) {
     const int64_t step = run.row_stride * type_bytes(run.type);
     for (int64_t j = 0; j < count; ++j)
-      lines[turn_of(next, offset + j)] = displaced(run.data, j * step);
-    type_ = run.type;
+      lines[turn_of(keys, offset + j)] = displaced(run.data, j * step);
   });
+  next.for_each_gap([&](int64_t j) { lines[turn_of(keys, j)] = lines[0]; });
   // Scores and prefetching both run past the last key.
-  std::fill(lines + next.size(), lines + kTileKeys, lines[0]);
+  std::fill(lines + keys.size(), lines + kTileKeys, lines[0]);
+  if (in_place_ == columns_) return;
+  const void** const staged = staged_lines_ + kTileKeys;
+  for (int64_t j = 0; j < round_up(keys.size(), kScoreKeys); ++j)
+    staged[turn_of(keys, j)] = staging_.row(std::min(j, keys.size() - 1));
+  next.for_each_gap([&](int64_t j) { staged[turn_of(keys, j)] = staging_.data; });
 }
 
 void CacheReader::advance(const Head& head) {
   tile_ = next_;
   std::copy_n(lines_ + kTileKeys, kTileKeys, lines_);
   if (in_place_ == columns_) return;
+  std::copy_n(staged_lines_ + kTileKeys, round_up(tile_.size(), kScoreKeys), staged_lines_);
   head.for_each_run(view_, tile_, [&](const Matrix& run, int64_t offset, int64_t count) {
     load_block(run.at(0, in_place_), count, columns_ - in_place_, staging_.at(offset, 0));
   });
-  for (int64_t j = 0; j < round_up(tile_.size(), kScoreKeys); ++j)
-    staged_lines_[turn_of(tile_, j)] = staging_.row(std::min(j, tile_.size() - 1));
 }
 
 // Calls visit(T{}, part, its first column).
@@ -239,7 +281,7 @@ template <class Visit>
 void CacheReader::for_each_part(Visit visit) const {
   if (in_place_ > 0) {
     const Part part{lines_, tile_.size(), in_place_, columns_ * type_bytes(type_)};
-    with_element<float>(type_, [&](auto element) { visit(element, part, 0); });
+    with_stored_element<float>(type_, [&](auto element) { visit(element, part, 0); });
   }
   if (in_place_ < columns_) {
     visit(float{}, Part{staged_lines_, tile_.size(), round_up(columns_ - in_place_, kLanes), 0},
@@ -252,6 +294,9 @@ void CacheReader::score(Buffer<float> queries, Buffer<float> scores, int64_t row
   clear_block(by_turn, rows, tile_.size());
   for_each_part([&]<class T>(T, const Part& part, int64_t column) {
     multiply_in_passes<Score, T>(part, queries.at(0, column), by_turn, rows);
+    // Only the first part can have a gain.
+    for (int64_t r = 0; kGain<T> != 1 && r < rows; ++r)
+      scale_row(by_turn.row(r), tile_.size(), kGain<T>);
   });
   if (!is_whole(tile_)) return;
   for (int64_t r = 0; r < rows; ++r) order_by_key(by_turn.row(r), scores.row(r));

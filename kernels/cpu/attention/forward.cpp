@@ -108,6 +108,7 @@ struct KeyParts {
 
 void merge(const Partial& into, const Partial& other, int64_t rows, int64_t dim_v) {
   for (int64_t r = 0; r < rows; ++r) {
+    if (other.sum[r] == 0) continue;
     const float largest = std::max(into.largest[r], other.largest[r]);
     const float kept = std::exp(into.largest[r] - largest);
     const float added = std::exp(other.largest[r] - largest);

@@ -20,7 +20,9 @@ GradientKernel::GradientKernel(const rocd_attention_problem& problem, Arena& are
       k_(take_buffer<float>(arena, kTileKeys, problem.dim)),
       v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
       weights_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
-      dscores_(take_buffer<float>(arena, kTileKeys, kBlockRows)) {}
+      dscores_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
+      cap_slopes_{arena.take<float>(problem.softcap != 0 ? kTileKeys * kPanelRows : 0),
+                  kPanelRows} {}
 
 void GradientKernel::repeat_softmax(const Head& head, Span panel, float* largest,
                                     float* sum) const {
@@ -31,12 +33,16 @@ void GradientKernel::repeat_softmax(const Head& head, Span panel, float* largest
   const Buffer<float> scores{weights_.data, kPanelRows};
   const Span keys = head.keys_seen_by_any(panel);
   for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
-    const Span tile = keys.within({first, first + kTileKeys});
-    head.load_keys(tile, k_, v_);
-    scorer_.score(head, panel, tile, k_, query_panels_[0], scores);
+    SeenKeys tile(head, keys.within({first, first + kTileKeys}));
+    const Sight sight = tile.look(panel);
+    if (sight.keys.empty()) continue;
+    tile.load(k_, v_);
+    scorer_.score(head, panel, sight, k_, query_panels_[0], scores);
     for (int64_t r = 0; r < panel.size(); r += kLanes)
-      exponentiate(scores.data + r, tile.size(), largest + r, sum + r);
+      exponentiate(scores.data + r, sight.keys.size(), largest + r, sum + r);
   }
+  for (int64_t r = 0; r < panel.size(); ++r)
+    add_logit(head.sink(panel.begin + r), largest[r], sum[r]);
 }
 
 void GradientKernel::normalize(const Head& head, Span rows, Normalizer* normalizers) const {
@@ -56,6 +62,23 @@ void GradientKernel::normalize(const Head& head, Span rows, Normalizer* normaliz
   }
 }
 
+// Leaves the row of dout in `dout`.
+float GradientKernel::mean_dweight(const Head& head, int64_t row, float* dout) const {
+  const rocd_attention_problem& p = head.problem();
+  load_row(head.row_of(p.dout, row), p.dim_v, dout);
+  load_row(head.row_of(p.out, row), p.dim_v, out_row_);
+  Floats products{};
+  for (int64_t d = 0; d < p.dim_v; d += kLanes)
+    products = mul_add(load(dout + d), load(out_row_ + d), products);
+  return sum_of_lanes(products);
+}
+
+float GradientKernel::sink_term(const Head& head, int64_t row, Normalizer normalizer) const {
+  if (normalizer.shift == kMasked) return 0;
+  const float weight = std::exp(head.sink(row) - normalizer.shift) * normalizer.factor;
+  return -weight * mean_dweight(head, row, dout_.data);
+}
+
 void GradientKernel::load_rows(const Head& head, Span block, const Normalizer* normalizers) const {
   const rocd_attention_problem& p = head.problem();
   head.load_queries(block, queries_);
@@ -72,12 +95,7 @@ void GradientKernel::load_rows(const Head& head, Span block, const Normalizer* n
     }
     shifts_[r] = normalizers[row].shift;
     factors_[r] = normalizers[row].factor;
-    load_row(head.row_of(p.dout, row), p.dim_v, dout_.row(r));
-    load_row(head.row_of(p.out, row), p.dim_v, out_row_);
-    Floats products{};
-    for (int64_t d = 0; d < p.dim_v; d += kLanes)
-      products = mul_add(load(dout_.row(r) + d), load(out_row_ + d), products);
-    mean_dweights_[r] = sum_of_lanes(products);
+    mean_dweights_[r] = mean_dweight(head, row, dout_.row(r));
     if (p.dropout != 0) scale_row(dout_.row(r), p.dim_v, head.dropout_gain());
   }
   for (int64_t panel = 0; panel * kPanelRows < block.size(); ++panel) {
@@ -88,11 +106,12 @@ void GradientKernel::load_rows(const Head& head, Span block, const Normalizer* n
 }
 
 // Fills a panel's columns of weights_ and dscores_.
-void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, Span tile) const {
+void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, Span tile,
+                                   const Sight& sight) const {
   const rocd_attention_problem& p = head.problem();
   const Span rows = block.part(panel, kPanelRows);
   const int64_t column = panel * kPanelRows;
-  const Span keys = tile.within(head.keys_seen_by_any(rows));
+  const Span keys = sight.keys;
   if (keys.size() != tile.size()) {
     clear_block(weights_.at(0, column), tile.size(), rows.size());
     clear_block(dscores_.at(0, column), tile.size(), rows.size());
@@ -102,7 +121,7 @@ void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, 
   const int64_t skipped = keys.begin - tile.begin;
   const Buffer<float> weights = weights_.at(skipped, column);
   const Buffer<float> dscores = dscores_.at(skipped, column);
-  scorer_.score(head, rows, keys, k_.at(skipped, 0), query_panels_[panel], weights);
+  scorer_.score(head, rows, sight, k_.at(skipped, 0), query_panels_[panel], weights, cap_slopes_);
   multiply(v_.at(skipped, 0).matrix(), dout_panels_[panel], dscores, keys.size(), rows.size(),
            p.dim_v, Update::kAssign);
 
@@ -124,6 +143,10 @@ void GradientKernel::differentiate(const Head& head, Span block, int64_t panel, 
     } else {
       const DropoutLanes lanes(head, {rows.begin + r, rows.end});
       sweep([&](int64_t key, Floats values) { return lanes.apply(key, values); });
+    }
+    for (int64_t j = 0; p.softcap != 0 && j < keys.size(); ++j) {
+      const Floats dscore = load(dscores.row(j) + r);
+      store(dscore == 0.0f ? dscore : dscore * load(cap_slopes_.row(j) + r), dscores.row(j) + r);
     }
   }
 }
@@ -159,13 +182,19 @@ void GradientKernel::add(const Head& head, Span rows, Span keys, const Normalize
     const Span block = rows.part(index, kBlockRows);
     const Span seen = keys.within(head.keys_seen_by_any(block));
     if (seen.empty()) continue;
-    load_rows(head, block, normalizers);
+    const int64_t panels = ceil_div(block.size(), kPanelRows);
+    bool is_loaded = false;
     for (int64_t end = round_up(seen.end, kTileKeys); end > seen.begin; end -= kTileKeys) {
-      const Span tile = seen.within({end - kTileKeys, end});
-      head.load_keys(tile, k_, v_);
-      for (int64_t panel = 0; panel * kPanelRows < block.size(); ++panel)
-        differentiate(head, block, panel, tile);
-      accumulate(head, block, tile, sums);
+      SeenKeys tile(head, seen.within({end - kTileKeys, end}));
+      Sight sights[kBlockRows / kPanelRows];
+      for (int64_t panel = 0; panel < panels; ++panel)
+        sights[panel] = tile.look(block.part(panel, kPanelRows));
+      if (tile.span().empty()) continue;
+      if (!std::exchange(is_loaded, true)) load_rows(head, block, normalizers);
+      tile.load(k_, v_);
+      for (int64_t panel = 0; panel < panels; ++panel)
+        differentiate(head, block, panel, tile.span(), sights[panel]);
+      accumulate(head, block, tile.span(), sums);
     }
   }
 }

@@ -25,6 +25,9 @@ class GradientKernel {
   // Fills in the normalizers of `rows`, which `add` needs. Both index them by the Head's rows.
   void normalize(const Head& head, Span rows, Normalizer* normalizers) const;
 
+  // A row's term in the gradient of its sink.
+  float sink_term(const Head& head, int64_t row, Normalizer normalizer) const;
+
   // Adds the terms of `rows` and `keys`, which are cut only at multiples of kBlockRows and
   // kTileKeys. Blocks go first to last and tiles last to first, so calls that keep to this order
   // give the same bits however they cut.
@@ -33,8 +36,10 @@ class GradientKernel {
 
  private:
   void repeat_softmax(const Head& head, Span panel, float* largest, float* sum) const;
+  float mean_dweight(const Head& head, int64_t row, float* dout) const;
   void load_rows(const Head& head, Span block, const Normalizer* normalizers) const;
-  void differentiate(const Head& head, Span block, int64_t panel, Span tile) const;
+  void differentiate(const Head& head, Span block, int64_t panel, Span tile,
+                     const Sight& sight) const;
   void accumulate(const Head& head, Span block, Span tile, const Gradients& sums) const;
 
   Scorer scorer_;
@@ -45,6 +50,7 @@ class GradientKernel {
   float* mean_dweights_;  // Of each row, under its softmax: dout . out.
   Buffer<float> k_, v_;
   Buffer<float> weights_, dscores_;  // (keys of a tile, rows of a block)
+  Buffer<float> cap_slopes_;         // (keys of a tile, rows of a panel)
 };
 
 }  // namespace rocd::impl::cpu

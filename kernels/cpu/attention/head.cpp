@@ -1,6 +1,6 @@
 #include "cpu/attention/head.hpp"
 
-#include <cmath>
+#include "cpu/vector/vector.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
@@ -63,20 +63,42 @@ void Head::load_queries(Span rows, Buffer<float> to) const {
   }
 }
 
-void Head::load_bias(Span rows, Span keys, Buffer<float> to) const {
-  for (int64_t r = 0; r < rows.size(); ++r) {
-    load_row(row_of(p_.bias, p_.bias_type, rows.begin + r).at(0, keys_.begin + keys.begin),
-             keys.size(), to.row(r));
-  }
+void Head::load_addends(Span rows, const Sight& sight, Buffer<float> to) const {
+  const int64_t count = sight.keys.size();
+  int64_t row = rows.begin;
+  for_each_row(rows, sight.keys.begin, [&](auto offset_in) {
+    float* const addends = to.row(row - rows.begin);
+    if (p_.bias.data && !sight.is_plain) {
+      load_row(matrix_of(p_.bias, p_.bias_type).offset(offset_in(p_.bias)), count, addends);
+    } else {
+      clear_block<float>({addends, 0}, 1, count);
+    }
+    if (const rocd_view& slopes = p_.alibi_slopes; slopes.data) {
+      const float slope = static_cast<const float*>(
+          slopes.data)[sequence_ * slopes.stride[0] + query_head(row) * slopes.stride[1]];
+      const int64_t diagonal = query(row) + (p_.bottom_right ? keys() - queries_.size() : 0);
+      const auto first = static_cast<float>(sight.keys.begin - diagonal);
+      for (int32_t j = 0; j < count; j += kLanes) {
+        const Floats distance = abs(first + __builtin_convertvector(lane_numbers() + j, Floats));
+        store(load(addends + j) - slope * distance, addends + j);
+      }
+    }
+    if (p_.mask.data && !sight.is_plain) {
+      const uint8_t* __restrict mask =
+          static_cast<const uint8_t*>(p_.mask.data) + offset_in(p_.mask);
+      for (int64_t j = 0, stride = p_.mask.stride[3]; j < count; ++j) {
+        const float addend = addends[j];
+        addends[j] = mask[j * stride] != 0 ? addend : kMasked;
+      }
+    }
+    ++row;
+    return true;
+  });
 }
 
-void Head::load_keys(Span keys, Buffer<float> k, Buffer<float> v) const {
-  for_each_run(p_.k, keys, [&](const Matrix& run, int64_t offset, int64_t count) {
-    load_block(run, count, p_.dim, k.at(offset, 0));
-  });
-  for_each_run(p_.v, keys, [&](const Matrix& run, int64_t offset, int64_t count) {
-    load_block(run, count, p_.dim_v, v.at(offset, 0));
-  });
+float Head::sink(int64_t row) const {
+  if (!p_.sinks.data) return kMasked;
+  return static_cast<const float*>(p_.sinks.data)[query_head(row) * p_.sinks.stride];
 }
 
 void Head::finish(Span rows, const Partial& partial) const {
@@ -84,19 +106,11 @@ void Head::finish(Span rows, const Partial& partial) const {
     const int64_t row = rows.begin + r;
     float largest = partial.largest[r];
     float sum = partial.sum[r];
-    float weight = 1;
-    if (p_.sinks.data) {
-      const float sink =
-          static_cast<const float*>(p_.sinks.data)[query_head(row) * p_.sinks.stride];
-      const float overall = std::max(largest, sink);
-      weight = std::exp(largest - overall);
-      sum = sum * weight + std::exp(sink - overall);
-      largest = overall;
-    }
+    const float weight = p_.sinks.data ? add_logit(sink(row), largest, sum) : 1;
     if (partial.sum[r] == 0 && !std::isnan(sum)) {
       clear_block(partial.weighted.at(r, 0), 1, p_.dim_v);
     } else {
-      scale_row(partial.weighted.row(r), p_.dim_v, dropout_gain() * weight / sum);
+      scale_row(partial.weighted.row(r), p_.dim_v, p_.v_scale * dropout_gain() * weight / sum);
     }
     store_row(partial.weighted.row(r), p_.dim_v, row_of(p_.out, row));
     if (p_.lse.data) lse(row) = sum == 0 ? kMasked : largest + std::log(sum);

@@ -2,6 +2,7 @@
 // pages, masks and GQA are resolved, so that the kernels see only rows and keys.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "cpu/core/matrix.hpp"
@@ -24,6 +25,21 @@ struct Partial {
             take_buffer<float>(arena, rows, dim_v)};
   }
   Partial from(int64_t row) const { return {largest + row, sum + row, weighted.at(row, 0)}; }
+};
+
+// Brings one row's `largest` and `sum` up to date. Returns the factor for its earlier terms.
+inline float add_logit(float logit, float& largest, float& sum) {
+  const float overall = std::max(largest, logit);
+  const float decay = std::exp(largest - overall);
+  sum = sum * decay + std::exp(logit - overall);
+  largest = overall;
+  return decay;
+}
+
+// What some rows see of a tile.
+struct Sight {
+  Span keys;             // From the first that any of them sees to the last.
+  bool is_plain = true;  // Neither the mask nor the bias changes a score there.
 };
 
 // A row is a query of one of the group's heads. Heads vary fastest, so that neighbouring rows see
@@ -60,7 +76,7 @@ class Head {
   Matrix row_of(const rocd_view& view, int64_t row) const { return row_of(view, type_, row); }
   // Not for pages.
   Matrix key_of(const rocd_view& view, int64_t key) const {
-    return matrix_of(view, type_, sequence_, head_).at(keys_.begin + key, 0);
+    return matrix_of(view, p_.kv_type, sequence_, head_).at(keys_.begin + key, 0);
   }
   float& lse(int64_t row) const {
     return *static_cast<float*>(row_of(p_.lse, ROCD_TYPE_F32, row).data);
@@ -68,8 +84,28 @@ class Head {
 
   // Multiplied by the scale.
   void load_queries(Span rows, Buffer<float> to) const;
-  void load_bias(Span rows, Span keys, Buffer<float> to) const;
-  void load_keys(Span keys, Buffer<float> k, Buffer<float> v) const;
+  // Whether load_addends has anything to give.
+  bool has_addends(const Sight& sight) const { return !sight.is_plain || p_.alibi_slopes.data; }
+  // ALiBi and the bias, with kMasked where the mask hides.
+  void load_addends(Span rows, const Sight& sight, Buffer<float> to) const;
+  // kMasked without sinks.
+  float sink(int64_t row) const;
+
+  // Calls visit(offset_in) for each row until it returns false. offset_in(view) is where `key` is
+  // in that row of the mask or the bias.
+  template <class Visit>
+  void for_each_row(Span rows, int64_t key, Visit visit) const {
+    int64_t query = queries_.begin + rows.begin / group_, member = rows.begin % group_;
+    const auto offset_in = [&](const rocd_view& view) {
+      return sequence_ * view.stride[0] + (head_ * group_ + member) * view.stride[1] +
+             query * view.stride[2] + (keys_.begin + key) * view.stride[3];
+    };
+    for (int64_t row = rows.begin; row < rows.end && visit(offset_in); ++row) {
+      if (++member < group_) continue;
+      member = 0;
+      ++query;
+    }
+  }
 
   // Calls visit(matrix, offset in `keys`, count) for each run of evenly spaced rows of k or v.
   template <class Visit>
@@ -79,7 +115,7 @@ class Head {
     int64_t row = keys.begin % p_.rows_k;
     for (int64_t done = 0; done < keys.size(); ++page, row = 0) {
       const int64_t count = std::min(p_.rows_k - row, keys.size() - done);
-      visit(matrix_of(view, type_, page_number(page), head_).at(row, 0), done, count);
+      visit(matrix_of(view, p_.kv_type, page_number(page), head_).at(row, 0), done, count);
       done += count;
     }
   }
@@ -102,5 +138,13 @@ class Head {
   Span queries_, keys_;  // Rows of q and k.
   Span window_;          // Query i sees the keys from i + begin to before i + end.
 };
+
+// Works on whole vectors. What is masked is replaced, since its score may be NaN.
+inline void apply_addends(const float* addends, int64_t count, float* scores) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const Floats addend = load(addends + i);
+    store(addend == kMasked ? addend : load(scores + i) + addend, scores + i);
+  }
+}
 
 }  // namespace rocd::impl::cpu

@@ -15,10 +15,12 @@ class NarrowKernel {
   void attend(const Head& head, Span rows, Span keys, const Partial& result);
 
  private:
-  void score(const Head& head, Span rows, Span keys) const;
+  // Announces the next tile of `keys` that has any to see, and takes those before it off `keys`.
+  Sight seek(const Head& head, Span rows, Span& keys);
+  void score(const Head& head, Span rows, const Sight& sight) const;
 
   Buffer<float> queries_, scores_;
-  float* bias_;
+  float* addends_;
   CacheReader k_, v_;
 };
 
@@ -33,6 +35,7 @@ class WideKernel {
   Panels queries_, weighted_;
   Buffer<float> k_, v_, staging_;
   Buffer<float> scores_;  // (keys, rows of a panel)
+  Sight* sights_;         // Of each panel.
 };
 
 }  // namespace rocd::impl::cpu

@@ -34,19 +34,32 @@ void drop(const Head& head, int64_t row, Span keys, float* terms) {
 NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
     : queries_(take_buffer<float>(arena, kMostRows, problem.dim)),
       scores_(take_buffer<float>(arena, kMostRows, CacheReader::kTileKeys)),
-      bias_(arena.take<float>(CacheReader::kTileKeys)),
-      k_(problem.k, problem.dim, arena),
-      v_(problem.v, problem.dim_v, arena) {}
+      addends_(arena.take<float>(CacheReader::kTileKeys)),
+      k_(problem.k, problem.kv_type, problem.dim, arena),
+      v_(problem.v, problem.kv_type, problem.dim_v, arena) {}
 
-void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
+Sight NarrowKernel::seek(const Head& head, Span rows, Span& keys) {
+  while (!keys.empty()) {
+    SeenKeys tile(head, keys.part(0, CacheReader::kTileKeys));
+    keys.begin += CacheReader::kTileKeys;
+    const Sight sight = tile.look(rows);
+    if (sight.keys.empty()) continue;
+    for (CacheReader* reader : {&k_, &v_}) reader->announce(head, tile);
+    return sight;
+  }
+  return {{0, 0}};
+}
+
+void NarrowKernel::score(const Head& head, Span rows, const Sight& sight) const {
   const rocd_attention_problem& p = head.problem();
+  const Span keys = sight.keys;
   k_.score(queries_, scores_, rows.size());
   apply_softcap(p.softcap, scores_, rows.size(), keys.size());
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     float* scores = scores_.row(row - rows.begin);
-    if (p.bias.data) {
-      head.load_bias({row, row + 1}, keys, {bias_, 0});
-      add_row(bias_, keys.size(), scores);
+    if (head.has_addends(sight)) {
+      head.load_addends({row, row + 1}, sight, {addends_, 0});
+      apply_addends(addends_, keys.size(), scores);
     }
     const Span seen = head.keys_seen_by(row);
     const auto at = [&](int64_t key) {
@@ -59,19 +72,16 @@ void NarrowKernel::score(const Head& head, Span rows, Span keys) const {
 
 void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial& result) {
   const rocd_attention_problem& p = head.problem();
-  head.load_queries(rows, queries_);
   std::fill_n(result.largest, rows.size(), kNoMaximum);
   std::fill_n(result.sum, rows.size(), 0.0f);
   clear_block(result.weighted, rows.size(), p.dim_v);
-  const auto tile_at = [&](int64_t index) { return keys.part(index, CacheReader::kTileKeys); };
-  for (CacheReader* reader : {&k_, &v_}) reader->announce(head, tile_at(0));
-  for (int64_t index = 0; !tile_at(index).empty(); ++index) {
-    const Span tile = tile_at(index);
-    for (CacheReader* reader : {&k_, &v_}) {
-      reader->advance(head);
-      reader->announce(head, tile_at(index + 1));
-    }
-    score(head, rows, tile);
+  Sight next = seek(head, rows, keys);
+  if (!next.keys.empty()) head.load_queries(rows, queries_);
+  while (!next.keys.empty()) {
+    for (CacheReader* reader : {&k_, &v_}) reader->advance(head);
+    const Sight sight = std::exchange(next, seek(head, rows, keys));
+    const Span tile = sight.keys;
+    score(head, rows, sight);
     for (int64_t r = 0; r < rows.size(); ++r) {
       exponentiate(scores_.row(r), tile.size(), result.from(r), p.dim_v);
       if (p.dropout != 0) drop(head, rows.begin + r, tile, scores_.row(r));

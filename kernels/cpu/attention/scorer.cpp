@@ -52,21 +52,21 @@ Floats exponentiate(float* scores, int64_t keys, float* maxima, float* sums) {
 }
 
 Scorer::Scorer(Arena& arena)
-    : bias_by_row_(take_buffer<float>(arena, kPanelRows, kTileKeys)),
-      bias_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}
+    : addends_by_row_(take_buffer<float>(arena, kPanelRows, kTileKeys)),
+      addends_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}
 
-void Scorer::add_bias(const Head& head, Span rows, Span keys, Buffer<float> scores) const {
-  head.load_bias(rows, keys, bias_by_row_);
-  load_block(bias_by_row_.matrix().transposed(), keys.size(), rows.size(), bias_);
-  for (int64_t j = 0; j < keys.size(); ++j) add_row(bias_.row(j), rows.size(), scores.row(j));
-}
-
-void Scorer::score(const Head& head, Span rows, Span keys, Buffer<float> k, Buffer<float> queries,
-                   Buffer<float> scores) const {
+void Scorer::score(const Head& head, Span rows, const Sight& sight, Buffer<float> k,
+                   Buffer<float> queries, Buffer<float> scores, Buffer<float> cap_slopes) const {
   const rocd_attention_problem& p = head.problem();
+  const Span keys = sight.keys;
   multiply(k.matrix(), queries, scores, keys.size(), rows.size(), p.dim, Update::kAssign);
-  apply_softcap(p.softcap, scores, keys.size(), rows.size());
-  if (p.bias.data) add_bias(head, rows, keys, scores);
+  apply_softcap(p.softcap, scores, keys.size(), rows.size(), cap_slopes);
+  if (head.has_addends(sight)) {
+    head.load_addends(rows, sight, addends_by_row_);
+    load_block(addends_by_row_.matrix().transposed(), keys.size(), rows.size(), addends_);
+    for (int64_t j = 0; j < keys.size(); ++j)
+      apply_addends(addends_.row(j), rows.size(), scores.row(j));
+  }
   if (!head.sees_all(rows, keys)) mask(head, rows, keys, scores);
 }
 

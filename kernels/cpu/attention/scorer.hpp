@@ -2,7 +2,7 @@
 // softmax needs no step across lanes, and k is not transposed.
 #pragma once
 
-#include "cpu/attention/head.hpp"
+#include "cpu/attention/seen_keys.hpp"
 #include "cpu/core/tile.hpp"
 
 namespace rocd::impl::cpu {
@@ -36,13 +36,12 @@ class Scorer {
   explicit Scorer(Arena& arena);
 
   // scores (keys, rows) = k (keys, dim) @ queries (dim, rows), capped, biased and masked.
-  void score(const Head& head, Span rows, Span keys, Buffer<float> k, Buffer<float> queries,
-             Buffer<float> scores) const;
+  // `cap_slopes` is as in apply_softcap.
+  void score(const Head& head, Span rows, const Sight& sight, Buffer<float> k,
+             Buffer<float> queries, Buffer<float> scores, Buffer<float> cap_slopes = {}) const;
 
  private:
-  void add_bias(const Head& head, Span rows, Span keys, Buffer<float> scores) const;
-
-  Buffer<float> bias_by_row_, bias_;
+  Buffer<float> addends_by_row_, addends_;
 };
 
 }  // namespace rocd::impl::cpu

@@ -1,3 +1,4 @@
+#include "common/latent.hpp"
 #include "cpu/attention/dropout.hpp"
 #include "cpu/attention/kernels.hpp"
 
@@ -18,7 +19,10 @@ WideKernel::WideKernel(const rocd_attention_problem& problem, int64_t most_rows,
       k_(take_buffer<float>(arena, kTileKeys, problem.dim)),
       v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
       staging_(take_buffer<float>(arena, kPanelRows, problem.dim)),
-      scores_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}
+      scores_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows},
+      sights_(arena.take<Sight>(ceil_div(most_rows, kPanelRows))) {
+  if (is_latent(problem)) v_ = k_;
+}
 
 void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& result) const {
   const rocd_attention_problem& p = head.problem();
@@ -35,14 +39,17 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
   // Tiles start at multiples of their size, so a row's result does not depend on how rows are
   // shared out.
   for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
-    const Span tile = keys.within({first, first + kTileKeys});
-    head.load_keys(tile, k_, v_);
+    SeenKeys tile(head, keys.within({first, first + kTileKeys}));
+    for (int64_t index = 0; index < panels; ++index)
+      sights_[index] = tile.look(rows.part(index, kPanelRows));
+    if (tile.span().empty()) continue;
+    tile.load(k_, v_);
     for (int64_t index = 0; index < panels; ++index) {
       const Span panel = rows.part(index, kPanelRows);
-      const Span seen = tile.within(head.keys_seen_by_any(panel));
+      const Span seen = sights_[index].keys;
       if (seen.empty()) continue;
-      const int64_t skipped = seen.begin - tile.begin;
-      scorer_.score(head, panel, seen, k_.at(skipped, 0), queries_[index], scores_);
+      const int64_t skipped = seen.begin - tile.span().begin;
+      scorer_.score(head, panel, sights_[index], k_.at(skipped, 0), queries_[index], scores_);
       for (int64_t r = 0; r < panel.size(); r += kLanes) {
         const Partial state = result.from(index * kPanelRows + r);
         const Floats decay = exponentiate(scores_.data + r, seen.size(), state.largest, state.sum);

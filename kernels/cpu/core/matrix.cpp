@@ -69,7 +69,7 @@ template <class Real>
 void load_block(const Matrix& from, int64_t rows, int64_t columns, Buffer<Real> to) {
   const bool by_column = from.row_stride == 1 && from.column_stride != 1;
   const int64_t transposed = by_column ? round_down(rows, kLanesOf<Real>) : 0;
-  with_element<Real>(from.type, [&]<class T>(T) {
+  with_stored_element<Real>(from.type, [&]<class T>(T) {
     if (transposed > 0) load_transposing<T>(from, transposed, columns, to);
     load_rows<T>(from.at(transposed, 0), rows - transposed, columns, to.at(transposed, 0));
   });

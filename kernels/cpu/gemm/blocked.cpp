@@ -115,7 +115,7 @@ class Worker {
     const int64_t tiles = ceil_div(strip.size(), kTileRows) * ceil_div(columns.size(), kPanel);
     Prefetcher next_a(p_.operand(p_.a, batch).at(strip.end, depth.begin),
                       std::min(kStripRows, p_.m - strip.end), depth.size(), tiles);
-    const Matrix out = p_.operand(p_.out, batch).at(strip.begin, columns.begin);
+    const Matrix out = p_.result(p_.out, batch).at(strip.begin, columns.begin);
     const auto multiply_tile = [&](int64_t row, int64_t j, int64_t ahead) {
       const int64_t height = std::min<int64_t>(kTileRows, strip.size() - row);
       next_a.step();

@@ -71,7 +71,7 @@ void finish(const Product& product, int64_t batch, Span rows, Span columns, Buff
   const auto beta = static_cast<Real>(product.beta);
   const int64_t width = columns.size();
   if (product.c.data) {
-    const Matrix c = product.operand(product.c, batch).at(rows.begin, columns.begin);
+    const Matrix c = product.result(product.c, batch).at(rows.begin, columns.begin);
     for (int64_t r = 0; r < rows.size(); ++r) {
       load_block<Real>(c.at(r, 0), 1, width, {spare, 0});
       Real* row = sums.row(r);
@@ -83,7 +83,7 @@ void finish(const Product& product, int64_t batch, Span rows, Span columns, Buff
     for (int64_t r = 0; r < rows.size(); ++r) scale_row(sums.row(r), width, alpha);
   }
   store_block(sums, rows.size(), width,
-              product.operand(product.out, batch).at(rows.begin, columns.begin));
+              product.result(product.out, batch).at(rows.begin, columns.begin));
 }
 
 template void finish(const Product&, int64_t, Span, Span, Buffer<float>, float*);
@@ -97,8 +97,8 @@ void compute(const Product& product, GemmVariant variant, Team& team) {
   }
 }
 
-void gemm(const rocd_gemm_problem& problem, rocd_type type, Team& team) {
-  Product product{problem, type, nullptr};
+void gemm(const rocd_gemm_problem& problem, rocd_type type, rocd_type result_type, Team& team) {
+  Product product{problem, type, nullptr, result_type};
   merge_batches_into_rows(product);
   const auto variant = static_cast<GemmVariant>(team.variant());
   if (is_better_transposed(product, variant)) product = transposed(product);

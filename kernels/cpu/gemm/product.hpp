@@ -9,11 +9,15 @@ namespace rocd::impl::cpu {
 
 struct Product : rocd_gemm_problem {
   rocd_type type;
-  const Weights* weights;  // If set, b is the transpose of these, as an (n, k) matrix.
+  const Weights* weights;        // If set, b is the transpose of these, as an (n, k) matrix.
+  rocd_type result_type = type;  // Of c and out.
 
   int64_t batches() const { return batch[0] * batch[1]; }
   Matrix operand(const rocd_view& view, int64_t index) const {
     return matrix_of(view, type, index / batch[1], index % batch[1]);
+  }
+  Matrix result(const rocd_view& view, int64_t index) const {
+    return matrix_of(view, result_type, index / batch[1], index % batch[1]);
   }
   // When workers share out batches and columns, but not rows.
   int64_t columns_each(int64_t workers) const { return ceil_div(n, ceil_div(workers, batches())); }

@@ -22,7 +22,8 @@ ROCD_INLINE float finish_softmax(const AttentionArguments& arguments, const Sequ
     static_cast<float*>(problem.lse.data)[row.offset(problem.lse, sequence)] =
         fma(log2(state.sum), kLn2, state.largest);
   }
-  return state.sum == 0.0f ? 0.0f : weight * arguments.dropout.keep_scale / state.sum;
+  return state.sum == 0.0f ? 0.0f
+                           : weight * problem.v_scale * arguments.dropout.keep_scale / state.sum;
 }
 
 /// Merges the splits of one row, in a fixed order. The grid is (query, head, sequence).

@@ -6,43 +6,10 @@
 // memory into registers.
 #pragma once
 
-#include "gpu/attention/finish.hpp"
-#include "gpu/attention/softmax.hpp"
+#include "gpu/attention/head_columns.hpp"
+#include "gpu/attention/row_table.hpp"
 
 namespace rocd::impl::gpu {
-
-/// Up to `columns` columns of Q, K or V. Rows are found through a table of offsets.
-template <class T>
-struct HeadColumns {
-  const T* data;
-  int64_t stride;
-  int columns;
-
-  static ROCD_INLINE HeadColumns of(const rocd_view& view, int64_t size) {
-    return {static_cast<const T*>(view.data), view.stride[3], static_cast<int>(size)};
-  }
-  [[nodiscard]] ROCD_INLINE HeadColumns from(int column) const {
-    return {data + column * stride, stride, columns - column};
-  }
-
-  [[nodiscard]] ROCD_INLINE bool in_packs() const {
-    return stride == 1 && columns % kPackSize<T> == 0;
-  }
-  [[nodiscard]] ROCD_INLINE T read(int64_t row_offset, int column) const {
-    return column < columns ? data[row_offset + column * stride] : T{};
-  }
-
-  /// The packs at `column` of the rows `offsets[0]`, `offsets[step]` and so on.
-  template <int kPacks>
-  ROCD_INLINE void fetch(Pack (&packs)[kPacks], const int64_t* offsets, int step,
-                         int column) const {
-#pragma unroll
-    for (Pack& pack : packs) pack = Pack{};
-    if (!in_packs() || column >= columns) return;
-#pragma unroll
-    for (int i = 0; i < kPacks; ++i) packs[i] = load<Pack>(data + column + offsets[i * step]);
-  }
-};
 
 template <class T, AttentionShape kShape>
 class Attention {
@@ -62,7 +29,8 @@ class Attention {
   using KeyTile = Tile<T, kKeys, kHead>;
   using ValueTile = Tile<T, kHead, kKeys>;
   using QueryTile = Tile<T, kQueryTileRows, kHead>;
-  using Options = Logits<T, kScoreHigh, kWide, true>;
+  using Options = Logits<T, kScoreHigh, kWide, true, kShape.general>;
+  using Cache = HeadColumns<T, kShape.general>;
   using Softmax = OnlineSoftmax<T, kScoreHigh, kWide>;
   using Scores = typename Softmax::Scores;
 
@@ -84,14 +52,7 @@ class Attention {
     Choose<kShape.queries_in_lds, QueryTile, Nothing> queries;
     Relay<T, kRows, kKeys> relay;
     KeyOffsets key_offsets[2];
-    int64_t row_offsets[kTableRows];  ///< In Q, and at the end in the output.
-    union {
-      ColumnMask masks[kTableRows];
-      struct {
-        SoftmaxState states[kRows];
-        float factors[kRows];
-      } end;
-    };
+    RowTable<T, kTableRows, kShape.general> rows;
   };
 
   static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
@@ -112,10 +73,10 @@ class Attention {
         block_(block),
         shared_(shared),
         wave_row_(static_cast<int>(wave_index()) * kShape.wave_rows),
-        k_(HeadColumns<T>::of(problem_.k, problem_.dim)),
-        v_(HeadColumns<T>::of(problem_.v, problem_.dim_v).from(first_column())),
+        k_(Cache::of(problem_.k, problem_.dim, problem_.kv_type)),
+        v_(Cache::of(problem_.v, problem_.dim_v, problem_.kv_type).from(first_column())),
         finder_(problem_, block),
-        options_(problem_),
+        options_(problem_, arguments.inverse_softcap),
         softmax_(options_.unit()) {
     // An initialiser would become a rolled loop, which keeps the whole object out of registers.
 #pragma unroll
@@ -132,53 +93,41 @@ class Attention {
     const int last_row = min(wave_row_ + kShape.wave_rows, block_.rows) - 1;
     const Range seen_by_any = block_.visible(arguments_, wave_row_, last_row);
     Range seen_by_all = block_.visible(arguments_, last_row, wave_row_);
-    seen_by_all.end = options_.plain() ? min(seen_by_all.end, keys.end) : 0;
+    seen_by_all.end = options_.is_linear() ? min(seen_by_all.end, keys.end) : 0;
 
-    describe_rows();
-    seek_tile(keys.begin);
+    shared_.rows.describe(arguments_, block_);
+    int first = finder_.seek(keys.begin);
+    if (kShape.general && first >= keys.end) return;
     publish_offsets(shared_.key_offsets[0]);
     barrier();
     fetch_keys(shared_.key_offsets[0], 0);
-    seek_tile(keys.begin + kKeys);
+    int next = finder_.seek(first + kKeys);
     if constexpr (!kShape.any_head) load_queries(0);
 
-    for (int first = keys.begin, turn = 0; first < keys.end; first += kKeys, turn ^= 1) {
+    for (int turn = 0, start = first, after = 0; first < keys.end;
+         first = next, next = after, turn ^= 1) {
+      if (!kShape.general) next = first + kKeys;  // As it is, but this way it takes no register.
       const bool wanted =
           wave_row_ < block_.rows && first < seen_by_any.end && first + kKeys > seen_by_any.begin;
       Scores scores = {};
-      score(scores, shared_.key_offsets[turn], wanted, first == keys.begin);
+      score(scores, shared_.key_offsets[turn], wanted, first == start);
       barrier();
       store_values(shared_.key_offsets[turn]);
       publish_offsets(shared_.key_offsets[turn ^ 1]);
       barrier();
-      if (first + kKeys < keys.end) fetch_keys(shared_.key_offsets[turn ^ 1], 0);
-      seek_tile(first + 2 * kKeys);
+      if (next < keys.end) fetch_keys(shared_.key_offsets[turn ^ 1], 0);
+      after = finder_.seek(next + kKeys);
       if (!wanted) continue;
-      if (first < seen_by_all.begin || first + kKeys > seen_by_all.end) {
-        options_.adjust(scores, shared_.masks + wave_row_,
-                        {first, keys.end - 1, 0, problem_.bias.stride[3]},
-                        arguments_.inverse_softcap);
+      if (first < seen_by_all.begin || first + kKeys > seen_by_all.end || !finder_.is_plain()) {
+        options_.adjust(scores, shared_.rows.columns + wave_row_,
+                        {first, keys.end - 1, finder_.is_plain(), 3});
+      } else {
+        options_.scale(scores);
       }
       softmax_.update(scores, values_);
       if (kShape.dropout && arguments_.dropout.threshold != 0) drop(scores, first);
       shared_.relay.multiply(values_, shared_.values, scores, wave_row_);
     }
-  }
-
-  /// Rows past the last stand for it, and are never written.
-  ROCD_INLINE void describe_rows() {
-    if (thread_index() >= kTableRows) return;
-    const Sequence& sequence = block_.sequence;
-    const Row row = block_.row(arguments_, min(thread_index(), block_.rows - 1));
-    const Range seen = sequence.visible(arguments_, row.query, row.query);
-    shared_.row_offsets[thread_index()] = row.offset(problem_.q, sequence);
-    shared_.masks[thread_index()] = {
-        seen.begin, static_cast<uint32_t>(max(0, min(seen.end, block_.keys.end) - seen.begin)),
-        row.offset(problem_.bias, sequence) + sequence.first_key * problem_.bias.stride[3]};
-  }
-
-  ROCD_INLINE void seek_tile(int first) {
-    if (thread_index() < kKeys) finder_.seek(first + thread_index_here());
   }
 
   /// Of the tile that was sought last.
@@ -190,17 +139,20 @@ class Attention {
   }
 
   ROCD_INLINE void fetch_keys(const KeyOffsets& offsets, int column) {
-    k_.from(column).fetch(staged_, offsets.k + KeyCopy::row(0), KeyCopy::kRowStep,
-                          KeyCopy::depth());
+    const int thread = thread_index_here();
+    k_.from(column).fetch(staged_, offsets.k + KeyCopy::row(0, thread), KeyCopy::kRowStep,
+                          KeyCopy::depth(thread));
   }
 
   ROCD_INLINE void store_keys(const KeyOffsets& offsets, int column) {
-    const HeadColumns<T> keys = k_.from(column);
+    const Cache keys = k_.from(column);
+    keys.convert(staged_);
     if (keys.in_packs()) return KeyCopy::store(shared_.keys, staged_);
     gather<kThreads>(shared_.keys, [&](int key, int at) { return keys.read(offsets.k[key], at); });
   }
 
   ROCD_INLINE void store_values(const KeyOffsets& offsets) {
+    v_.convert(staged_);
     if (v_.in_packs()) return ValueCopy::store(shared_.values, staged_);
     gather<kThreads>(shared_.values, [&](int at, int key) { return v_.read(offsets.v[key], at); });
   }
@@ -226,11 +178,11 @@ class Attention {
   ROCD_INLINE void load_queries(int column) {
     if constexpr (kShape.queries_in_lds) {
       if constexpr (kShape.any_head) barrier();
-      copy_queries(shared_.queries, shared_.row_offsets, column);
+      copy_queries(shared_.queries, shared_.rows.offsets, column);
     } else {
       for (int first = 0; first < block_.rows; first += kKeys) {
         barrier();
-        copy_queries(shared_.keys, shared_.row_offsets + first, column);
+        copy_queries(shared_.keys, shared_.rows.offsets + first, column);
         barrier();
         if (wave_row_ / kKeys * kKeys != first) continue;
 #pragma unroll
@@ -278,43 +230,15 @@ class Attention {
 
   ROCD_INLINE void finish() {
     barrier();
-    softmax_.publish(shared_.end.states + wave_row_);
+    softmax_.publish(shared_.rows.end.states + wave_row_);
     barrier();
-    if (thread_index() < block_.rows) finish_row(thread_index());
+    shared_.rows.finish(arguments_, block_, Softmax::kUnboost);
     barrier();
     if (wave_row_ >= block_.rows) return;
     shared_.outlets[wave_index()].drain(values_, [&](int row, int column, const float* sums) {
-      if (wave_row_ + row < block_.rows) write(wave_row_ + row, first_column() + column, sums);
+      if (wave_row_ + row >= block_.rows) return;
+      shared_.rows.write(arguments_, wave_row_ + row, first_column() + column, sums);
     });
-  }
-
-  ROCD_INLINE void finish_row(int index) {
-    const Row row = block_.row(arguments_, index);
-    const SoftmaxState state = shared_.end.states[index];
-    if (arguments_.splits > 1) {
-      const int64_t partial = row.partial_index(arguments_, block_.sequence) + block_.split;
-      if (block_.slice == 0) arguments_.partial_states[partial] = state;
-      shared_.row_offsets[index] = partial * problem_.dim_v;
-    } else {
-      shared_.end.factors[index] =
-          finish_softmax(arguments_, block_.sequence, row, state, block_.slice == 0) *
-          Softmax::kUnboost;
-      shared_.row_offsets[index] = row.offset(problem_.out, block_.sequence);
-    }
-  }
-
-  ROCD_INLINE void write(int row, int column, const float* sums) const {
-    constexpr int kWidth = Outlet<T, kValueHigh>::kWidth;
-    const int columns = static_cast<int>(problem_.dim_v);
-    const int64_t offset = shared_.row_offsets[row];
-    if (arguments_.splits > 1) {
-      float* const partial = arguments_.partial_out + offset + column;
-      for (int i = 0; i < min(kWidth, columns - column); ++i)
-        partial[i] = sums[i] * Softmax::kUnboost;
-      return;
-    }
-    store_normalised<kWidth>(static_cast<T*>(problem_.out.data) + offset, problem_.out.stride[3],
-                             column, columns, sums, shared_.end.factors[row]);
   }
 
   static constexpr int kQuerySteps = KeyTile::kDepthBytes / Core::kStepBytes;
@@ -324,8 +248,8 @@ class Attention {
   const AttentionBlock& block_;
   Shared& shared_;
   const int wave_row_;
-  const HeadColumns<T> k_, v_;
-  KeyFinder finder_;
+  const Cache k_, v_;
+  KeyFinder<kKeys, kShape.general> finder_;
   const Options options_;
   Softmax softmax_;
   Pack staged_[KeyCopy::kPacks];

@@ -1,34 +1,50 @@
-// What attention's options do to a wave's scores: softcap, bias, mask and dropout. A lane owns
-// whole columns, and the kernel sweeps along the rows. Either may be the keys.
+// What attention's options do to a wave's scores: softcap, ALiBi, bias, masks and dropout. A lane
+// owns whole columns, and the kernel sweeps along the rows. Either may be the keys.
 #pragma once
 
 #include "common/dropout.hpp"
+#include "common/tanh.hpp"
 #include "gpu/attention/sequence.hpp"
 #include "gpu/core/matrix_cores.hpp"
 
 namespace rocd::impl::gpu {
 
-/// Which swept positions a column sees, and where its bias starts.
-struct ColumnMask {
+/// Which swept positions a column's windows hold.
+struct PlainColumn {
   int first;
   uint32_t count;
-  int64_t bias_offset;
 };
 
-/// Where a tile of scores lies along the sweep.
+struct GeneralColumn : PlainColumn {
+  int64_t bias_offset, mask_offset;
+  int diagonal;  ///< The swept position at which ALiBi adds nothing.
+  float slope;
+};
+
+template <bool kGeneral>
+using Column = Choose<kGeneral, GeneralColumn, PlainColumn>;
+
+/// Where a tile of scores lies along the sweep. Offsets and the slope add to the columns' own.
 struct SweptSpan {
   int first;
-  int last;  ///< Of the whole sweep. No bias is read beyond it.
-  int64_t bias_offset, bias_stride;
+  int last;       ///< Of the whole sweep. No bias or mask is read beyond it.
+  bool is_plain;  ///< Neither need be read at all.
+  int axis;       ///< Of the two, along which it sweeps.
+  int64_t bias_offset, mask_offset;
+  float slope;
 };
 
-/// Good to a few ulp near zero too, where the exponential form cancels.
+/// Good to a few ulp.
 ROCD_INLINE float tanh(float x) {
-  const float square = x * x;
-  float series = fma(square, 62.0f / 2835.0f, -17.0f / 315.0f);
-  series = fma(square, fma(square, series, 2.0f / 15.0f), -1.0f / 3.0f);
+  const float near = tanh_series(x);
   const float far = fma(approximate_reciprocal(exp2(x * (2.0f * kLog2E)) + 1.0f), -2.0f, 1.0f);
-  return square < 0.09f ? fma(x * square, series, x) : far;
+  return x * x < kTanhSeriesLimit ? near : far;
+}
+
+ROCD_INLINE float alibi_slope(const rocd_attention_problem& problem, const Sequence& sequence,
+                              uint32_t head) {
+  const auto* slopes = static_cast<const float*>(problem.alibi_slopes.data);
+  return slopes ? slopes[offset_in(problem.alibi_slopes, sequence.index, head, 0)] : 0.0f;
 }
 
 ROCD_INLINE dropout::HeadMask dropout_mask(const rocd_attention_problem& problem,
@@ -41,7 +57,7 @@ ROCD_INLINE dropout::HeadMask dropout_mask(const rocd_attention_problem& problem
                             sequence.index * problem.heads_q + head);
 }
 
-template <class T, int kHigh, int kWide, bool kSoftcap>
+template <class T, int kHigh, int kWide, bool kSoftcap, bool kGeneral>
 class Logits {
   using Core = CoreFor<T>;
   using Fragment = typename Core::Fragment;
@@ -50,32 +66,44 @@ class Logits {
  public:
   using Scores = Fragment[kHigh][kWide];
 
-  ROCD_INLINE explicit Logits(const rocd_attention_problem& problem)
+  /// With `weighs_slope`, a weight also gets the derivative of softcap, as a term in its logit.
+  ROCD_INLINE Logits(const rocd_attention_problem& problem, const float& inverse_softcap,
+                     bool weighs_slope = false)
       : problem_(problem),
-        plain_(problem.scale > 0.0f && problem.softcap == 0.0f && !problem.bias.data),
-        unit_(plain_ ? problem.scale : 1.0f) {}
+        inverse_softcap_(inverse_softcap),
+        weighs_slope_(weighs_slope),
+        is_linear_(problem.scale > 0.0f && !has_softcap() && !has_alibi()),
+        folds_scale_(is_linear_ && !(kGeneral && problem.bias.data)),
+        unit_(folds_scale_ ? problem.scale : 1.0f) {}
 
-  /// Whether scores need nothing but a positive scale, which can be folded into an exponent.
-  [[nodiscard]] ROCD_INLINE bool plain() const { return plain_; }
+  /// Whether a plain tile needs nothing but a positive scale.
+  [[nodiscard]] ROCD_INLINE bool is_linear() const { return is_linear_; }
 
   /// A logit is an adjusted score times this.
   [[nodiscard]] ROCD_INLINE float unit() const { return unit_; }
 
-  /// Applies softcap, bias and mask. Plain scores that the mask leaves whole can skip it.
-  ROCD_INLINE void adjust(Scores& scores, const ColumnMask* masks, SweptSpan span,
-                          float inverse_softcap = 0.0f) const {
+  /// In place of `adjust`, for a plain tile inside all windows, if the options are linear.
+  ROCD_INLINE void scale(Scores& scores) const {
+    if (!kGeneral || folds_scale_) return;
+#pragma unroll
+    for (int i = 0; i < kHigh * kWide; ++i) scores[i / kWide][i % kWide] *= problem_.scale;
+  }
+
+  ROCD_INLINE void adjust(Scores& scores, const Column<kGeneral>* columns, SweptSpan span) const {
     const uint32_t lane = thread_index_here() % kWave;
-    masks += lane % Core::kColumns;
+    columns += lane % Core::kColumns;
     span.first += static_cast<int>(Core::row(0, lane));
     for_each_band(scores, [&](Band& band) {
-      if (!plain_) to_logits(band, masks, span, inverse_softcap);
+      if (!folds_scale_) scale_and_cap(band);
+      keep_order();
+      if constexpr (kGeneral) add_terms(band, columns, span);
 #pragma unroll
       for (int j = 0; j < kWide; ++j) {
-        const ColumnMask& mask = masks[j * Core::kColumns];
+        const PlainColumn& column = columns[j * Core::kColumns];
 #pragma unroll
         for (int r = 0; r < Core::kRun; ++r) {
           const uint32_t position = span.first + r * Core::kRowStep;
-          band[j][r] = position - mask.first < mask.count ? band[j][r] : -kInfinity;
+          band[j][r] = position - column.first < column.count ? band[j][r] : -kInfinity;
         }
       }
       span.first += kFragmentRows;
@@ -127,44 +155,88 @@ class Logits {
     }
   }
 
-  ROCD_INLINE void to_logits(Band& band, const ColumnMask* masks, const SweptSpan& span,
-                             float inverse_softcap) const {
+  [[nodiscard]] ROCD_INLINE bool has_softcap() const {
+    return kSoftcap && problem_.softcap != 0.0f;
+  }
+  [[nodiscard]] ROCD_INLINE bool has_alibi() const {
+    return kGeneral && problem_.alibi_slopes.data;
+  }
+
+  ROCD_INLINE void scale_and_cap(Band& band) const {
 #pragma unroll
     for (Fragment& fragment : band) fragment *= problem_.scale;
-    if (kSoftcap && problem_.softcap != 0.0f) {
+    if (!has_softcap()) return;
 #pragma unroll
-      for (Fragment& fragment : band) {
+    for (Fragment& fragment : band) {
 #pragma unroll
-        for (int r = 0; r < Core::kRun; ++r) {
-          fragment[r] = problem_.softcap * tanh(fragment[r] * inverse_softcap);
+      for (int r = 0; r < Core::kRun; ++r) {
+        const float ratio = tanh(fragment[r] * inverse_softcap_);
+        fragment[r] = problem_.softcap * ratio;
+        if (weighs_slope_) {
+          fragment[r] = fma(log2(largest(fma(-ratio, ratio, 1.0f), 0.0f)), kLn2, fragment[r]);
         }
       }
     }
-    if (!problem_.bias.data) return;
-    if (kSame<T, float> || problem_.bias_type == ROCD_TYPE_F32) {
-      add_bias<float>(band, masks, span);
-    } else {
-      add_bias<T>(band, masks, span);
+  }
+
+  ROCD_INLINE void add_terms(Band& band, const GeneralColumn* columns,
+                             const SweptSpan& span) const {
+    if (has_alibi()) add_alibi(band, columns, span);
+    if (span.is_plain) return;
+    const auto add_bias = [&]<class Bias>(const Bias* bias) {
+      combine<&GeneralColumn::bias_offset>(
+          band, columns, span, bias + span.bias_offset, problem_.bias,
+          [](float logit, Bias value) { return logit + widen(value); });
+    };
+    if (const void* bias = problem_.bias.data) {
+      if (kSame<T, float> || problem_.bias_type == ROCD_TYPE_F32) {
+        add_bias(static_cast<const float*>(bias));
+      } else {
+        add_bias(static_cast<const T*>(bias));
+      }
+    }
+    if (const auto* mask = static_cast<const uint8_t*>(problem_.mask.data)) {
+      combine<&GeneralColumn::mask_offset>(
+          band, columns, span, mask + span.mask_offset, problem_.mask,
+          [](float logit, uint8_t visible) { return visible != 0 ? logit : -kInfinity; });
     }
   }
 
-  template <class Bias>
-  ROCD_INLINE void add_bias(Band& band, const ColumnMask* masks, const SweptSpan& span) const {
-    const Bias* const bias = static_cast<const Bias*>(problem_.bias.data) + span.bias_offset;
+  static ROCD_INLINE void add_alibi(Band& band, const GeneralColumn* columns,
+                                    const SweptSpan& span) {
+#pragma unroll
+    for (int j = 0; j < kWide; ++j) {
+      const GeneralColumn& column = columns[j * Core::kColumns];
+      const auto first = static_cast<float>(span.first - column.diagonal);
+#pragma unroll
+      for (int r = 0; r < Core::kRun; ++r) {
+        const float distance = __builtin_fabsf(first + static_cast<float>(r * Core::kRowStep));
+        band[j][r] = fma(-(column.slope + span.slope), distance, band[j][r]);
+      }
+    }
+  }
+
+  /// Replaces each logit by `action(logit, its element of data)`.
+  template <int64_t GeneralColumn::* kOffset, class Element, class Action>
+  static ROCD_INLINE void combine(Band& band, const GeneralColumn* columns, const SweptSpan& span,
+                                  const Element* data, const rocd_view& view, Action action) {
+    const int64_t stride = view.stride[span.axis];
 #pragma unroll
     for (int r = 0; r < Core::kRun; ++r) {
       const uint32_t position = min(span.first + r * Core::kRowStep, span.last);
-      const Bias* line = bias + position * span.bias_stride;
+      const Element* line = data + position * stride;
 #pragma unroll
       for (int j = 0; j < kWide; ++j) {
-        band[j][r] += widen(line[masks[j * Core::kColumns].bias_offset]);
+        band[j][r] = action(band[j][r], line[columns[j * Core::kColumns].*kOffset]);
       }
       if ((r + 1) * kWide % 8 == 0) keep_order();  // Each load needs two registers of address.
     }
   }
 
   const rocd_attention_problem& problem_;
-  bool plain_;
+  const float& inverse_softcap_;
+  bool weighs_slope_, is_linear_;
+  bool folds_scale_;  ///< Into the exponent.
   float unit_;
 };
 

@@ -2,7 +2,7 @@
 // main loop sees only tables of offsets.
 #pragma once
 
-#include "gpu/attention/sequence.hpp"
+#include "gpu/attention/mask_map.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -26,14 +26,16 @@ struct Row {
 struct AttentionBlock {
   Sequence sequence;
   uint32_t first_head, kv_head, slice, split;
+  MapReader map;
   int first_row, rows;  ///< No rows, if the sequence is shorter than the longest.
-  Range keys;
+  Range queries, keys;
 
   ROCD_INLINE AttentionBlock(const AttentionArguments& arguments, Index3 block,
                              AttentionShape shape)
       : sequence(arguments.problem, block.z),
         first_head(block.y * arguments.group),
-        kv_head(shape.dropout ? uniform(block.y / arguments.groups_per_kv_head) : block.y) {
+        kv_head(shape.dropout ? uniform(block.y / arguments.groups_per_kv_head) : block.y),
+        map(arguments.map, sequence, kv_head) {
     const uint32_t slices = shape.any_head ? arguments.slices : 1;
     split = uniform(block.x % arguments.splits);
     const uint32_t rest = uniform(block.x / arguments.splits);
@@ -43,7 +45,12 @@ struct AttentionBlock {
     rows = min(shape.rows(), sequence.queries * arguments.group - first_row);
 
     // The split follows the lengths on the device, so a captured graph stays balanced as they grow.
-    const Range all = visible(arguments, 0, max(rows, 1) - 1);
+    queries = {uniform(row(arguments, 0).query),
+               uniform(row(arguments, max(rows, 1) - 1).query) + 1};
+    Range all = visible(arguments, 0, max(rows, 1) - 1);
+    if (shape.general && rows > 0) {
+      all = map.trimmed(all, shape.keys, [&](Range tile) { return map.look(queries, tile); });
+    }
     const uint32_t count = max(0, all.end - all.begin);
     const uint32_t tiles = (count + shape.keys - 1) / shape.keys;
     const int share =
@@ -66,15 +73,46 @@ struct AttentionBlock {
   }
 };
 
-/// Finds one key of each tile. Keys past the block's range stand for its last one, so that what
-/// lies beyond is never read. The page is looked up a tile ahead, to hide that load.
+/// Goes through a block's tiles of keys, with a thread for each key. A key that is not to be read,
+/// such as one past the range, stands for one that is. Pages are looked up a tile ahead, to hide
+/// that load.
+template <int kKeys, bool kGeneral>
 class KeyFinder {
  public:
   ROCD_INLINE KeyFinder(const rocd_attention_problem& problem, const AttentionBlock& block)
       : problem_(problem), block_(block), page_(static_cast<int>(block.sequence.index)) {}
 
-  ROCD_INLINE void seek(int key) {
-    row_ = block_.sequence.first_key + min(key, block_.keys.end - 1);
+  /// Moves to the first tile from `first` on that is not hidden, and returns where that starts.
+  ROCD_INLINE int seek(int first) {
+    const int end = block_.keys.end;
+    if constexpr (kGeneral) {
+      Sight sight = {};
+      for (; first < end; first += kKeys) {
+        sight = block_.map.look(block_.queries, {first, min(first + kKeys, end)});
+        if (sight.seen != 0) break;
+      }
+      plain_tiles_ = plain_tiles_ * 2 + (sight.is_plain ? 1 : 0);
+      if (first < end && thread_index() < kKeys) {
+        const uint32_t key = thread_index_here();
+        find(first + static_cast<int>((sight.seen >> key & 1) != 0 ? key : sight.stand_in()));
+      }
+    } else if (thread_index() < kKeys) {
+      find(min(first + thread_index_here(), end - 1));
+    }
+    return first;
+  }
+
+  /// Of the tile whose scores are at hand, after which two more have been sought.
+  [[nodiscard]] ROCD_INLINE bool is_plain() const { return !kGeneral || (plain_tiles_ & 4) != 0; }
+
+  /// Of this thread's key, in the tile that was sought last.
+  [[nodiscard]] ROCD_INLINE int64_t offset(const rocd_view& view) const {
+    return offset_in(view, page_, block_.kv_head, row_);
+  }
+
+ private:
+  ROCD_INLINE void find(int key) {
+    row_ = block_.sequence.first_key + key;
     const rocd_view& table = problem_.block_table;
     if (!table.data) return;
     const auto page_size = static_cast<uint32_t>(problem_.rows_k);
@@ -83,14 +121,10 @@ class KeyFinder {
     row_ %= page_size;
   }
 
-  [[nodiscard]] ROCD_INLINE int64_t offset(const rocd_view& view) const {
-    return offset_in(view, page_, block_.kv_head, row_);
-  }
-
- private:
   const rocd_attention_problem& problem_;
   const AttentionBlock& block_;
-  uint32_t page_;  ///< The sequence, if there are no pages.
+  uint32_t plain_tiles_ = 0;  ///< A bit for each, the latest lowest.
+  uint32_t page_;             ///< The sequence, if there are no pages.
   uint32_t row_ = 0;
 };
 

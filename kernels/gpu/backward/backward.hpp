@@ -6,7 +6,9 @@
 //     dk         Q K^T                dO V^T               Q^T  P (slopes - delta)
 //     dv         Q K^T                1                    dO^T P slopes
 //
-// and dropout zeroes slopes. Apart, dk and dv cost one more product in seven, but each wave can own
+// and dropout zeroes slopes. For dq and dk, P includes the derivative of softcap.
+//
+// Apart, dk and dv cost one more product in seven, but each wave can own
 // twice the rows, which halves its reads of LDS. And one kernel serves all three.
 #pragma once
 
@@ -80,7 +82,7 @@ class AttentionBackward {
   static constexpr int kWide = Tiling::kWide;
   static constexpr int kSumHigh = kShape.head / kFragmentRows;
   static constexpr bool kGained = kSame<T, f16>;
-  using Options = Logits<T, Tiling::kHigh, kWide, false>;
+  using Options = Logits<T, Tiling::kHigh, kWide, kShape.general, kShape.general>;
 
  public:
   using Arguments = BackwardArguments;
@@ -95,7 +97,7 @@ class AttentionBackward {
     Relay<T, kShape.rows(), kShape.swept> relay;
     /// Of the swept rows, in the order of Core::depth_of_row, where a lane's own are adjacent.
     alignas(32) float lse[kShape.swept], delta[kShape.swept];
-    ColumnMask masks[kShape.rows()];
+    Column<kShape.general> columns[kShape.rows()];
     QueryStatistics own[kShape.rows()];
     float factors[kShape.rows()];
     int64_t output_offset;
@@ -105,7 +107,7 @@ class AttentionBackward {
     const BackwardJob job(arguments, block_index(arguments.origin), kShape);
     if (job.count <= 0) return;
     AttentionBackward backward(arguments, job, shared);
-    if (job.has(job.start())) backward.sweep();
+    if (!job.is_empty()) backward.sweep();
     backward.finish();
   }
 
@@ -115,12 +117,12 @@ class AttentionBackward {
         job_(job),
         shared_(shared),
         wave_row_(static_cast<int>(wave_index()) * kShape.wave_rows),
-        options_(arguments.problem) {
+        options_(arguments.problem, arguments.inverse_softcap, job.needs_slopes()) {
 #pragma unroll
     for (int i = 0; i < kSumHigh * kWide; ++i) sums_[i / kWide][i % kWide] = Fragment{};
     const int row = thread_index();
     if (row >= kShape.rows()) return;
-    shared.masks[row] = job.mask(row);
+    job.describe<kShape.general>(row, shared.columns[row]);
     shared.own[row] = job.own_statistics(row);
     if (row == 0) shared.output_offset = job.output_offset();
   }
@@ -134,7 +136,8 @@ class AttentionBackward {
     const int first = job_.first + min(wave_row_, job_.count - 1);
     const int last = job_.first + min(wave_row_ + kShape.wave_rows, job_.count) - 1;
     const Range seen_by_any = wave_row_ < job_.count ? job_.window.of(first, last) : Range{};
-    const Range seen_by_all = options_.plain() ? job_.window.of(last, first) : Range{};
+    Range seen_by_all = options_.is_linear() ? job_.window.of(last, first) : Range{};
+    if (kShape.general) seen_by_all.end = min(seen_by_all.end, job_.sweep.end);
 
     Feed feed(job_, shared_.tiles, wave_row_);
     Stop next = job_.start();
@@ -142,7 +145,7 @@ class AttentionBackward {
     feed.start(next);
     do {
       const Stop stop = next;
-      next = job_.after(stop, kShape.swept);
+      next = job_.after(stop);
       const int end = stop.first + kShape.swept;
       const bool wanted = stop.first < seen_by_any.end && end > seen_by_any.begin;
       Scores scores, slopes;
@@ -151,8 +154,11 @@ class AttentionBackward {
         if (job_.has(next)) fetch_statistics(next);
       });
       if (!wanted) continue;
-      if (stop.first < seen_by_all.begin || end > seen_by_all.end) {
-        options_.adjust(scores, shared_.masks + wave_row_, job_.span(stop));
+      if (stop.first < seen_by_all.begin || end > seen_by_all.end || !stop.sight.is_plain) {
+        options_.adjust(scores, shared_.columns + wave_row_, job_.span(stop));
+        if (!stop.sight.is_plain) clear_hidden(slopes, scores);
+      } else {
+        options_.scale(scores);
       }
       if (arguments_.dropout.threshold != 0) {
         Options::drop(slopes, job_.draws(stop), arguments_.dropout.threshold,
@@ -162,6 +168,18 @@ class AttentionBackward {
       if constexpr (kGained) gains_.template apply<Core>(scores, sums_);
       shared_.relay.multiply(sums_, shared_.tiles.summed, scores, wave_row_);
     } while (job_.has(next));
+  }
+
+  /// An own key that is hidden may have NaN in V.
+  static ROCD_INLINE void clear_hidden(Scores& slopes, const Scores& logits) {
+#pragma unroll
+    for (int i = 0; i < Tiling::kHigh * kWide; ++i) {
+      Fragment& fragment = slopes[i / kWide][i % kWide];
+#pragma unroll
+      for (int r = 0; r < Core::kRun; ++r) {
+        fragment[r] = logits[i / kWide][i % kWide][r] == -kInfinity ? 0.0f : fragment[r];
+      }
+    }
   }
 
   ROCD_INLINE void fetch_statistics(Stop stop) {
@@ -202,7 +220,7 @@ class AttentionBackward {
 #pragma unroll
     for (int j = 0; j < kWide; ++j) {
       const int row = own_row() + j * Core::kColumns;
-      const bool sees = shared_.masks[row].count != 0 && shared_.own[row].lse != kInfinity;
+      const bool sees = shared_.columns[row].count != 0 && shared_.own[row].lse != kInfinity;
       const float factor = kGained ? output.factor * gains_.inverse(j) : output.factor;
       if (Core::group() == 0) shared_.factors[row] = sees ? factor : 0.0f;
     }

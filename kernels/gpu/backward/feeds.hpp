@@ -93,7 +93,7 @@ class ResidentFeed {
     publish();
     barrier();
     if (job_.has(next)) {
-      if (next.head != stop.head) seek(next);
+      if (kShape.general || next.head != stop.head) seek(next);
       fetch();
     }
     if (!wanted) return;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "gpu/attention/logits.hpp"
+#include "gpu/attention/mask_map.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -12,11 +13,14 @@ struct OperandRows {
   const char* data;
   uint32_t stride, width;  ///< In bytes.
   uint32_t last;           ///< Stands for the rows beyond it.
+  uint64_t hidden;         ///< A bit for each row for which `stand_in` is read.
+  uint32_t stand_in;
 
   /// Past the width, the last pack repeats. Only one factor of a product needs zeros there.
   [[nodiscard]] ROCD_INLINE Pack repeating(uint32_t row, uint32_t byte) const {
+    row = (hidden >> row % 64 & 1) != 0 ? stand_in : min(row, last);
     // Told that both factors are short, the compiler multiplies at the full rate.
-    const uint32_t start = min(row, last) % kMostThreads * (stride % kRowBytesLimit);
+    const uint32_t start = row % kMostThreads * (stride % kRowBytesLimit);
     return load<Pack>(data + (start + min<uint32_t>(byte, width - sizeof(Pack))));
   }
 
@@ -34,6 +38,7 @@ struct OperandRows {
 struct Stop {
   uint32_t head;  ///< Of the queries.
   int first;
+  Sight sight = {~uint64_t{0}, true};
 };
 
 class BackwardJob {
@@ -42,7 +47,9 @@ class BackwardJob {
       : arguments_(arguments),
         problem_(arguments.problem),
         sequence_(problem_, block.z),
-        kv_head_(block.y) {
+        kv_head_(block.y),
+        shape_(shape),
+        map_(arguments.map, sequence_, kv_head_) {
     uint32_t index = block.x;
     if (index >= arguments.gradients[kDv].first_workgroup) gradient_ = kDv;
     if (index >= arguments.gradients[kDq].first_workgroup) gradient_ = kDq;
@@ -66,6 +73,9 @@ class BackwardJob {
     first = static_cast<int>(index) * shape.rows();
     count = min(shape.rows(), (own() == kQueries ? sequence_.queries : sequence_.keys) - first);
     sweep = window.of(first, first + max(count, 1) - 1);
+    if (shape.general && count > 0) {
+      sweep = map_.trimmed(sweep, shape.swept, [&](Range tile) { return look(tile); });
+    }
   }
 
   [[nodiscard]] ROCD_INLINE Side own() const { return gradient_ == kDq ? kQueries : kKeys; }
@@ -77,12 +87,14 @@ class BackwardJob {
     return arguments_.gradients[gradient_];
   }
 
-  [[nodiscard]] ROCD_INLINE Stop start() const {
-    return {sweep.begin < sweep.end ? first_head_ : end_head_, sweep.begin};
+  [[nodiscard]] ROCD_INLINE bool is_empty() const {
+    return sweep.begin >= sweep.end || first_head_ >= end_head_;
   }
-  [[nodiscard]] ROCD_INLINE Stop after(Stop stop, int rows) const {
-    return stop.first + rows < sweep.end ? Stop{stop.head, stop.first + rows}
-                                         : Stop{stop.head + 1, sweep.begin};
+  [[nodiscard]] ROCD_INLINE Stop start() const { return visible_from({first_head_, sweep.begin}); }
+  [[nodiscard]] ROCD_INLINE Stop after(Stop stop) const {
+    const int next = stop.first + shape_.swept;
+    return visible_from(next < sweep.end ? Stop{stop.head, next}
+                                         : Stop{stop.head + 1, sweep.begin});
   }
   [[nodiscard]] ROCD_INLINE bool has(Stop stop) const { return stop.head < end_head_; }
 
@@ -90,7 +102,12 @@ class BackwardJob {
     return rows(own(), operand, first_head_, first, count);
   }
   [[nodiscard]] ROCD_INLINE OperandRows swept_rows(int operand, Stop stop) const {
-    return rows(swept(), operand, stop.head, stop.first, sweep.end - stop.first);
+    OperandRows tile = rows(swept(), operand, stop.head, stop.first, sweep.end - stop.first);
+    if (shape_.general && swept() == kKeys) {
+      tile.hidden = ~stop.sight.seen;
+      tile.stand_in = stop.sight.stand_in();
+    }
+    return tile;
   }
 
   /// Keys have zeros, so that a score's statistics are the sum of its two sides'.
@@ -102,18 +119,32 @@ class BackwardJob {
   }
 
   /// Rows past the last stand for it, and are never written.
-  [[nodiscard]] ROCD_INLINE ColumnMask mask(int index) const {
+  template <bool kGeneral>
+  ROCD_INLINE void describe(int index, Column<kGeneral>& column) const {
     const int position = first + min(index, count - 1);
     const Range seen = window.of(position, position);
-    return {seen.begin, static_cast<uint32_t>(max(0, seen.end - seen.begin)),
-            position * bias_stride(own())};
+    column.first = seen.begin;
+    column.count = max(0, min(seen.end, sweep.end) - seen.begin);
+    if constexpr (kGeneral) {
+      column.bias_offset = position * problem_.bias.stride[axis_of(own())];
+      column.mask_offset = position * problem_.mask.stride[axis_of(own())];
+      column.diagonal = position + window.shift;
+      column.slope = 0.0f;
+    }
   }
 
   [[nodiscard]] ROCD_INLINE SweptSpan span(Stop stop) const {
-    return {stop.first, sweep.end - 1,
-            offset_in(problem_.bias, sequence_.index, stop.head, sequence_.first_query,
-                      sequence_.first_key),
-            bias_stride(swept())};
+    const auto start = [&](const rocd_view& view) {
+      return offset_in(view, sequence_.index, stop.head, sequence_.first_query,
+                       sequence_.first_key);
+    };
+    return {stop.first,
+            sweep.end - 1,
+            stop.sight.is_plain,
+            axis_of(swept()),
+            start(problem_.bias),
+            start(problem_.mask),
+            alibi_slope(problem_, sequence_, stop.head)};
   }
 
   /// With the own side as its rows.
@@ -157,14 +188,29 @@ class BackwardJob {
     return (static_cast<const QueryStatistics*>(view.data) + offset(view, side, head, row))[index];
   }
 
-  [[nodiscard]] ROCD_INLINE int64_t bias_stride(Side side) const {
-    return problem_.bias.stride[side == kQueries ? 2 : 3];
+  /// In the bias and the mask.
+  static constexpr int axis_of(Side side) { return side == kQueries ? 2 : 3; }
+
+  [[nodiscard]] ROCD_INLINE Sight look(Range tile) const {
+    const Range mine = {first, first + count};
+    return map_.look(own() == kQueries ? mine : tile, own() == kQueries ? tile : mine);
+  }
+
+  /// The sweep ends in a tile that is not hidden, so there is one.
+  [[nodiscard]] ROCD_INLINE Stop visible_from(Stop stop) const {
+    if (!shape_.general) return stop;
+    for (;; stop.first += shape_.swept) {
+      stop.sight = look({stop.first, min(stop.first + shape_.swept, sweep.end)});
+      if (stop.sight.seen != 0) return stop;
+    }
   }
 
   const BackwardArguments& arguments_;
   const rocd_attention_problem& problem_;
   const Sequence sequence_;
   const uint32_t kv_head_;
+  const BackwardShape shape_;
+  const MapReader map_;
   Gradient gradient_ = kDk;
   uint32_t part_;
   uint32_t first_head_, end_head_;  ///< The query heads that add to the gradient.

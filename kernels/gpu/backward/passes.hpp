@@ -177,4 +177,50 @@ struct BackwardLargeRows {
   }
 };
 
+/// Sums a head's dsinks in a fixed order, after the large rows. The grid is the query heads.
+struct BackwardSinks {
+  using Arguments = BackwardArguments;
+  static constexpr int kThreads = kPlainThreads;
+
+  struct Shared {
+    float sums[kThreads / kWave];
+  };
+
+  static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
+    const rocd_attention_problem& problem = arguments.problem;
+    const uint32_t head = block_index(arguments.origin).x;
+    const float sink = element<const float>(problem.sinks, head);
+    float sum = 0.0f;
+    for (uint32_t index = 0; index < problem.batch; ++index) {
+      const Sequence sequence(problem, index);
+      for (int query = thread_index(); sequence.keys > 0 && query < sequence.queries;
+           query += kThreads) {
+        sum -= term(arguments, sink, index, head, int64_t{sequence.first_query} + query);
+      }
+    }
+    sum = sum_of_lanes<1>(sum);
+    if (lane_index() == 0) shared.sums[wave_index()] = sum;
+    barrier();
+    if (thread_index() != 0) return;
+    for (int wave = 1; wave < kThreads / kWave; ++wave) sum += shared.sums[wave];
+    element<float>(problem.dsinks, head) = sum;
+  }
+
+ private:
+  /// The sink's weight, times out . dout.
+  static ROCD_INLINE float term(const Arguments& arguments, float sink, uint32_t sequence,
+                                uint32_t head, int64_t row) {
+    const rocd_view& lses = arguments.problem.lse;
+    const float lse = static_cast<const float*>(lses.data)[offset_in(lses, sequence, head, row)];
+    const int64_t at = offset_in(arguments.statistics, sequence, head, row);
+    if (arguments.large.include(lse)) {
+      const LargeRow large = arguments.large.rows[at];
+      if (large.total == 0.0f) return 0.0f;
+      return exp2((sink - static_cast<float>(large.highest)) * kLog2E) / large.total * large.delta;
+    }
+    const QueryStatistics own = static_cast<const QueryStatistics*>(arguments.statistics.data)[at];
+    return exp2((sink - own.lse) * kLog2E) * own.delta * arguments.dropout.keep_scale;
+  }
+};
+
 }  // namespace rocd::impl::gpu

@@ -9,7 +9,7 @@
 // loaded whole on entry and held in scalar registers. Asking for two waves per SIMD keeps a kernel
 // within 256 registers, so that CDNA's sums stay in ordinary ones.
 #define ROCD_GPU_ENTRY(name, Kernel)                                                               \
-  extern "C" __attribute__((global, amdgpu_waves_per_eu(kLeastWaves),                              \
+  extern "C" __attribute__((global, amdgpu_waves_per_eu(kLeastWaves<Kernel>),                      \
                             amdgpu_flat_work_group_size(Kernel::kThreads, Kernel::kThreads))) void \
   name(Kernel::Arguments) {                                                                        \
     __attribute__((shared)) Kernel::Shared shared;                                                 \
@@ -27,7 +27,12 @@ inline constexpr Target kTarget = {kFamily, 64};
 inline constexpr Target kTarget = {kFamily, 32};
 #endif
 
-inline constexpr int kLeastWaves = kFamily == Family::kCdna2 || kFamily == Family::kCdna4 ? 2 : 1;
+/// A workgroup with more than half of LDS is alone on its compute unit.
+template <class Kernel>
+inline constexpr int kLeastWaves = (kFamily == Family::kCdna2 || kFamily == Family::kCdna4) &&
+                                           sizeof(typename Kernel::Shared) <= 32768
+                                       ? 2
+                                       : 1;
 
 // Older compilers work out address spaces before they break a kernel's objects into values, and so
 // miss that the pointers in them are global. Inlined last, the kernel has been broken up by then.
@@ -73,9 +78,16 @@ ROCD_INLINE T uniform(T value) {
   return __builtin_amdgcn_readfirstlane(value);
 }
 
-ROCD_INLINE bool any_lane(bool condition) {
-  if constexpr (kTarget.wave == 32) return __builtin_amdgcn_ballot_w32(condition) != 0;
-  return __builtin_amdgcn_ballot_w64(condition) != 0;
+/// A bit for each lane.
+ROCD_INLINE uint64_t lanes_where(bool condition) {
+  if constexpr (kTarget.wave == 32) return __builtin_amdgcn_ballot_w32(condition);
+  return __builtin_amdgcn_ballot_w64(condition);
+}
+
+/// Of memory that this kernel does not write. Where all lanes agree it is a scalar load, and
+/// waiting for it leaves the other loads in flight.
+ROCD_INLINE uint64_t load_constant(const void* from) {
+  return *(const __attribute__((address_space(4))) uint64_t*)from;
 }
 
 /// The value of lane (address / 4) % wave. Like all that follow, it needs every lane active.

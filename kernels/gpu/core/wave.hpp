@@ -31,6 +31,8 @@ ROCD_INLINE To bit_cast(const From& from) {
 ROCD_INLINE float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 ROCD_INLINE double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
+ROCD_INLINE bool any_lane(bool condition) { return lanes_where(condition) != 0; }
+
 ROCD_INLINE uint32_t lane_index() { return thread_index() % kWave; }
 ROCD_INLINE uint32_t wave_index() { return uniform(thread_index() / kWave); }
 

@@ -83,6 +83,9 @@ class DenseReader {
 template <class T, int N>
 ROCD_INLINE void write_outputs(const GemmArguments& arguments, Index3 block, int64_t m, int64_t n,
                                const Sum<T>* sums) {
+  if constexpr (sizeof(T) == 2) {
+    if (arguments.has_f32_result) return write_outputs<float, N>(arguments, block, m, n, sums);
+  }
   Sum<T> results[N];
 #pragma unroll
   for (int i = 0; i < N; ++i) results[i] = static_cast<Sum<T>>(arguments.alpha) * sums[i];

@@ -29,6 +29,25 @@ struct Dropout {
   float keep_scale;
 };
 
+inline constexpr uint32_t kWordKeys = 32;
+
+/// A bit for each of so many keys, over a block of queries.
+struct KeyBits {
+  uint32_t seen;   ///< Neither the mask nor a bias of -inf hides it from some query.
+  uint32_t plain;  ///< The mask shows it to every query, with a bias of 0.
+};
+
+/// A summary of the mask and the bias, which a pass makes in the workspace. Like them it counts
+/// packed rows, and has stride 0 along a batch, heads or rows that both are broadcast over.
+struct MaskMap {
+  rocd_view words;     ///< KeyBits by (batch, KV head, block, word). Absent without either.
+  uint32_t kv_heads;   ///< In `words`.
+  uint32_t heads;      ///< The query heads that an entry covers, if they differ; else 1.
+  int32_t rows, keys;  ///< Of the mask and the bias.
+  uint32_t row_shift;  ///< log2 of the rows in a block.
+  uint32_t reserved;
+};
+
 /// A row is a (query, head) pair, and the heads that share a KV head are adjacent rows, so one pass
 /// over K and V serves them all. The grid is (row tile and slice and split, group, sequence).
 struct AttentionArguments {
@@ -41,12 +60,13 @@ struct AttentionArguments {
   int32_t window_left, window_right;
   rocd_type type;
   float inverse_softcap;  ///< The GPU's quick reciprocal would make a huge cap's 0.
-  uint32_t reserved;
+  uint32_t is_latent;     ///< As in common/latent.hpp.
   Dropout dropout;
   /// When split: (sequence, head, query, split), and for `partial_out` (..., column), not yet
   /// divided by the sum.
   SoftmaxState* partial_states;
   float* partial_out;
+  MaskMap map;
   rocd_attention_problem problem;
 };
 
@@ -91,6 +111,9 @@ struct BackwardArguments {
   int32_t window_left, window_right;
   rocd_type type;
   Dropout dropout;
+  float inverse_softcap;
+  uint32_t reserved;
+  MaskMap map;
   rocd_view statistics;  ///< QueryStatistics, shaped as lse.
   LargeRows large;
   BackwardOperand operands[2][2];  ///< By Side: q and dout, k and v.
@@ -127,7 +150,7 @@ struct GemmArguments {
   uint32_t splits;
   uint32_t inner_batch;
   rocd_type type;
-  uint32_t reserved;
+  uint32_t has_f32_result;  ///< From 16-bit operands. `c` is f32 too.
   double alpha, beta;
   void* partial;  ///< When split: (batch, split, m, n), in the type of the sums.
   rocd_view c, out;

@@ -19,6 +19,18 @@ namespace rocd::impl::gpu {
   X(attention, kAttention256, attention_256, 16_BIT, Forward, ROCD_GPU_FORWARD(kMany, 256))        \
   X(attention, kDecode64, decode_64, 16_BIT, Forward, ROCD_GPU_FORWARD(kFew, 64))                  \
   X(attention, kDecode128, decode_128, 16_BIT, Forward, ROCD_GPU_FORWARD(kFew, 128))               \
+  X(attention, kGeneral64, attention_general_64, 16_BIT, Forward,                                 \
+    ROCD_GPU_FORWARD(kMany, 64), true)                                                             \
+  X(attention, kGeneral128, attention_general_128, UP_TO_F32, Forward,                             \
+    ROCD_GPU_FORWARD(kMany, 128), true)                                                            \
+  X(attention, kGeneral256, attention_general_256, 16_BIT, Forward,                                \
+    ROCD_GPU_FORWARD(kMany, 256), true)                                                            \
+  X(attention, kDecodeGeneral64, decode_general_64, 16_BIT, Forward,                               \
+    ROCD_GPU_FORWARD(kFew, 64), true)                                                              \
+  X(attention, kDecodeGeneral128, decode_general_128, 16_BIT, Forward,                             \
+    ROCD_GPU_FORWARD(kFew, 128), true)                                                             \
+  X(attention, kLatent, decode_latent, 16_BIT, Latent, ROCD_GPU_FORWARD(kFew, 576), true)          \
+  X(attention, kAttentionMap, attention_map, ANY, MapMask<AttentionArguments>, 0)                  \
   X(attention, kAttentionCombine, attention_combine, ANY, AttentionCombine, 0)
 
 #define ROCD_GPU_backward(X)                                                                       \
@@ -26,6 +38,14 @@ namespace rocd::impl::gpu {
   X(backward, kBackward64, backward_64, 16_BIT, Backward, ROCD_GPU_BACKWARD(64))                   \
   X(backward, kBackward128, backward_128, UP_TO_F32, Backward, ROCD_GPU_BACKWARD(128))             \
   X(backward, kBackward256, backward_256, 16_BIT, Backward, ROCD_GPU_BACKWARD(256))                \
+  X(backward, kBackwardGeneral64, backward_general_64, 16_BIT, Backward,                           \
+    ROCD_GPU_BACKWARD(64), true)                                                                   \
+  X(backward, kBackwardGeneral128, backward_general_128, UP_TO_F32, Backward,                      \
+    ROCD_GPU_BACKWARD(128), true)                                                                  \
+  X(backward, kBackwardGeneral256, backward_general_256, 16_BIT, Backward,                         \
+    ROCD_GPU_BACKWARD(256), true)                                                                  \
+  X(backward, kBackwardMap, backward_map, ANY, MapMask<BackwardArguments>, 0)                      \
+  X(backward, kBackwardSinks, backward_sinks, ANY, BackwardSinks, 0)                               \
   X(backward, kBackwardCombine, backward_combine, ANY, BackwardCombine, 0)                         \
   X(backward, kLargeQueries, backward_large_queries, ANY, BackwardLargeRows<kQueries>, 0)          \
   X(backward, kLargeKeys, backward_large_keys, ANY, BackwardLargeRows<kKeys>, 0)
@@ -105,6 +125,9 @@ struct KernelRow {
   Rows rows = Rows::kMany;
   Kernel merge = kNoKernel;  ///< The pass that adds up its sums, if they can be split.
   int head = 0;              ///< The head size of its tile.
+  /// Attention with a mask, a bias, ALiBi, converted k and v, or softcap in backward. They have
+  /// kernels of their own, so that other calls pay no register for them.
+  bool is_general = false;
 };
 
 #define ROCD_GPU_ROW(module, kernel, name, types, Code, ...) {Module::module, __VA_ARGS__},

@@ -47,14 +47,22 @@ struct AttentionShape {
   bool queries_in_lds;  ///< Otherwise in registers.
   bool any_head;        ///< Takes wider heads too, `head` columns at a time.
   bool dropout = true;
+  bool shares_rows = false;  ///< The waves have the same rows, and share out the columns.
+  bool general = false;      ///< As in KernelRow.
 
-  [[nodiscard]] constexpr int rows() const { return waves * wave_rows; }
+  [[nodiscard]] constexpr int rows() const { return shares_rows ? wave_rows : waves * wave_rows; }
 };
 
+/// The most columns of V that the latent kernel takes.
+inline constexpr int kLatentValues = 512;
+
 /// Each is the largest that fits the registers without spilling, and 64 KiB of LDS.
-constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target target) {
+constexpr AttentionShape attention_tiling(Kernel kernel, rocd_type type, Target target) {
   const bool matrix = target.has_matrix_cores(type);
   const int head = row_of(kernel).head;
+  if (kernel == Kernel::kLatent) {
+    return {head, kMostThreads / target.wave, 16, 32, true, false, false, true};
+  }
   if (row_of(kernel).rows == Rows::kFew) {
     return {head,
             matrix && target.wave == 64 ? 1 : 2,
@@ -70,8 +78,16 @@ constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target t
   // gfx908 has half the registers of later CDNA, and two waves per SIMD are worth more than rows.
   if (target.family == Family::kCdna1 && head_bytes == 256) return {head, 4, 16, 32, false, false};
   if (target.is_cdna()) return {head, 4, 32, type == ROCD_TYPE_F32 ? 32 : 64, false, false};
-  if (head == 64 && target.family == Family::kRdna4) return {head, 4, 32, 64, false, false};
+  if (head == 64 && target.family == Family::kRdna4 && !row_of(kernel).is_general) {
+    return {head, 4, 32, 64, false, false};
+  }
   return {head, 8, 16, 64, false, false};
+}
+
+constexpr AttentionShape attention_shape(Kernel kernel, rocd_type type, Target target) {
+  AttentionShape shape = attention_tiling(kernel, type, target);
+  shape.general = row_of(kernel).is_general;
+  return shape;
 }
 
 struct BackwardShape {
@@ -80,6 +96,7 @@ struct BackwardShape {
   int wave_rows;
   int swept;      ///< Rows of the other side, per tile.
   bool streamed;  ///< Takes any head. Otherwise a wave holds its own rows in registers.
+  bool general;
 
   [[nodiscard]] constexpr int rows() const { return waves * wave_rows; }
 };
@@ -91,7 +108,8 @@ constexpr BackwardShape backward_shape(Kernel kernel, rocd_type type, Target tar
                         head <= (target.family == Family::kRdna3 ? 64 : 128);
   const bool roomy = target.family == Family::kCdna2 || target.family == Family::kCdna4;
   const int swept = head == 64 && (roomy || target.family == Family::kRdna4) ? 64 : 32;
-  return {head, kMostThreads / target.wave, roomy ? 32 : 16, swept, !resident};
+  return {head,      kMostThreads / target.wave, roomy ? 32 : 16, swept,
+          !resident, row_of(kernel).is_general};
 }
 
 struct GemmShape {

@@ -25,13 +25,12 @@ def _empty_like(tensor: Tensor, head_size: int) -> Tensor:
     return tensor.new_empty((batch, heads, rows, head_size))
 
 
-def _additive(bias: Tensor | None, q: Tensor) -> Tensor | None:
-    """Only inside an operator: a traced graph would keep what its example's strides implied."""
-    if bias is None or bias.dtype != torch.bool:
-        return bias
-    # A mask that was expanded would otherwise be written out in full.
-    mask = bias[tuple(slice(None) if step else slice(1) for step in bias.stride())]
-    return torch.where(mask, q.new_zeros(()), -torch.inf).expand(bias.shape)
+def _options(
+    bias: Tensor | None, dropout: Dropout | None, causal: str, scale: float | None
+) -> AttentionOptions:
+    if bias is not None and bias.dtype == torch.bool:
+        return {"mask": bias, "dropout": dropout, "causal": causal, "scale": scale}
+    return {"bias": bias, "dropout": dropout, "causal": causal, "scale": scale}
 
 
 def _allocate(
@@ -56,9 +55,8 @@ def _forward(
     if seed is not None and q.is_cuda and torch.cuda.is_current_stream_capturing():
         raise UnsupportedError("dropout cannot be captured: every replay would draw the same mask")
     out, lse, mask_id = _allocate(q, k, v, bias, seed)
-    bias = _additive(bias, q)
     dropout = None if seed is None else Dropout(probability, int(seed))
-    attention(q, k, v, out=out, lse=lse, bias=bias, dropout=dropout, causal=causal, scale=scale)
+    attention(q, k, v, out=out, lse=lse, **_options(bias, dropout, causal, scale))
     if dropout is not None:
         mask_id.fill_(c_int64(dropout.mask_id).value)
     return out, lse, mask_id
@@ -96,8 +94,7 @@ def _gradients(
     # The provider that drew the mask may not take other strides, and no other can stand in.
     if dout.stride() != out.stride() and (dropout is not None or dout.stride(-1) != 1):
         dout = torch.empty_like(out).copy_(dout)
-    bias = _additive(bias, q)
-    options: AttentionOptions = {"bias": bias, "dropout": dropout, "causal": causal, "scale": scale}
+    options = _options(bias, dropout, causal, scale)
     return attention_backward(dout, q, k, v, out, lse, dq=dq, dk=dk, dv=dv, **options)
 
 

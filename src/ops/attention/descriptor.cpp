@@ -42,7 +42,12 @@ constexpr Field kForwardFields[] = {
     {ROCD_FIELD(Forward, block_table), ROCD_INDICES(2)},
     {ROCD_FIELD(Forward, sinks), .is_optional = true},
     {ROCD_FIELD(Forward, softcap)},
-    {ROCD_FIELD(Forward, dropout), .inside = &kDropoutArguments}};
+    {ROCD_FIELD(Forward, dropout), .inside = &kDropoutArguments},
+    {ROCD_FIELD(Forward, mask), .is_optional = true, .broadcasts = true},
+    {ROCD_FIELD(Forward, alibi_slopes), .is_optional = true, .broadcasts = true},
+    {ROCD_FIELD(Forward, align), .choices = kCausalNames},
+    {ROCD_FIELD(Forward, k_scale), .presence = ROCD_ATTENTION_HAS_K_SCALE},
+    {ROCD_FIELD(Forward, v_scale), .presence = ROCD_ATTENTION_HAS_V_SCALE}};
 constexpr Struct kForwardArguments = {sizeof(Forward), kForwardFields};
 
 constexpr Field kBackwardFields[] = {
@@ -50,7 +55,8 @@ constexpr Field kBackwardFields[] = {
     {ROCD_FIELD(Backward, dout), ROCD_HEADS},
     {ROCD_FIELD(Backward, dq), .role = Field::kOutput, ROCD_HEADS},
     {ROCD_FIELD(Backward, dk), .role = Field::kOutput, ROCD_HEADS},
-    {ROCD_FIELD(Backward, dv), .role = Field::kOutput, ROCD_HEADS}};
+    {ROCD_FIELD(Backward, dv), .role = Field::kOutput, ROCD_HEADS},
+    {ROCD_FIELD(Backward, dsinks), .role = Field::kOutput, .is_optional = true}};
 constexpr Struct kBackwardArguments = {sizeof(Backward), kBackwardFields};
 
 #undef ROCD_HEADS
@@ -76,15 +82,20 @@ void add_forward_inputs(CallSpec& call, const DataType& type) {
   }
   if (is_packed || is_cached) given.values.emplace("max_seqlen_k", text("{}", keys));
   if (is_cached) call.add("seqlens_k", kI32, {sequences});
-  if (given.flag("bias")) call.add("bias", type, {q[2], page > 0 ? round_up(keys, page) : k[2]});
+  const Shape scores = {q[2], page > 0 ? round_up(keys, page) : k[2]};
+  if (given.flag("bias")) call.add("bias", type, scores);
+  if (given.flag("mask")) call.add("mask", kBool, scores);
+  if (given.flag("alibi")) call.add("alibi_slopes", kF32, {heads});
   if (given.flag("sinks")) call.add("sinks", kF32, {heads});
   if (page > 0) {
     k = {times_sequences(ceil_div(keys, page)), k[1], page, dim};
     call.add("block_table", kI32, {sequences, ceil_div(keys, page)});
   }
   call.add("q", type, q);
-  call.add("k", type, k);
-  call.add("v", type, {k[0], k[1], k[2], given.size("Dv", dim)});
+  const DataType& stored =
+      given.has("kv_dtype") ? type_named(lower_case(given["kv_dtype"]), "kv_dtype") : type;
+  call.add("k", stored, k);
+  call.add("v", stored, {k[0], k[1], k[2], given.size("Dv", dim)});
 }
 
 void add_forward_outputs(CallSpec& call) {
@@ -103,6 +114,7 @@ void add_gradients(CallSpec& call) {
   for (const std::string name : {"q", "k", "v"}) {
     call.add("d" + name, *call[name].stored.type, call[name].shape);
   }
+  if (call.find("sinks") != nullptr) call.add("dsinks", kF32, {call["q"].shape[1]});
 }
 
 bool has_heads_inside_rows(const rocd_view& view) {
@@ -125,11 +137,14 @@ void classify_attention(const Problem& problem, Classifier& traits) {
   traits.flag("k in bshd", has_heads_inside_rows(p.k));
   traits.flag("strided heads", has_column_gaps(p.q) || has_column_gaps(p.k) ||
                                    has_column_gaps(p.v) || has_column_gaps(p.out));
+  // A trait that others lack leaves their stored keys as they are.
+  if (p.kv_type != problem.type) traits.choice(type_name(p.kv_type), p.kv_type);
+  if (p.mask.data != nullptr) traits.flag("a mask of keys alone", p.mask.stride[2] == 0);
 }
 
 std::vector<void**> written_by_attention(Problem& problem) {
   rocd_attention_problem& p = problem.as.attention;
-  return {&p.out.data, &p.lse.data, &p.dq.data, &p.dk.data, &p.dv.data};
+  return {&p.out.data, &p.lse.data, &p.dq.data, &p.dk.data, &p.dv.data, &p.dsinks.data};
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ void check_boundaries(const rocd_vector& boundaries, char side, int64_t sequence
   }
 }
 
-/// Entries that no query can see are never followed, and may hold anything.
+/// Entries outside the length and the windows are never followed, and may hold anything.
 void check_pages(const rocd_attention_problem& problem, int64_t sequence, int64_t length) {
   const rocd_vector& starts = problem.cu_seqlens_q;
   const int64_t queries =
@@ -120,6 +120,9 @@ int64_t invent_attention_index(CallSpec& call, const TensorSpec& tensor, int64_t
     return std::min<int64_t>({length, bound > 0 ? bound : length, INT32_MAX});
   };
   const Shape& k = call["k"].shape;
+  if (tensor.name == "mask") return 1;
+  // FP8 of either sign, from 1/16 to 1.
+  if (tensor.stored.type->bytes() == 1) return (0x18 + at * 13 % 32) | (at * 5 % 7 % 2) << 7;
   if (tensor.name == "block_table") {
     constexpr int64_t kScatter = 7919;
     return at * kScatter % std::clamp<int64_t>(k[0], 1, INT32_MAX);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/attention/worked_attention.hpp"
-
 #include "common/arithmetic.hpp"
+#include "common/tiles.hpp"
+#include "ops/attention/worked_attention.hpp"
 
 namespace rocd::impl::known {
 namespace {
@@ -24,12 +24,23 @@ struct Keys {
   Placed k, v, cu_seqlens, seqlens, block_table;
 };
 
+Placed place_cache(Builder& builder, const AttentionShape& shape, Values values, const Dims& dims) {
+  if (shape.kv_type == ROCD_TYPE_E4M3FN) {
+    for (double& value : values) {
+      uint32_t code = std::signbit(value) ? 0x80 : 0;
+      while (e4m3_value(code) != value) ++code;
+      value = code;
+    }
+  }
+  return builder.input(values, shape.kv_type ? kDataTypes[*shape.kv_type].dtype : builder.dtype,
+                       dims);
+}
+
 Keys place_plainly(Builder& builder, const AttentionShape& shape, const WorkedAttention& worked) {
   const int64_t count = std::ssize(shape.sequences);
-  return {
-      builder.input(worked.k, builder.dtype, {1, shape.heads_k, worked.total.keys, shape.dim}),
-      builder.input(worked.v, builder.dtype, {1, shape.heads_k, worked.total.keys, shape.dim_v}),
-      count > 1 ? builder.input(bounds(shape, &Sequence::keys), i32, {count + 1}) : Placed{}};
+  return {place_cache(builder, shape, worked.k, {1, shape.heads_k, worked.total.keys, shape.dim}),
+          place_cache(builder, shape, worked.v, {1, shape.heads_k, worked.total.keys, shape.dim_v}),
+          count > 1 ? builder.input(bounds(shape, &Sequence::keys), i32, {count + 1}) : Placed{}};
 }
 
 /// Pages lie in the reverse of their order of use.
@@ -50,7 +61,7 @@ Keys place_in_pages(Builder& builder, const AttentionShape& shape, const WorkedA
         }
       }
     }
-    return builder.input(all, builder.dtype, {pages, shape.heads_k, size, columns});
+    return place_cache(builder, shape, all, {pages, shape.heads_k, size, columns});
   };
   Values table, lengths;
   for (int64_t page = pages - 1; page >= 0; --page) table.push_back(static_cast<double>(page));
@@ -77,7 +88,12 @@ KnownCall attention(rocd_op op, rocd_type type, const AttentionShape& shape) {
   const Placed q = builder.input(worked.q, dtype, {1, heads, rows, shape.dim});
   const Keys keys = (shape.page_size != 0 ? place_in_pages : place_plainly)(builder, shape, worked);
   const Placed out = result("out", worked.out, dtype, {1, heads, rows, shape.dim_v});
-  Placed bias, lse, sinks, starts;
+  Placed bias, mask, slopes, lse, sinks, starts;
+  if (shape.hidden_keys != 0) {
+    mask =
+        builder.input(worked.mask, boolean, {shape.masks_keys_alone ? 1 : rows, worked.total.keys});
+  }
+  if (shape.alibi) slopes = builder.input(worked.slopes, f32, {heads});
   if (shape.bias) bias = builder.input(worked.bias, dtype, {1, heads, rows, worked.total.keys});
   if (shape.lse || backward) lse = result("lse", worked.lse, f32, {1, heads, rows});
   if (shape.sinks) sinks = builder.input(worked.sinks, f32, {heads});
@@ -85,22 +101,28 @@ KnownCall attention(rocd_op op, rocd_type type, const AttentionShape& shape) {
   const auto dropout =
       std::make_shared<rocd_dropout>(rocd_dropout{sizeof(rocd_dropout), shape.dropout});
   const auto forward = [=](Block at) {
-    return Attention{.q = at(q),
-                     .k = at(keys.k),
-                     .v = at(keys.v),
-                     .out = at(out),
-                     .lse = at(lse),
-                     .bias = at(bias),
-                     .causal = shape.causal,
-                     .window_left = shape.window_left,
-                     .window_right = shape.window_right,
-                     .cu_seqlens_q = at(starts),
-                     .cu_seqlens_k = at(keys.cu_seqlens),
-                     .seqlens_k = at(keys.seqlens),
-                     .block_table = at(keys.block_table),
-                     .sinks = at(sinks),
-                     .softcap = shape.softcap,
-                     .dropout = shape.dropout != 0 ? dropout.get() : nullptr};
+    const Tensor latent =
+        at({keys.k.offset, keys.k.dtype, keys.v.shape}).with_strides(at(keys.k).strides());
+    return Attention{
+        .q = at(q),
+        .k = at(keys.k),
+        .v = shape.is_latent ? latent : at(keys.v),
+        .out = at(out),
+        .lse = at(lse),
+        .bias = at(bias),
+        .causal = shape.causal,
+        .window_left = shape.window_left,
+        .window_right = shape.window_right,
+        .cu_seqlens_q = at(starts),
+        .cu_seqlens_k = at(keys.cu_seqlens),
+        .seqlens_k = at(keys.seqlens),
+        .block_table = at(keys.block_table),
+        .sinks = at(sinks),
+        .softcap = shape.softcap,
+        .dropout = shape.dropout != 0 ? dropout.get() : nullptr,
+        .mask = at(mask),
+        .alibi_slopes = at(slopes),
+        .v_scale = shape.kv_type ? std::optional(AttentionShape::kValueScale) : std::nullopt};
   };
   if (!backward) return builder.finish(op, forward);
 
@@ -108,8 +130,12 @@ KnownCall attention(rocd_op op, rocd_type type, const AttentionShape& shape) {
   const Placed dq = builder.output("dq", worked.dq, dtype, q.shape, builder.tolerance);
   const Placed dk = builder.output("dk", worked.dk, dtype, keys.k.shape, builder.tolerance);
   const Placed dv = builder.output("dv", worked.dv, dtype, keys.v.shape, builder.tolerance);
+  // Its terms cancel, and each has the rounding of `out`.
+  const Placed dsinks =
+      shape.sinks ? builder.output("dsinks", worked.dsinks, f32, {heads}, 4 * builder.tolerance)
+                  : Placed{};
   return builder.finish(op, [=](Block at) {
-    return AttentionBackward{forward(at), at(dout), at(dq), at(dk), at(dv)};
+    return AttentionBackward{forward(at), at(dout), at(dq), at(dk), at(dv), at(dsinks)};
   });
 }
 
@@ -119,72 +145,116 @@ constexpr float kDropout = 0.25F;
 
 std::vector<AttentionShape> forward_shapes(TileSize tile, bool split) {
   const int64_t keys = tile.columns, head = tile.depth;
+  const int64_t head_v = std::min<int64_t>(head, 512);
+  // Without an option that needs it, a general kernel declines.
+  const bool general = tile.is_general;
   if (split) {
     constexpr int64_t kKeysToSplit = 2 * 128 + 9;
     return {{.sequences = {{kWaveRows / 2, kKeysToSplit}},
              .heads_k = 1,
              .dim = head,
+             .dim_v = head_v,
              .lse = true,
-             .sinks = true}};
+             .sinks = true,
+             .alibi = general}};
   }
-  return {{.sequences = {{tile.rows / 2 + 3, 2 * keys + 7}}, .heads_k = 1, .dim = head},
-          {.sequences = {{kWaveRows, keys + 9}, {1, 5}},
-           .heads_q = 1,
-           .heads_k = 1,
-           .dim = head - 8,
-           .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
-           .window_left = keys,
-           .bias = true,
-           .lse = true},
-          {.sequences = {{kWaveRows / 2, keys + 9}, {1, 5}},
-           .heads_k = 1,
-           .dim = head,
-           .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
-           .sinks = true,
-           .page_size = 12,
-           .softcap = 2},
-          // Rows that end inside a load.
-          {.sequences = {{kWaveRows, keys + 9}},
-           .heads_q = 1,
-           .heads_k = 1,
-           .dim = 13,
-           .dim_v = head - 3,
-           .causal = ROCD_CAUSAL_TOP_LEFT},
-          {.sequences = {{kWaveRows, keys + 9}},
-           .heads_q = 1,
-           .heads_k = 1,
-           .dim = head,
-           .dropout = kDropout},
-          {.sequences = {{kWaveRows / 2, keys + 9}}, .heads_q = 1, .heads_k = 1, .dim = head + 8}};
+  std::vector<AttentionShape> shapes = {
+      {.sequences = {{tile.rows / 2 + 3, (general ? 3 : 2) * keys + 7}},
+       .heads_k = 1,
+       .dim = head,
+       .dim_v = head_v,
+       .hidden_keys = general ? keys : 0,
+       .is_latent = head_v < head},
+      {.sequences = {{kWaveRows, keys + 9}, {1, 5}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .dim = head - 8,
+       .dim_v = head_v - 8,
+       .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
+       .window_left = keys,
+       .bias = general,
+       .lse = true,
+       .alibi = general},
+      {.sequences = {{kWaveRows / 2, keys + 9}, {1, 5}},
+       .heads_k = 1,
+       .dim = head,
+       .dim_v = head_v,
+       .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
+       .sinks = true,
+       .page_size = 12,
+       .softcap = 2,
+       .kv_type = general ? std::optional<rocd_type>(ROCD_TYPE_E4M3FN) : std::nullopt},
+      // Rows that end inside a load.
+      {.sequences = {{kWaveRows, keys + 9}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .dim = 13,
+       .dim_v = head_v - 3,
+       .causal = ROCD_CAUSAL_TOP_LEFT,
+       .alibi = general},
+      {.sequences = {{kWaveRows, keys + 9}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .dim = head,
+       .dropout = kDropout,
+       .alibi = general}};
+  if (head_v == head) {
+    shapes.push_back({.sequences = {{kWaveRows / 2, keys + 9}},
+                      .heads_q = 1,
+                      .heads_k = 1,
+                      .dim = head + 8,
+                      .alibi = general});
+  }
+  for (const rocd_type type : {ROCD_TYPE_F16, ROCD_TYPE_BF16}) {
+    if (general)
+      shapes.push_back(
+          {.sequences = {{2, 9}}, .heads_k = 1, .dim = head, .dim_v = head_v, .kv_type = type});
+  }
+  return shapes;
 }
 
 std::vector<AttentionShape> backward_shapes(TileSize tile, bool split) {
   const int64_t swept = tile.columns, head = tile.depth;
+  const bool general = tile.is_general;
   if (split) {
     constexpr int64_t kQueriesToSplit = 2 * 256;
     return {{.sequences = {{kQueriesToSplit / 4, 19}},
              .heads_q = 4,
              .heads_k = 1,
              .dim = 16,
-             .dim_v = head}};
+             .dim_v = head,
+             .alibi = general}};
   }
-  return {{.sequences = {{swept + 7, tile.rows + 3}}, .heads_q = 1, .heads_k = 1, .dim = head},
-          {.sequences = {{kWaveRows, swept + 9}, {2, 5}},
-           .heads_k = 1,
-           .dim = head - 3,
-           .dim_v = 24,
-           .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
-           .window_left = swept,
-           .bias = true,
-           .dropout = kDropout},
-          {.sequences = {{kWaveRows, kWaveRows}},
-           .heads_q = 1,
-           .heads_k = 1,
-           .dim = head,
-           .causal = ROCD_CAUSAL_TOP_LEFT},
-          // Rows whose lse is too large to use. With this head size their scores are exact.
-          {.sequences = {{5, 19}}, .heads_k = 1, .dim = 16, .bias = true, .first_bias = -8192},
-          {.sequences = {{9, 19}}, .heads_q = 1, .heads_k = 1, .dim = head + 8}};
+  return {
+      {.sequences = {{swept + 7, std::max(tile.rows, general ? 3 * swept : 0) + 3}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .dim = head,
+       .hidden_keys = general ? swept : 0},
+      {.sequences = {{kWaveRows, swept + 9}, {2, 5}},
+       .heads_k = 1,
+       .dim = head - 3,
+       .dim_v = 24,
+       .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
+       .window_left = swept,
+       .bias = general,
+       .dropout = kDropout,
+       .alibi = general},
+      {.sequences = {{kWaveRows, kWaveRows}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .dim = head,
+       .causal = ROCD_CAUSAL_TOP_LEFT,
+       .softcap = general ? 2.0F : 0.0F},
+      {.sequences = {{3, 2}},
+       .heads_q = 4,
+       .heads_k = 1,
+       .dim = 16,
+       .sinks = true,
+       .alibi = general},
+      // Rows whose lse is too large to use. With this head size their scores are exact.
+      {.sequences = {{5, 19}}, .heads_k = 1, .dim = 16, .has_large_rows = true, .alibi = general},
+      {.sequences = {{9, 19}}, .heads_q = 1, .heads_k = 1, .dim = head + 8, .alibi = general}};
 }
 
 }  // namespace
@@ -201,8 +271,20 @@ std::optional<KnownCall> attention_call(rocd_op op, rocd_type type, std::size_t 
       {.dropout = kRareDrop},
       // A library may run its largest kernel on heads that are larger still.
       {.sequences = {{4, 4}}, .dim = 256},
-      {.sequences = {{4, 4}}, .dim = 512}};
+      {.sequences = {{4, 4}}, .dim = 512},
+      {.sequences = {{4, 4}}, .dim = 576, .dim_v = 512},
+      {.hidden_keys = 12},
+      {.sequences = {{48, 24}},
+       .heads_q = 1,
+       .heads_k = 1,
+       .hidden_keys = 6,
+       .masks_keys_alone = true},
+      {.causal = ROCD_CAUSAL_BOTTOM_RIGHT, .alibi = true},
+      {.softcap = 2},
+      {.sequences = {{3, 2}}, .heads_q = 4, .sinks = true},
+      {.kv_type = ROCD_TYPE_E4M3FN}};
   if (index >= std::size(shapes)) return std::nullopt;
+  if (shapes[index].kv_type && op == ROCD_OP_ATTENTION_BACKWARD) return std::nullopt;
   return attention(op, type, shapes[index]);
 }
 

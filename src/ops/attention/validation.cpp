@@ -9,7 +9,11 @@
 namespace rocd::impl {
 namespace {
 
-constexpr int64_t kMaxHeadSize = 512;
+constexpr int64_t kMaxHeadSize = 576;
+/// What a plug-in may count on without ROCD_FEATURE_LARGE_HEAD.
+constexpr int64_t kUsualMaxHeadSize = 512;
+
+constexpr uint32_t kKvScales = ROCD_ATTENTION_HAS_K_SCALE | ROCD_ATTENTION_HAS_V_SCALE;
 
 /// 1 / sqrt(D), by Newton's method. At run time it would take a tenth of a warm call.
 constexpr auto kDefaultScales = [] {
@@ -46,16 +50,19 @@ class AttentionReader {
         k_(reader_.input<kRank>("k", args.k)),
         v_(reader_.input<kRank>("v", args.v)),
         out_(reader_.add<kRank>("out", args.out, forward_)) {
-    check_bits(
-        args.present,
-        ROCD_ATTENTION_HAS_SCALE | ROCD_ATTENTION_HAS_WINDOW_LEFT | ROCD_ATTENTION_HAS_WINDOW_RIGHT,
-        "args.present");
-    check_bits(args.reserved, 0, "args.reserved");
+    check_bits(args.present,
+               ROCD_ATTENTION_HAS_SCALE | ROCD_ATTENTION_HAS_WINDOW_LEFT |
+                   ROCD_ATTENTION_HAS_WINDOW_RIGHT | kKvScales,
+               "args.present");
+    check_bits(args.reserved | args.reserved_2, 0, "args.reserved");
     read_tensors();
     read_queries();
     const int64_t key_positions = read_keys();
-    read_mask();
+    read_windows();
+    read_scales();
     read_scores(key_positions);
+    if (args.mask != nullptr) read_mask(key_positions);
+    if (args.alibi_slopes != nullptr) read_slopes();
     read_dropout();
     if (p_.batch == 0) call.has_work = false;
     if ((call.problem.features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) != 0 &&
@@ -65,17 +72,31 @@ class AttentionReader {
   }
 
   void read_gradients(const rocd_attention_backward_args& args) {
-    constexpr uint32_t kServing =
-        ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED | ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS;
+    constexpr uint32_t kServing = ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED;
     if (const uint32_t serving = call_.problem.features & kServing) {
       reject("forward uses {}, for which there is no backward", feature_names(serving));
     }
+    if (p_.kv_type != call_.problem.type) {
+      reject("k has type {}, but q has type {}; only forward converts k and v", k_.type_text(),
+             q_.type_text());
+    }
+    if ((args_.present & kKvScales) != 0) {
+      reject("forward uses {}, for which there is no backward",
+             (args_.present & ROCD_ATTENTION_HAS_K_SCALE) != 0 ? "k_scale" : "v_scale");
+    }
+    if (p_.softcap != 0) add_feature(ROCD_FEATURE_SOFTCAP_BACKWARD);
+    if (args_.sinks != nullptr) add_feature(ROCD_FEATURE_SINKS_BACKWARD);
     if (args_.lse == nullptr) reject("lse is NULL; backward needs forward's");
     p_.dout = shaped_like(reader_.input("dout", args.dout), out_);
     p_.dq = shaped_like(reader_.output("dq", args.dq), q_);
     p_.dk = shaped_like(reader_.output("dk", args.dk), k_);
     p_.dv = shaped_like(reader_.output("dv", args.dv), v_);
     if (p_.batch == 0) call_.has_work = false;
+    if (args.dsinks == nullptr) return;
+    if (args_.sinks == nullptr) reject("dsinks is given, but forward has no sinks");
+    const Operand& dsinks = reader_.output("dsinks", args.dsinks);
+    dsinks.require_dtype(kF32);
+    p_.dsinks = dsinks.vector(p_.heads_q, "Hq");
   }
 
  private:
@@ -104,9 +125,21 @@ class AttentionReader {
     return operand;
   }
 
+  [[gnu::noinline]] rocd_type converted_type() {
+    add_feature(ROCD_FEATURE_CONVERTED_KV);
+    for (const rocd_type type :
+         {rocd_type{ROCD_TYPE_F16}, rocd_type{ROCD_TYPE_BF16}, rocd_type{ROCD_TYPE_E4M3FN}}) {
+      if (k_.has_dtype(kDataTypes[type])) return type;
+    }
+    reject("k has type {}, but q has type {}; it must have q's, or f16, bf16 or f8_e4m3fn",
+           k_.type_text(), q_.type_text());
+  }
+
   void read_tensors() {
     call_.problem.type = q_.float_type(call_.problem.op);
-    for (const Operand* other : {&k_, &v_, &out_}) other->require_dtype_of(q_);
+    p_.kv_type = same_dtype(k_.dtype, q_.dtype) ? call_.problem.type : converted_type();
+    v_.require_dtype_of(k_);
+    out_.require_dtype_of(q_);
     q_.require_rank(4, 4, "(B, Hq, Sq, D)");
     k_.require_rank(4, 4, "(B, Hk, Sk, D)");
     v_.require_rank(4, 4, "(B, Hk, Sk, Dv)");
@@ -116,6 +149,7 @@ class AttentionReader {
     p_.rows_k = k_.shape[2];
     p_.dim = head_size(q_);
     p_.dim_v = head_size(v_);
+    if (std::max(p_.dim, p_.dim_v) > kUsualMaxHeadSize) add_feature(ROCD_FEATURE_LARGE_HEAD);
     if (k_.shape[3] != p_.dim) {
       reject("k has head size {}, but q has {}", k_.shape[3], p_.dim);
     }
@@ -151,7 +185,7 @@ class AttentionReader {
     p_.seq_q = length_bound(args_.max_seqlen_q, p_.rows_q, "max_seqlen_q");
   }
 
-  /// Returns the number of key positions that a bias spans.
+  /// Returns the number of key positions that a bias or a mask spans.
   int64_t read_keys() {
     if (args_.cu_seqlens_k != nullptr) return read_packed_keys();
     int64_t positions = p_.rows_k;
@@ -219,9 +253,20 @@ class AttentionReader {
     reject("{} is {}; it must be 0 or more, or absent for no limit", name, value);
   }
 
-  void read_mask() {
-    if (args_.causal < ROCD_CAUSAL_NONE || args_.causal > ROCD_CAUSAL_BOTTOM_RIGHT) {
-      reject("causal is {}; it must be a ROCD_CAUSAL_* value, from 0 to 2", args_.causal);
+  static void check_diagonal(rocd_causal value, const char* name) {
+    if (value >= ROCD_CAUSAL_NONE && value <= ROCD_CAUSAL_BOTTOM_RIGHT) return;
+    reject("{} is {}; it must be a ROCD_CAUSAL_* value, from 0 to 2", name, value);
+  }
+
+  [[nodiscard]] bool is_bottom_right() const {
+    return (args_.causal | args_.align) == ROCD_CAUSAL_BOTTOM_RIGHT;
+  }
+
+  void read_windows() {
+    check_diagonal(args_.causal, "causal");
+    check_diagonal(args_.align, "align");
+    if ((args_.causal | args_.align) > ROCD_CAUSAL_BOTTOM_RIGHT) {
+      reject("align and causal name different diagonals; leave align out, or make them agree");
     }
     int64_t left = window(ROCD_ATTENTION_HAS_WINDOW_LEFT, args_.window_left, "window_left",
                           "ROCD_ATTENTION_HAS_WINDOW_LEFT");
@@ -229,7 +274,7 @@ class AttentionReader {
                            "ROCD_ATTENTION_HAS_WINDOW_RIGHT");
     if (args_.causal != ROCD_CAUSAL_NONE) right = 0;
     // A side that can hide nothing is open. That keeps windows small, and makes decoding unmasked.
-    const bool bottom_right = args_.causal == ROCD_CAUSAL_BOTTOM_RIGHT;
+    const bool bottom_right = is_bottom_right();
     if (left >= (bottom_right ? p_.seq_k : p_.seq_q) - 1) left = ROCD_WINDOW_OPEN;
     if (right >= (bottom_right ? p_.seq_q : p_.seq_k) - 1) right = ROCD_WINDOW_OPEN;
     p_.window_left = left;
@@ -239,13 +284,69 @@ class AttentionReader {
     p_.bottom_right = bottom_right ? 1 : 0;
   }
 
-  void read_scores(int64_t key_positions) {
-    const bool has_scale = (args_.present & ROCD_ATTENTION_HAS_SCALE) != 0;
-    if (has_scale ? !std::isfinite(args_.scale) : args_.scale != 0) {
-      reject("scale is {}, but {}", args_.scale,
-             has_scale ? "it must be finite" : "args.present lacks ROCD_ATTENTION_HAS_SCALE");
+  [[nodiscard]] float factor(uint32_t bit, float value, float otherwise, const char* name,
+                             const char* bit_name) const {
+    if ((args_.present & bit) == 0) {
+      if (value == 0) return otherwise;
+      reject("{} is {}, but args.present lacks {}", name, value, bit_name);
     }
-    p_.scale = has_scale ? args_.scale : kDefaultScales[p_.dim];
+    if (std::isfinite(value)) return value;
+    reject("{} is {}, but it must be finite", name, value);
+  }
+
+  void read_scales() {
+    p_.scale = factor(ROCD_ATTENTION_HAS_SCALE, args_.scale, kDefaultScales[p_.dim], "scale",
+                      "ROCD_ATTENTION_HAS_SCALE");
+    p_.v_scale = 1;
+    if ((args_.present & kKvScales) != 0 || args_.k_scale != 0 || args_.v_scale != 0) {
+      read_kv_scales();
+    }
+  }
+
+  [[gnu::noinline]] void read_kv_scales() {
+    const float of_scores = p_.scale;
+    p_.scale *= factor(ROCD_ATTENTION_HAS_K_SCALE, args_.k_scale, 1, "k_scale",
+                       "ROCD_ATTENTION_HAS_K_SCALE");
+    if (!std::isfinite(p_.scale)) {
+      reject("k_scale is {} and scale is {}, but their product must be finite", args_.k_scale,
+             of_scores);
+    }
+    p_.v_scale = factor(ROCD_ATTENTION_HAS_V_SCALE, args_.v_scale, 1, "v_scale",
+                        "ROCD_ATTENTION_HAS_V_SCALE");
+    if (p_.v_scale != 1) add_feature(ROCD_FEATURE_CONVERTED_KV);
+  }
+
+  [[nodiscard]] rocd_view like_scores(const Operand& operand, int64_t key_positions) const {
+    return operand.broadcast("(B, Hq, Sq, Sk)", q_.shape[0], p_.heads_q, p_.rows_q, key_positions);
+  }
+
+  void read_mask(int64_t key_positions) {
+    const Operand& mask = reader_.input("mask", args_.mask);
+    mask.require_dtype(kBool);
+    const rocd_view view = like_scores(mask, key_positions);
+    if (mask.count == 0) return;
+    add_feature(ROCD_FEATURE_BOOL_MASK);
+    p_.mask = view;
+  }
+
+  void read_slopes() {
+    const Operand& slopes = reader_.input("alibi_slopes", args_.alibi_slopes);
+    slopes.require_dtype(kF32);
+    const auto fits = [&](int back, int64_t size) {
+      return slopes.size_from_end(back) == 1 || slopes.size_from_end(back) == size;
+    };
+    if (slopes.rank > 2 || !fits(0, p_.heads_q) || !fits(1, p_.batch)) {
+      reject("alibi_slopes has shape {}, which does not broadcast to (sequences, Hq) = ({}, {})",
+             slopes.shape_text(), p_.batch, p_.heads_q);
+    }
+    if (slopes.count == 0) return;
+    const rocd_view last = slopes.broadcast("", 1, 1, p_.batch, p_.heads_q);
+    add_feature(ROCD_FEATURE_ALIBI);
+    p_.alibi_slopes = {last.data, {last.stride[2], last.stride[3]}};
+    p_.bottom_right = is_bottom_right() ? 1 : 0;
+  }
+
+  void read_scores(int64_t key_positions) {
     if (args_.softcap != 0) {
       if (!std::isnormal(args_.softcap) || args_.softcap < 0) {
         reject("softcap is {}; it must be finite and above 0, or 0 for none", args_.softcap);
@@ -263,8 +364,7 @@ class AttentionReader {
     if (args_.bias == nullptr) return;
     const Operand& bias = reader_.input("bias", args_.bias);
     if (!bias.has_dtype(kF32)) bias.require_dtype_of(q_);
-    const rocd_view view =
-        bias.broadcast("(B, Hq, Sq, Sk)", q_.shape[0], p_.heads_q, p_.rows_q, key_positions);
+    const rocd_view view = like_scores(bias, key_positions);
     if (bias.count == 0) return;
     add_feature(ROCD_FEATURE_BIAS);
     p_.bias = view;

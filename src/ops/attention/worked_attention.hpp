@@ -18,10 +18,18 @@ struct AttentionShape {
   rocd_causal causal = ROCD_CAUSAL_NONE;
   std::optional<int64_t> window_left, window_right;
   bool bias = false, lse = false, sinks = false;
-  double first_bias = 0;  ///< If not 0, the whole bias of the first few queries.
-  int64_t page_size = 0;  ///< Without bias.
-  float softcap = 0;      ///< Forward only, as are pages and sinks.
-  float dropout = 0;      ///< Worked out with the built-in kernels' mask, for seed and offset 0.
+  bool has_large_rows = false;  ///< The lse of the first few queries is far below 0.
+  int64_t page_size = 0;        ///< Forward only, and without bias or mask.
+  float softcap = 0;
+  float dropout = 0;  ///< Worked out with the built-in kernels' mask, for seed and offset 0.
+  /// If not 0, a mask hides a run of this many keys, and others here and there.
+  int64_t hidden_keys = 0;
+  bool masks_keys_alone = false;  ///< The mask is one row.
+  bool alibi = false;
+  std::optional<rocd_type> kv_type;  ///< With it, v is scaled by kValueScale.
+  bool is_latent = false;            ///< v is a view of k.
+
+  static constexpr float kValueScale = 0.5;
 
   [[nodiscard]] Sequence total() const;
 };
@@ -33,7 +41,9 @@ class WorkedAttention {
 
   const Sequence total;
   Values q, k, v, bias, sinks, dout;
-  Values out, lse, dq, dk, dv;
+  Values mask;  ///< The same for every head.
+  Values slopes;
+  Values out, lse, dq, dk, dv, dsinks;
 
  private:
   struct Query {
@@ -42,6 +52,9 @@ class WorkedAttention {
     int64_t first_key, key_row;     ///< Its sequence's first: among the packed keys, and in k.
   };
 
+  void draw_mask(Builder& builder);
+  [[nodiscard]] int64_t past_diagonal(const Query& query, int64_t key) const;
+  [[nodiscard]] double capped_score(const Query& query, int64_t key) const;
   [[nodiscard]] bool sees(const Query& query, int64_t key) const;
   [[nodiscard]] double kept(const Query& query, int64_t key) const;
   [[nodiscard]] Values attend(const Query& query);

@@ -1,6 +1,7 @@
 #include "ops/call_spec.hpp"
 #include "ops/gemm/known_answers.hpp"
 #include "ops/problem_class.hpp"
+#include "support/text.hpp"
 
 namespace rocd::impl {
 namespace {
@@ -17,6 +18,11 @@ constexpr Field kGemmFields[] = {
     {ROCD_FIELD(rocd_gemm_args, beta)}};
 constexpr Struct kGemmArguments = {sizeof(rocd_gemm_args), kGemmFields};
 
+const DataType& type_of_result(CallSpec& call) {
+  if (!call.options.has("dtype")) return *call["a"].stored.type;
+  return type_named(lower_case(trim(call.options["dtype"])), "the output");
+}
+
 void add_factors(CallSpec& call, const DataType& type) {
   NamedValues& given = call.options;
   const int64_t batch = given.size("batch", 1);
@@ -24,10 +30,10 @@ void add_factors(CallSpec& call, const DataType& type) {
   call.add("a", type, {batch, m, k});
   call.add("b", type, {batch, k, n});
   if (given.flag("bias")) {
-    call.add("c", type, {n});
+    call.add("c", type_of_result(call), {n});
     given.values.try_emplace("beta", "1");
   } else if (given.has("beta")) {
-    call.add("c", type, {batch, m, n});
+    call.add("c", type_of_result(call), {batch, m, n});
   }
 }
 
@@ -40,7 +46,12 @@ void add_product(CallSpec& call) {
     };
     shape.insert(shape.begin(), size(a) != 1 ? size(a) : size(b));
   }
-  call.add("out", *call["a"].stored.type, shape);
+  call.add("out", type_of_result(call), shape);
+}
+
+void describe_product(CallSpec& call) {
+  const DataType* type = call["out"].stored.type;
+  if (type != call["a"].stored.type) call.options.values["dtype"] = type->name;
 }
 
 void classify_gemm(const Problem& problem, Classifier& traits) {
@@ -68,6 +79,7 @@ constinit const Operation ops::gemm = {.types = kUsualTypes | ROCD_BIT(ROCD_TYPE
                                        .classify = classify_gemm,
                                        .written = written_by_gemm,
                                        .known_call = known::gemm_call,
-                                       .kernel_calls = known::gemm_kernel_calls};
+                                       .kernel_calls = known::gemm_kernel_calls,
+                                       .describe_outputs = describe_product};
 
 }  // namespace rocd::impl

@@ -12,6 +12,7 @@ struct GemmShape {
   Addend c = Addend::kOut;
   /// Otherwise both run along k, as in a linear layer.
   bool a_along_m = false, b_along_n = false;
+  bool f32_result = false;
 };
 
 /// Of (batch, rows, k) values, stored transposed if `along_rows`.
@@ -40,13 +41,14 @@ KnownCall gemm(rocd_type type, const GemmShape& shape) {
 
   const Placed at_a = place_factor(builder, a, m, k, shape.a_along_m);
   const Placed at_b = place_factor(builder, b, n, k, shape.b_along_n);
-  const Placed at_c = builder.input(c, builder.dtype,
+  const DataType& result = shape.f32_result && type_bytes(type) == 2 ? kF32 : kDataTypes[type];
+  const Placed at_c = builder.input(c, result.dtype,
                                     in_place    ? Dims{batch, m, n}
                                     : by_column ? Dims{m, 1}
                                                 : Dims{n});
-  if (in_place) builder.expect("out", at_c, out, builder.tolerance);
+  if (in_place) builder.expect("out", at_c, out, result.tolerance);
   const Placed at_out =
-      in_place ? at_c : builder.output("out", out, builder.dtype, {batch, m, n}, builder.tolerance);
+      in_place ? at_c : builder.output("out", out, result.dtype, {batch, m, n}, result.tolerance);
   return builder.finish(ROCD_OP_GEMM, [=](Block at) {
     return Gemm{shape.a_along_m ? at(at_a).transposed() : at(at_a),
                 shape.b_along_n ? at(at_b) : at(at_b).transposed(),
@@ -63,7 +65,8 @@ std::vector<GemmShape> gemm_shapes(TileSize tile, bool split) {
   if (split) return {{1, m, n, depth_to_split(tile) + 3, 0.5, 2}};
   return {{1, m + 8, n + 5, 2 * k + 3},
           {1, m, n, 2 * k, 0.5, 2, kOut, /*a_along_m=*/true, /*b_along_n=*/true},
-          {2, 9, 11, k + 3, 1, 1, kBias, /*a_along_m=*/true, /*b_along_n=*/true}};
+          {2, 9, 11, k + 3, 1, 1, kBias, /*a_along_m=*/true, /*b_along_n=*/true},
+          {.batch = 1, .m = 9, .n = 11, .k = k, .beta = 1, .f32_result = true}};
 }
 
 }  // namespace
@@ -82,8 +85,11 @@ std::optional<KnownCall> gemm_call(rocd_op /*op*/, rocd_type type, std::size_t i
       {1, 21, 19, 40, 1, 0.5, kColumn},
       {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/false, /*b_along_n=*/true},
       {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/true},
-      {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/false}};
+      {1, 21, 19, 40, 1, 0, kOut, /*a_along_m=*/true, /*b_along_n=*/false},
+      {.batch = 1, .m = 21, .n = 19, .k = 40, .beta = 2, .f32_result = true},
+      {.batch = 1, .m = 21, .n = 19, .k = 40, .beta = 1, .c = kBias, .f32_result = true}};
   if (index >= std::size(kGemms)) return std::nullopt;
+  if (kGemms[index].f32_result && type_bytes(type) != 2) return std::nullopt;
   return gemm(type, kGemms[index]);
 }
 

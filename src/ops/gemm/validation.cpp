@@ -30,6 +30,15 @@ double finite(double value, const char* name) {
   return value;
 }
 
+[[gnu::noinline]] void read_f32_result(Problem& problem, const Operand& a, const Operand& out) {
+  if (a.element_bytes() != 2) out.require_dtype_of(a);
+  if (!out.has_dtype(kF32)) {
+    reject("out has type {}, but a has type {}; it must have that, or f32", out.type_text(),
+           a.type_text());
+  }
+  problem.features |= ROCD_FEATURE_F32_RESULT;
+}
+
 bool same_view(const rocd_view& a, const rocd_view& b) {
   return a.data == b.data && std::equal(a.stride, a.stride + 4, b.stride);
 }
@@ -44,7 +53,8 @@ template <int kRank>
   const Operand& out = reader.output<kRank>("out", args.out);
   problem.type = a.float_type(problem.op, kUsualTypes | ROCD_BIT(ROCD_TYPE_F64));
   b.require_dtype_of(a);
-  out.require_dtype_of(a);
+  if (!same_dtype(out.dtype, a.dtype)) [[unlikely]]
+    read_f32_result(problem, a, out);
   check_sizes(a, b, out);
 
   const bool has_alpha = (args.present & ROCD_GEMM_HAS_ALPHA) != 0;
@@ -72,7 +82,7 @@ template <int kRank>
   if (gemm.beta != 0) {
     if (args.c == nullptr) reject("c is NULL, but beta is {}", gemm.beta);
     const Operand& c = reader.input("c", args.c);
-    c.require_dtype_of(a);
+    c.require_dtype_of(out);
     gemm.c = args.c == args.out ? gemm.out : c.broadcast("out's shape", outer, inner, m, n);
     if (same_view(gemm.c, gemm.out)) call.in_place = &c;
   }

@@ -130,7 +130,7 @@ void add_weights_in_words(CallSpec& call, const DataType& type) {
   }
   if (weight_format(weights.format).block == 0) {
     weights.stored_type =
-        weights.format == ROCD_WEIGHTS_MXFP4 ? int32_t{ROCD_STORED_E8M0} : int32_t{ROCD_TYPE_F16};
+        weights.format == ROCD_WEIGHTS_MXFP4 ? int32_t{ROCD_TYPE_E8M0} : int32_t{ROCD_TYPE_F16};
   }
   weights.has_zeros = checkpoint_shapes(weights).needs_zeros ? 1 : 0;
   set_option(call, "layout", layout_number(weights));

@@ -109,7 +109,7 @@ void read_layout_number(int64_t layout, rocd_weight_matrix& weights) {
   const int type = static_cast<int>(layout >> 16 & 15) - 1;
   const bool is_float = type >= ROCD_TYPE_F32 && type <= ROCD_TYPE_BF16;
   if (weights.format == ROCD_WEIGHTS_MXFP4 || (weights.format == ROCD_WEIGHTS_FP8 && !is_float)) {
-    weights.stored_type = ROCD_STORED_E8M0;
+    weights.stored_type = ROCD_TYPE_E8M0;
   } else if (weight_format(weights.format).block == 0) {
     weights.stored_type = is_float ? type : ROCD_TYPE_F32;
   }

@@ -95,7 +95,7 @@ class WeightsReader {
       const bool is_byte = scales->has_dtype(kU8) || scales->has_dtype(kE8m0);
       if (w_.format == ROCD_WEIGHTS_MXFP4 && !is_byte) scales->require_dtype(kU8);
       const bool may_be_byte = w_.format == ROCD_WEIGHTS_MXFP4 || w_.format == ROCD_WEIGHTS_FP8;
-      w_.stored_type = is_byte && may_be_byte ? ROCD_STORED_E8M0 : float_type(*scales);
+      w_.stored_type = is_byte && may_be_byte ? ROCD_TYPE_E8M0 : float_type(*scales);
     }
     if (const auto* zeros =
             add("zeros", given_.zeros, shapes.zeros, shapes.needs_zeros, written, w_.zeros)) {

@@ -66,7 +66,8 @@ void WorkedWeights::draw(Builder& builder) {
   };
   const auto power = [&](int64_t) { return 127 + scale_exponent(format) + builder.next(2); };
 
-  const bool has_powers = shape_.format == ROCD_WEIGHTS_MXFP4 || shape_.stored_type < 0;
+  const bool has_powers =
+      shape_.format == ROCD_WEIGHTS_MXFP4 || shape_.stored_type == ROCD_TYPE_E8M0;
   const DataType& type = has_powers ? kU8 : kDataTypes[shape_.stored_type];
   if (format.codes == CodeKind::kDense) {
     codes = fill(type, shapes.codes, [&](int64_t) { return (builder.next(17) - 8) / 4.0; });

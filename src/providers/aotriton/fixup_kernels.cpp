@@ -103,6 +103,19 @@ void FixupKernels::copy_if_staged(const AttentionCall& call, const Buffers& buff
          {copy.rows * callers.shape[3] / kColumnsPerThread, callers.shape[1], args.batch}, stream);
 }
 
+void FixupKernels::stage(const StagedMask& mask, void* stream) const {
+  const Staging& staging = mask.staging;
+  const rocd_attention_problem& args = mask.problem.as.attention;
+  hip_.check(hip_.hipMemsetAsync(staging.seen.data, 0, mask.seen_bytes, stream),
+             "stage a mask for AOTriton");
+  launch(kMaskToBias, staging,
+         {staging.keys, staging.heads * ceil_div(staging.rows, kMaskRowsPerThread), staging.batch},
+         stream);
+  launch(kCopySeenKeys, staging,
+         {args.seq_k * (args.dim + args.dim_v) / kColumnsPerThread, args.heads_k, args.batch},
+         stream);
+}
+
 void FixupKernels::before(const AttentionCall& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
   if (call.drops()) {

@@ -7,6 +7,7 @@
 
 #include "platform/hip.hpp"
 #include "providers/aotriton/call.hpp"
+#include "providers/aotriton/staged_mask.hpp"
 
 namespace rocd::impl::aotriton {
 
@@ -14,6 +15,8 @@ class FixupKernels {
  public:
   /// Loads the code object at `path` on the current device. Throws Declined.
   FixupKernels(const Hip& hip, const std::string& path);
+
+  void stage(const StagedMask& mask, void* stream) const;
 
   /// Fills the buffers that AOTriton reads, and touches no output.
   void before(const AttentionCall& call, const Buffers& buffers, void* stream) const;

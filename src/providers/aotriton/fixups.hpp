@@ -16,17 +16,20 @@ enum Fixup {
   kReadyRows,
   kFinishQueries,
   kFinishKeys,
+  kMaskToBias,
+  kCopySeenKeys,
   kFixupCount
 };
 
 // The suffix changes with the structs below, so that another version's code object is passed over.
 inline constexpr const char* kFixupNames[kFixupCount] = {
-    "aotriton_seed_dropout_v3", "aotriton_select_rows_v3", "aotriton_finish_rows_v3",
-    "aotriton_copy_rows_v3",    "aotriton_ready_rows_v3",  "aotriton_finish_queries_v3",
-    "aotriton_finish_keys_v3"};
+    "aotriton_seed_dropout_v4", "aotriton_select_rows_v4",  "aotriton_finish_rows_v4",
+    "aotriton_copy_rows_v4",    "aotriton_ready_rows_v4",   "aotriton_finish_queries_v4",
+    "aotriton_finish_keys_v4",  "aotriton_mask_to_bias_v4", "aotriton_copy_seen_keys_v4"};
 
 inline constexpr int kFixupThreads = 256;
 inline constexpr int kColumnsPerThread = 8;
+inline constexpr int kMaskRowsPerThread = 32;
 
 struct StridedRows {
   void* data;
@@ -86,6 +89,17 @@ struct CopyRows {
   rocd_vector cu_seqlens;  ///< Absent if every sequence has `rows` rows.
   int rows, columns;
   int element_bytes;
+};
+
+/// For mask_to_bias, and then copy_seen_keys.
+struct Staging {
+  rocd_view mask, bias;
+  rocd_view seen;                 ///< Bytes, by (sequence, KV head, 0, key).
+  rocd_view given[2], copies[2];  ///< Of k and v.
+  rocd_type type;
+  int batch, heads, rows, keys;  ///< Of the mask.
+  int heads_per_kv_head;
+  int columns[2];
 };
 
 /// For backward's kernels, with a thread for each row. ready_rows converts LSE. finish_queries and

@@ -93,21 +93,27 @@ class LoadedKernels final : public Kernels {
     if (fixups_path) fixups_.emplace(hip, *fixups_path);
   }
 
-  uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
-    return call_of(problem).buffers_in(nullptr).bytes;
+  uint64_t workspace_bytes(const Problem& given, const Launch&) override {
+    const StagedMask mask(given, nullptr);
+    return mask.bytes + call_of(mask.problem).buffers_in(nullptr).bytes;
   }
 
-  void prepare(const Problem& problem, const Launch& launch) override {
+  void prepare(const Problem& given, const Launch& launch) override {
+    const Problem problem = StagedMask(given, nullptr).problem;
     if (call_of(problem).needs_backward()) load(backward_of(problem), launch);
     load(problem, launch);
   }
 
-  void launch(const Problem& problem, const Launch& launch) override {
+  void launch(const Problem& given, const Launch& launch) override {
+    const StagedMask mask(given, launch.workspace);
+    const Problem& problem = mask.problem;
     const AttentionCall call = call_of(problem);
     const Variant variant(call, processor_);
     const auto work = [&] {
+      if (mask.bytes > 0) fixups_->stage(mask, launch.stream);
       try {
-        run(call, variant.triton_only, launch.workspace, launch.stream);
+        run(call, variant.triton_only, static_cast<char*>(launch.workspace) + mask.bytes,
+            launch.stream);
       } catch (const Declined& declined) {
         // Forward is one kernel, launched last. Backward may have written dk and dv.
         if (!call.backward) throw;

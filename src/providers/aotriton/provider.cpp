@@ -5,6 +5,7 @@
 #include "providers/aotriton/install.hpp"
 #include "providers/aotriton/kernels.hpp"
 #include "providers/aotriton/limits.hpp"
+#include "providers/aotriton/staged_mask.hpp"
 #include "support/hash.hpp"
 
 namespace rocd::impl::aotriton {
@@ -57,7 +58,7 @@ class Library final : public Candidate {
     // Forward's one atomic hands out whole tiles, and so changes no result. Backward is held to
     // kernels that have none.
     features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_BIAS |
-               ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
+               ROCD_FEATURE_BOOL_MASK | ROCD_FEATURE_DROPOUT | ROCD_FEATURE_DEVICE_OFFSET;
     if (!adopt_file(*this, kName, found)) return;
     try {
       install_ = inspect(*file.elf);
@@ -76,8 +77,10 @@ class Library final : public Candidate {
   }
 
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
-    if (!sizes_fit(problem.as.attention, why)) return false;
-    const AttentionCall call(problem, *install_.release);
+    if (!sizes_fit(problem.as.attention, why) || !can_stage_mask(problem.as.attention, why))
+      return false;
+    const StagedMask mask(problem, nullptr);
+    const AttentionCall call(mask.problem, *install_.release);
     if (call.needs_backward() && !has_backward(call, why)) return false;
     if (!computes_right(call, version, processor_, why)) return false;
     if (fixups_path_ || !call.needs_fixups()) return true;
@@ -98,6 +101,11 @@ class Library final : public Candidate {
       return {ROCD_RANK_BUILTIN - 1,
               "this is decode on fewer heads than the GPU has compute units, and AOTriton does "
               "not split keys among them",
+              /*is_lowered=*/true};
+    }
+    if (problem.as.attention.mask.data != nullptr && !is_worth_staging(problem.as.attention)) {
+      return {ROCD_RANK_BUILTIN - 1,
+              "AOTriton needs copies of k and v and the mask as a bias, and skips no hidden tile",
               /*is_lowered=*/true};
     }
     return {ROCD_RANK_VENDOR, "its kernels are tuned by AMD for each GPU and shape"};

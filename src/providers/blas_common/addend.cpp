@@ -87,17 +87,18 @@ void copy_c_to_out(const Hip& hip, void* kernel, const Problem& problem, void* s
   constexpr int64_t kPackBytes = 16, kMostWorkgroups = 65535;
   const rocd_gemm_problem& p = problem.as.gemm;
   if (is_plain_copy(p)) {
-    const int64_t bytes = p.batch[0] * p.batch[1] * p.m * p.n * type_bytes(problem.type);
+    const int64_t bytes = p.batch[0] * p.batch[1] * p.m * p.n * type_bytes(result_type(problem));
     return require_success(
         hip, hip.hipMemcpyAsync(p.out.data, p.c.data, bytes, hip::kCopyDeviceToDevice, stream),
         "copying c");
   }
-  gpu::CopyArguments arguments{.element_bytes = static_cast<uint32_t>(type_bytes(problem.type)),
-                               .batch = {p.batch[0], p.batch[1]},
-                               .rows = p.m,
-                               .columns = p.n,
-                               .from = p.c,
-                               .to = p.out};
+  gpu::CopyArguments arguments{
+      .element_bytes = static_cast<uint32_t>(type_bytes(result_type(problem))),
+      .batch = {p.batch[0], p.batch[1]},
+      .rows = p.m,
+      .columns = p.n,
+      .from = p.c,
+      .to = p.out};
   if (p.n > 1 ? p.out.stride[3] != 1 : p.out.stride[2] == 1) {
     std::swap(arguments.rows, arguments.columns);
     std::swap(arguments.from.stride[2], arguments.from.stride[3]);

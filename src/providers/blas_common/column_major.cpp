@@ -83,7 +83,8 @@ std::nullopt_t decline_strides(Why why, const char* name, const rocd_view& view,
   return std::nullopt;
 }
 
-std::optional<Gemm> lay_out(const rocd_gemm_problem& p, rocd_type type, int64_t limit, Why why) {
+std::optional<Gemm> lay_out(const rocd_gemm_problem& p, const Problem& whole, int64_t limit,
+                            Why why) {
   constexpr const char* kMatrix = "one of them 1, and rows and columns that do not overlap";
   const bool separate_c = has_separate_c(p);
   const rocd_view& c_view = separate_c ? p.c : p.out;
@@ -105,7 +106,8 @@ std::optional<Gemm> lay_out(const rocd_gemm_problem& p, rocd_type type, int64_t 
     why.fix("Split the product");
     return std::nullopt;
   }
-  return Gemm{.type = type,
+  return Gemm{.type = whole.type,
+              .result_type = result_type(whole),
               .m = out->rows,
               .n = out->columns,
               .k = p.k,
@@ -123,7 +125,9 @@ std::optional<Gemm> lay_out(const rocd_gemm_problem& p, rocd_type type, int64_t 
 
 Gemm advanced(Gemm gemm, int64_t index, int64_t Matrix::* stride) {
   for (Matrix* matrix : {&gemm.a, &gemm.b, &gemm.c, &gemm.out}) {
-    const int64_t bytes = index * (matrix->*stride) * type_bytes(gemm.type);
+    const bool is_factor = matrix == &gemm.a || matrix == &gemm.b;
+    const int64_t bytes =
+        index * (matrix->*stride) * type_bytes(is_factor ? gemm.type : gemm.result_type);
     matrix->data = static_cast<char*>(matrix->data) + bytes;
   }
   gemm.calls = 1;
@@ -156,9 +160,9 @@ std::optional<Gemm> to_column_major(const Problem& problem, int64_t limit, Why w
   if (p.beta == 0) p.c = p.out;
   merge_batches(p);
   if (rocd_gemm_problem folded = p; fold_batch_into_rows(folded)) {
-    if (auto gemm = lay_out(folded, problem.type, limit, {})) return gemm;
+    if (auto gemm = lay_out(folded, problem, limit, {})) return gemm;
   }
-  return lay_out(p, problem.type, limit, why);
+  return lay_out(p, problem, limit, why);
 }
 
 std::optional<Gemm> to_column_major_in_place(Problem problem, int64_t limit, Why why) {

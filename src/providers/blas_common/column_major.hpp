@@ -34,6 +34,7 @@ struct Matrix {
 /// out = alpha * op(a) * op(b) + beta * c, as `calls` strided batches of `batch` matrices each.
 struct Gemm {
   rocd_type type = ROCD_TYPE_F32;
+  rocd_type result_type = type;  ///< Of c, bias and out.
   int64_t m = 0, n = 0, k = 0;
   int64_t batch = 1;
   int64_t calls = 1;  ///< Above 1 only if no single stride covers both batch dimensions.

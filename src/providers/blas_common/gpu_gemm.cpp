@@ -151,13 +151,15 @@ class GemmKernels final : public Kernels {
   /// No vendor loads a kernel on request, so this runs the product on memory of its own.
   void rehearse(GemmCall call, StreamHandle& handle, void* stream) const {
     Gemm& gemm = call.gemm;
-    const auto bytes = [&](const Matrix& matrix) {
-      return static_cast<uint64_t>(matrix.span(gemm.batch) * type_bytes(gemm.type));
+    const auto bytes = [&](const Matrix& matrix, rocd_type type) {
+      return static_cast<uint64_t>(matrix.span(gemm.batch) * type_bytes(type));
     };
     constexpr const char* kPurpose = "a trial product";
-    const DeviceBuffer inputs(hip_, std::max({bytes(gemm.a), bytes(gemm.b), bytes(gemm.c)}),
+    const DeviceBuffer inputs(hip_,
+                              std::max({bytes(gemm.a, gemm.type), bytes(gemm.b, gemm.type),
+                                        bytes(gemm.c, gemm.result_type)}),
                               kPurpose);
-    const DeviceBuffer output(hip_, bytes(gemm.out), kPurpose);
+    const DeviceBuffer output(hip_, bytes(gemm.out, gemm.result_type), kPurpose);
     const DeviceBuffer workspace(hip_, handle.workspace_bytes(gemm), kPurpose);
     gemm.a.data = gemm.b.data = inputs.data();
     gemm.out.data = output.data();
@@ -229,6 +231,7 @@ void GemmCandidate::adopt_copy_kernel(const std::optional<FoundFile>& found) {
 
 Shape shape_of(const Gemm& g) {
   return {g.type,
+          g.result_type,
           g.m,
           g.n,
           g.k,

@@ -81,7 +81,7 @@ Candidates gemm_candidates(Loader& loader, const Gpu& gpu, const char* provider,
 }
 
 /// Everything but the pointers and scalars: what a vendor chooses its kernel by.
-using Shape = std::array<int64_t, 16>;
+using Shape = std::array<int64_t, 17>;
 Shape shape_of(const Gemm& gemm);
 
 }  // namespace rocd::impl::blas

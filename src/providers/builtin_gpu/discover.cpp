@@ -38,11 +38,7 @@ class CodeObject final : public Candidate {
     for (const gpu::EntryPoint& entry : gpu::kEntryPoints) {
       if (entry.type != gpu::kAnyType) types |= ROCD_BIT(entry.type);
     }
-    features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_DEVICE_OFFSET | ROCD_FEATURE_MASK |
-               ROCD_FEATURE_BIAS | ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS | ROCD_FEATURE_PAGED |
-               ROCD_FEATURE_SOFTCAP | ROCD_FEATURE_SINKS | ROCD_FEATURE_DROPOUT |
-               ROCD_FEATURE_NESTED | ROCD_FEATURE_OTHER_FORMAT | ROCD_FEATURE_IMPORTED |
-               ROCD_FEATURE_EXPERTS | ROCD_FEATURE_GROUP_INDEX;
+    features = kAllFeatures;
     dropout_mask_id = stable_hash("builtin-gpu, mask 1");
   }
 

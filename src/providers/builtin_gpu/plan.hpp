@@ -28,11 +28,11 @@ struct LaunchPlan {
   Step before[4];  ///< What `main` needs worked out first, if anything.
   Step main;
   Step merge;     ///< Has an entry point only if `main` splits its sums over workgroups.
-  Step after[2];  ///< What `main` leaves out, if anything.
+  Step after[3];  ///< What `main` leaves out, if anything.
   uint64_t workspace_bytes = 0;
 
   /// The one argument of every step. It starts with a gpu::GridOrigin.
-  alignas(8) std::byte arguments[1536];
+  alignas(8) std::byte arguments[1792];
   std::size_t argument_bytes = 0;
 
   template <class Arguments>
@@ -45,8 +45,9 @@ struct LaunchPlan {
   void set_origin(gpu::GridOrigin origin) { std::memcpy(arguments, &origin, sizeof origin); }
 
   /// In order. Those without an entry point are skipped.
-  [[nodiscard]] std::array<const Step*, 8> steps() const {
-    return {&before[0], &before[1], &before[2], &before[3], &main, &merge, &after[0], &after[1]};
+  [[nodiscard]] std::array<const Step*, 9> steps() const {
+    return {&before[0], &before[1], &before[2], &before[3], &main,
+            &merge,     &after[0],  &after[1],  &after[2]};
   }
 };
 
@@ -67,7 +68,7 @@ class KernelOrder {
   [[nodiscard]] const gpu::EntryPoint* const* end() const { return entries_.data() + count_; }
 
  private:
-  std::array<const gpu::EntryPoint*, 8> entries_{};
+  std::array<const gpu::EntryPoint*, 12> entries_{};
   std::size_t count_ = 0;
 };
 

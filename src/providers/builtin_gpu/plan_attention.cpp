@@ -1,9 +1,11 @@
 // Plans attention, forward and backward.
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cfloat>
 
 #include "common/dropout.hpp"
+#include "common/latent.hpp"
 #include "providers/builtin_gpu/planning.hpp"
 
 namespace rocd::impl::builtin_gpu {
@@ -14,14 +16,32 @@ using gpu::Kernel;
 // A split must have enough work to pay for its trip through the workspace.
 constexpr int64_t kLeastSplitKeys = 128;
 constexpr int64_t kLeastSplitQueries = 256;
+constexpr int64_t kMostLatentRows = 128;
+constexpr int64_t kLeastMapRows = 32;
 
 int64_t head_size(const rocd_attention_problem& problem) {
   return std::max(problem.dim, problem.dim_v);
 }
 
+bool needs_general(const Problem& problem) {
+  constexpr uint32_t kGeneral = ROCD_FEATURE_BOOL_MASK | ROCD_FEATURE_BIAS | ROCD_FEATURE_ALIBI |
+                                ROCD_FEATURE_SOFTCAP_BACKWARD;
+  return (problem.features & kGeneral) != 0 || problem.as.attention.kv_type != problem.type;
+}
+
+/// Heads that are too wide for the other kernels to take at once, in rows of whole packs.
+bool fits_latent(const Problem& problem) {
+  const rocd_attention_problem& p = problem.as.attention;
+  return type_bytes(problem.type) == 2 && p.dim * 2 > gpu::kWidestHeadBytes &&
+         p.dim_v <= gpu::kLatentValues && p.dim % 8 == 0 && p.dim_v % 8 == 0 &&
+         p.q.stride[3] == 1 && p.k.stride[3] == 1 && p.v.stride[3] == 1 && p.dropout == 0;
+}
+
 /// A kernel pads a narrower head, and the widest that a type has for many rows takes any.
-bool takes_heads(Kernel kernel, const Problem& problem) {
+bool takes_problem(Kernel kernel, const Problem& problem) {
+  if (kernel == Kernel::kLatent) return fits_latent(problem);
   const gpu::KernelRow& row = row_of(kernel);
+  if (row.is_general != needs_general(problem)) return false;
   const bool fits = head_size(problem.as.attention) <= row.head;
   if (row.rows == gpu::Rows::kFew) return fits && problem.as.attention.dropout == 0;
   return fits || row.head * type_bytes(problem.type) == gpu::kWidestHeadBytes;
@@ -29,8 +49,10 @@ bool takes_heads(Kernel kernel, const Problem& problem) {
 
 bool has_few_queries(const Problem& problem, gpu::Target target) {
   const rocd_attention_problem& p = problem.as.attention;
-  return p.seq_q * (p.heads_q / p.heads_k) <
-         int64_t{3} * gpu::attention_shape(Kernel::kDecode128, problem.type, target).rows();
+  const int64_t rows = p.seq_q * (p.heads_q / p.heads_k);
+  // The kernel for many rows reads such a head's keys and queries again for each slice of V.
+  if (fits_latent(problem)) return is_latent(p) || rows <= kMostLatentRows;
+  return rows < int64_t{3} * gpu::attention_shape(Kernel::kDecode128, problem.type, target).rows();
 }
 
 bool has_grouped_heads(const Problem& problem) {
@@ -42,19 +64,20 @@ bool attention_within_limits(const Problem& problem, Why why) {
     return below_limit(what, static_cast<double>(count), why);
   };
   const rocd_attention_problem& p = problem.as.attention;
-  return fits("sequences", p.batch) && fits("heads", p.heads_q) && fits("queries", p.seq_q) &&
+  return fits("sequences", p.batch) && fits("heads", p.heads_q) &&
+         fits("queries", std::max(p.seq_q, p.rows_q)) &&
          fits("queries times heads per KV head", p.seq_q * (p.heads_q / p.heads_k)) &&
          fits("keys", std::max(p.seq_k, p.rows_k));
 }
 
 TileSize forward_tile(Kernel kernel, rocd_type type, gpu::Target target) {
   const gpu::AttentionShape shape = gpu::attention_shape(kernel, type, target);
-  return {shape.rows(), shape.keys, shape.head};
+  return {shape.rows(), shape.keys, shape.head, shape.general};
 }
 
 TileSize backward_tile(Kernel kernel, rocd_type type, gpu::Target target) {
   const gpu::BackwardShape shape = gpu::backward_shape(kernel, type, target);
-  return {shape.rows(), shape.swept, shape.head};
+  return {shape.rows(), shape.swept, shape.head, shape.general};
 }
 
 int32_t bounded_window(int64_t window) {
@@ -66,15 +89,66 @@ gpu::Dropout describe_dropout(const rocd_attention_problem& problem) {
   return {dropout::threshold(problem.dropout), 1.0f / (1.0f - problem.dropout)};
 }
 
+float inverse_softcap(const rocd_attention_problem& problem) {
+  return 1.0f / std::max(problem.softcap, FLT_MIN);
+}
+
+/// Hands out a workspace, which may be null, as dense tensors.
+class WorkspaceLayout {
+ public:
+  explicit WorkspaceLayout(void* start) : start_(static_cast<char*>(start)) {}
+
+  [[nodiscard]] uint64_t bytes() const { return bytes_; }
+
+  rocd_view take(const std::array<int64_t, 4>& shape, int64_t bytes_each) {
+    rocd_view view = {start_ ? start_ + bytes_ : nullptr};
+    int64_t count = 1;
+    for (int axis = 3; axis >= 0; --axis) {
+      view.stride[axis] = shape[axis] == 1 ? 0 : count;
+      count *= shape[axis];
+    }
+    bytes_ += round_up(count * bytes_each, ROCD_WORKSPACE_ALIGNMENT);
+    return view;
+  }
+
+ private:
+  char* start_;
+  uint64_t bytes_ = 0;
+};
+
+/// Makes `step` the pass that fills the map, if the problem needs one. `tile_queries` is how many
+/// the main kernel looks at together.
+gpu::MaskMap plan_map(const Problem& whole, Kernel pass, int64_t tile_queries,
+                      WorkspaceLayout& memory, Step& step) {
+  const rocd_attention_problem& p = whole.as.attention;
+  if (p.mask.data == nullptr && p.bias.data == nullptr) return {};
+  const auto extent = [&](int axis, int64_t size) {
+    return p.mask.stride[axis] != 0 || p.bias.stride[axis] != 0 ? size : 1;
+  };
+  const int64_t batch = extent(0, p.batch), kv_heads = extent(1, p.heads_k);
+  const int64_t rows = extent(2, p.rows_q), keys = p.cu_seqlens_k.data ? p.rows_k : p.seq_k;
+  const int64_t block_rows = std::bit_floor<uint64_t>(std::max(tile_queries, kLeastMapRows));
+  const int64_t blocks = ceil_div(rows, block_rows);
+  step = {find_entry_point(pass, whole.type),
+          {ceil_div(keys, gpu::kPlainThreads), blocks, batch * kv_heads},
+          gpu::kPlainThreads};
+  return {.words = memory.take({batch, kv_heads, blocks, ceil_div(keys, gpu::kWordKeys)},
+                               sizeof(gpu::KeyBits)),
+          .kv_heads = static_cast<uint32_t>(kv_heads),
+          .heads = static_cast<uint32_t>(extent(1, p.heads_q / p.heads_k)),
+          .rows = static_cast<int32_t>(rows),
+          .keys = static_cast<int32_t>(keys),
+          .row_shift = static_cast<uint32_t>(std::countr_zero<uint64_t>(block_rows))};
+}
+
 /// Lays out the workspace of a backward call.
-class BackwardWorkspace {
+class BackwardWorkspace : public WorkspaceLayout {
  public:
   BackwardWorkspace(const rocd_attention_problem& problem, rocd_type type, void* start)
-      : problem_(problem), element_bytes_(type_bytes(type)), start_(static_cast<char*>(start)) {}
+      : WorkspaceLayout(start), problem_(problem), element_bytes_(type_bytes(type)) {}
 
   /// Packed sequences share one.
   [[nodiscard]] int64_t batch() const { return problem_.cu_seqlens_q.data ? 1 : problem_.batch; }
-  [[nodiscard]] uint64_t bytes() const { return bytes_; }
   /// Of either side, that setup must visit.
   [[nodiscard]] int64_t rows(gpu::Side side) const { return visited_rows_[side]; }
 
@@ -112,21 +186,8 @@ class BackwardWorkspace {
     return take({batch(), heads, rows, columns}, bytes_each);
   }
 
-  rocd_view take(const std::array<int64_t, 4>& shape, int64_t bytes_each) {
-    rocd_view view = {start_ ? start_ + bytes_ : nullptr};
-    int64_t count = 1;
-    for (int axis = 3; axis >= 0; --axis) {
-      view.stride[axis] = shape[axis] == 1 ? 0 : count;
-      count *= shape[axis];
-    }
-    bytes_ += round_up(count * bytes_each, ROCD_WORKSPACE_ALIGNMENT);
-    return view;
-  }
-
   const rocd_attention_problem& problem_;
   int64_t element_bytes_;
-  char* start_;
-  uint64_t bytes_ = 0;
   int64_t visited_rows_[2] = {};
 };
 
@@ -134,7 +195,7 @@ class BackwardWorkspace {
 int64_t heads_per_part(const rocd_attention_problem& problem, const Step& main,
                        const Hardware& hardware, Splitting splitting) {
   const int64_t group = problem.heads_q / problem.heads_k;
-  if (group < 2 || main.grid[0] == 0) return group;
+  if (group < 2 || main.grid[0] == 0 || problem.batch == 0) return group;
   // Under a causal mask they differ in length, so there must be more than fit at once.
   const int64_t most = std::min(group, group * problem.seq_q / kLeastSplitQueries);
   return ceil_div(group, count_splits(main, hardware, 16, splitting, most));
@@ -159,10 +220,14 @@ LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice c
       .window_left = bounded_window(problem.window_left),
       .window_right = bounded_window(problem.window_right),
       .type = type,
-      .inverse_softcap = 1.0f / std::max(problem.softcap, FLT_MIN),
+      .inverse_softcap = inverse_softcap(problem),
+      .is_latent = is_latent(problem),
       .dropout = describe_dropout(problem),
       .problem = problem};
   LaunchPlan plan;
+  WorkspaceLayout memory(workspace);
+  arguments.map =
+      plan_map(whole, Kernel::kAttentionMap, shape.rows() / group, memory, plan.before[0]);
   plan.main = {choice.entry,
                {row_tiles * slices, groups, problem.batch},
                shape.waves * hardware.target.wave};
@@ -179,12 +244,12 @@ LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice c
                   {problem.seq_q, problem.heads_q, problem.batch},
                   gpu::kCombineThreads};
     const int64_t partials = problem.batch * problem.heads_q * problem.seq_q * splits;
-    plan.workspace_bytes = partials * (sizeof(gpu::SoftmaxState) + problem.dim_v * sizeof(float));
-    if (workspace) {
-      arguments.partial_states = static_cast<gpu::SoftmaxState*>(workspace);
-      arguments.partial_out = reinterpret_cast<float*>(arguments.partial_states + partials);
-    }
+    arguments.partial_states = static_cast<gpu::SoftmaxState*>(
+        memory.take({1, 1, 1, partials}, sizeof(gpu::SoftmaxState)).data);
+    arguments.partial_out =
+        static_cast<float*>(memory.take({1, 1, partials, problem.dim_v}, sizeof(float)).data);
   }
+  plan.workspace_bytes = memory.bytes();
   plan.set_arguments(arguments);
   return plan;
 }
@@ -201,6 +266,7 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
       .window_right = bounded_window(problem.window_right),
       .type = type,
       .dropout = describe_dropout(problem),
+      .inverse_softcap = inverse_softcap(problem),
       .statistics = memory.statistics(),
       .large = memory.large_rows(type),
       .operands = {{memory.operand(gpu::kQueries, problem.q, problem.dim),
@@ -214,6 +280,7 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
       ceil_div(problem.seq_k, shape.rows()) *
       (ceil_div(problem.dim, shape.head) + ceil_div(problem.dim_v, shape.head));
   LaunchPlan plan;
+  arguments.map = plan_map(whole, Kernel::kBackwardMap, shape.swept, memory, plan.before[1]);
   plan.main = {choice.entry,
                {key_workgroups, problem.heads_k, problem.batch},
                shape.waves * hardware.target.wave};
@@ -268,6 +335,11 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
     plan.after[0] = by_row(Kernel::kLargeQueries, problem.seq_q, problem.heads_q);
     plan.after[1] = by_row(Kernel::kLargeKeys, problem.seq_k, problem.heads_k);
   }
+  if (problem.dsinks.data != nullptr) {
+    plan.after[2] = {find_entry_point(Kernel::kBackwardSinks, type),
+                     {problem.heads_q, 1, 1},
+                     gpu::kPlainThreads};
+  }
   return plan;
 }
 
@@ -276,14 +348,14 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
 constinit const Planner planners::attention_forward = {.within_limits = attention_within_limits,
                                                        .tile = forward_tile,
                                                        .plan = plan_forward,
-                                                       .applies = takes_heads,
+                                                       .applies = takes_problem,
                                                        .has_few_rows = has_few_queries,
                                                        .tile_names = {"prefill", "decode"}};
 
 constinit const Planner planners::attention_backward = {.within_limits = attention_within_limits,
                                                         .tile = backward_tile,
                                                         .plan = plan_backward,
-                                                        .applies = takes_heads,
+                                                        .applies = takes_problem,
                                                         .can_split = has_grouped_heads};
 
 }  // namespace rocd::impl::builtin_gpu

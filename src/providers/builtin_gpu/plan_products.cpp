@@ -139,6 +139,7 @@ LaunchPlan plan_gemm(const Problem& whole, const Hardware& hardware, Choice choi
                                   .k = problem.k,
                                   .inner_batch = static_cast<uint32_t>(problem.batch[1]),
                                   .type = type,
+                                  .has_f32_result = result_type(whole) != type,
                                   .alpha = problem.k == 0 ? 0.0 : problem.alpha,
                                   .beta = problem.beta,
                                   .c = problem.c,

@@ -18,7 +18,9 @@ constexpr uint64_t kWorkspaceLimit = uint64_t{32} << 20;
 constexpr std::size_t kMaxPlans = 1024;
 
 static_assert(kTypeCount == 4, "a new type needs its code here before the provider lists it");
-int32_t type_code(const blas::Gemm& gemm) { return gemm.type == ROCD_TYPE_F16 ? kF16 : kBf16; }
+int32_t type_code(rocd_type type) {
+  return type == ROCD_TYPE_F32 ? kF32 : type == ROCD_TYPE_F16 ? kF16 : kBf16;
+}
 
 using Object = std::unique_ptr<void, Api::Destroy*>;
 
@@ -71,9 +73,10 @@ class Handle final : public blas::StreamHandle {
             "setting a hipBLASLt attribute");
   }
 
-  [[nodiscard]] Object layout(const blas::Gemm& gemm, const blas::Matrix& matrix) const {
+  [[nodiscard]] Object layout(const blas::Gemm& gemm, const blas::Matrix& matrix,
+                              rocd_type type) const {
     Object object = create("hipblasLtMatrixLayoutCreate", api_.hipblasLtMatrixLayoutDestroy,
-                           api_.hipblasLtMatrixLayoutCreate, type_code(gemm), matrix.rows,
+                           api_.hipblasLtMatrixLayoutCreate, type_code(type), matrix.rows,
                            matrix.columns, matrix.ld);
     if (gemm.batch > 1) {
       auto* setter = api_.hipblasLtMatrixLayoutSetAttribute;
@@ -86,14 +89,14 @@ class Handle final : public blas::StreamHandle {
   [[nodiscard]] Plan make_plan(const blas::Gemm& gemm) const {
     Plan plan{create("hipblasLtMatmulDescCreate", api_.hipblasLtMatmulDescDestroy,
                      api_.hipblasLtMatmulDescCreate, kComputeF32, kF32),
-              layout(gemm, gemm.a), layout(gemm, gemm.b), layout(gemm, gemm.c),
-              layout(gemm, gemm.out)};
+              layout(gemm, gemm.a, gemm.type), layout(gemm, gemm.b, gemm.type),
+              layout(gemm, gemm.c, gemm.result_type), layout(gemm, gemm.out, gemm.result_type)};
     auto* setter = api_.hipblasLtMatmulDescSetAttribute;
     set(setter, plan.descriptor, kDescriptorTransposeA, int32_t{gemm.a.transpose});
     set(setter, plan.descriptor, kDescriptorTransposeB, int32_t{gemm.b.transpose});
     if (gemm.bias != nullptr) {
       set(setter, plan.descriptor, kDescriptorEpilogue, kEpilogueBias);
-      set(setter, plan.descriptor, kDescriptorBiasType, type_code(gemm));
+      set(setter, plan.descriptor, kDescriptorBiasType, type_code(gemm.result_type));
       set(setter, plan.descriptor, kDescriptorBias, gemm.bias);
     }
     const Object preference =
@@ -221,7 +224,7 @@ Candidates discover(Loader& loader, const Device& device) {
         candidate.types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
         candidate.operations = blas::kProducts;
         // Its heuristic cannot be told to avoid atomics, so it is not deterministic.
-        candidate.features = blas::kDequantizedFeatures;
+        candidate.features = ROCD_FEATURE_F32_RESULT | blas::kDequantizedFeatures;
         require_exports(candidate,
                         {"hipblasLtCreate", "hipblasLtMatmulAlgoGetHeuristic", "hipblasLtMatmul"});
         check_loadable(candidate, loader);

@@ -55,13 +55,13 @@ class Handle final : public blas::StreamHandle {
     const auto narrow = [](int64_t value) { return static_cast<int>(value); };
     const auto alpha = static_cast<Scalar>(g.alpha);
     const auto beta = static_cast<Scalar>(g.beta);
-    const int type = kDataTypes[g.type];
+    const int type = kDataTypes[g.type], result = kDataTypes[g.result_type];
     return api_.rocblas_gemm_strided_batched_ex(
         handle_.get(), g.a.transpose, g.b.transpose, narrow(g.m), narrow(g.n), narrow(g.k), &alpha,
         g.a.data, type, narrow(g.a.ld), g.a.batch_stride, g.b.data, type, narrow(g.b.ld),
-        g.b.batch_stride, &beta, g.c.data, type, narrow(g.c.ld), g.c.batch_stride, g.out.data, type,
-        narrow(g.out.ld), g.out.batch_stride, narrow(g.batch), compute_type, kStandardAlgorithm, 0,
-        0);
+        g.b.batch_stride, &beta, g.c.data, result, narrow(g.c.ld), g.c.batch_stride, g.out.data,
+        result, narrow(g.out.ld), g.out.batch_stride, narrow(g.batch), compute_type,
+        kStandardAlgorithm, 0, 0);
   }
 
   const Hip& hip_;
@@ -119,7 +119,8 @@ Candidates discover(Loader& loader, const Device& device) {
         candidate.unproven = candidate.version.major > kNewestKnownSoname;
         for (const rocd_type type : kTypes) candidate.types |= ROCD_BIT(type);
         candidate.operations = blas::kProducts;
-        candidate.features = ROCD_FEATURE_DETERMINISTIC | blas::kDequantizedFeatures;
+        candidate.features =
+            ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_F32_RESULT | blas::kDequantizedFeatures;
         require_exports(candidate, {"rocblas_create_handle", "rocblas_set_atomics_mode",
                                     "rocblas_gemm_strided_batched_ex"});
         candidate.hazards =

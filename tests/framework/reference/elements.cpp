@@ -47,6 +47,21 @@ double narrow_value(Narrow format, uint16_t bits) {
   return sign * significand * power_of_two(field - format.bias - format.fraction_bits);
 }
 
+double e4m3_value(uint8_t bits) {
+  const int magnitude = bits & 0x7f, field = magnitude / 8, fraction = magnitude % 8;
+  if (magnitude == 0x7f) return std::numeric_limits<double>::quiet_NaN();
+  const double value = field == 0 ? fraction * 0x1p-9 : (8 + fraction) * power_of_two(field - 10);
+  return bits == magnitude ? value : -value;
+}
+
+/// What is too large becomes NaN.
+uint8_t e4m3_bits(double value) {
+  if (!(std::abs(value) < 464)) return 0x7f;
+  const int exponent = std::max(std::ilogb(value), -6);
+  const long significand = std::lrint(std::abs(value) * power_of_two(3 - exponent));
+  return (std::signbit(value) ? 0x80 : 0) | ((exponent + 6) * 8 + significand);
+}
+
 template <class T>
 T read(const void* element) {
   T value;
@@ -68,12 +83,12 @@ char* address(const View& view, const std::array<int64_t, 4>& index) {
 }  // namespace
 
 int64_t size_of(Type type) {
-  constexpr int64_t kSizes[] = {8, 4, 2, 2, 4, 1};
+  constexpr int64_t kSizes[] = {8, 4, 2, 2, 4, 1, 1, 1};
   return kSizes[static_cast<int>(type)];
 }
 
 double epsilon(Type type) {
-  constexpr double kEpsilons[] = {0x1p-52, 0x1p-23, 0x1p-10, 0x1p-7, 0, 0};
+  constexpr double kEpsilons[] = {0x1p-52, 0x1p-23, 0x1p-10, 0x1p-7, 0, 0, 0, 0x1p-3};
   return kEpsilons[static_cast<int>(type)];
 }
 
@@ -92,7 +107,10 @@ double load(Type type, const void* element) {
     case Type::i32:
       return read<int32_t>(element);
     case Type::u8:
+    case Type::boolean:
       return read<uint8_t>(element);
+    case Type::e4m3:
+      return e4m3_value(read<uint8_t>(element));
     default:
       return narrow_value(narrow(type), read<uint16_t>(element));
   }
@@ -107,7 +125,10 @@ void store(Type type, void* element, double value) {
     case Type::i32:
       return write(element, static_cast<int32_t>(value));
     case Type::u8:
+    case Type::boolean:
       return write(element, static_cast<uint8_t>(value));
+    case Type::e4m3:
+      return write(element, e4m3_bits(value));
     default:
       return write(element, narrow_bits(narrow(type), value));
   }

@@ -8,7 +8,7 @@
 
 namespace rocd::reference {
 
-enum class Type { f64, f32, f16, bf16, i32, u8 };
+enum class Type { f64, f32, f16, bf16, i32, u8, boolean, e4m3 };
 
 int64_t size_of(Type type);
 
@@ -54,7 +54,10 @@ struct Attention {
   int64_t page_size = 0;
   double dropout = 0;
   View kept;  ///< With dropout, 1 or 0 by (sequence, head, query, key), counted in the sequence.
-  View dout, dq, dk, dv;
+  View dout, dq, dk, dv, dsinks;
+  View mask;
+  View alibi_slopes;  ///< (sequence, head)
+  double k_scale = 1, v_scale = 1;
 };
 
 void attention(const Attention& problem, Type arithmetic = Type::f64);

@@ -18,8 +18,8 @@ namespace {
 
 Type type_of(const impl::TensorSpec& operand) {
   static const std::map<std::string_view, Type> kTypes = {
-      {"F64", Type::f64}, {"F32", Type::f32}, {"F16", Type::f16},   {"BF16", Type::bf16},
-      {"I32", Type::i32}, {"U8", Type::u8},   {"F8_E4M3", Type::u8}};
+      {"F64", Type::f64}, {"F32", Type::f32}, {"F16", Type::f16},    {"BF16", Type::bf16},
+      {"I32", Type::i32}, {"U8", Type::u8},   {"F8_E4M3", Type::u8}, {"BOOL", Type::boolean}};
   return kTypes.at(operand.stored.type->safetensors);
 }
 
@@ -33,7 +33,9 @@ class Evaluation {
       if (arithmetic == Type::f64) problem.out = problem.lse = {};
       attention_backward(problem, arithmetic);
     }
-    if (call.op == ROCD_OP_GEMM) gemm(gemm_problem(), arithmetic);
+    if (call.op == ROCD_OP_GEMM) {
+      gemm(gemm_problem(), arithmetic == Type::f64 ? arithmetic : type_of(*find("out")));
+    }
     if (call.op == ROCD_OP_MATMUL_4BIT) matmul_4bit(matmul_problem(), arithmetic);
     if (call.op == ROCD_OP_QUANTIZE_4BIT) quantize(flat("x"), weights(find("x")->stored.count()));
     if (call.op == ROCD_OP_DEQUANTIZE_4BIT) {
@@ -65,6 +67,8 @@ class Evaluation {
     const impl::TensorSpec* operand = find(name);
     if (operand == nullptr) return {};
     const void* input = operand->stored.bytes.data();
+    // Weights are decoded from their bytes.
+    if (operand->stored.type == &impl::kE4m3 && name != "codes") return {input, Type::e4m3};
     if (!operand->is_output) return {input, type_of(*operand)};
     outputs[name].resize(operand->bytes / operand->stored.type->bytes());
     return {outputs[name].data(), Type::f64};
@@ -100,7 +104,7 @@ class Evaluation {
             .window_right = args.causal != ROCD_CAUSAL_NONE
                                 ? 0
                                 : given(ROCD_ATTENTION_HAS_WINDOW_RIGHT, args.window_right),
-            .bottom_right = args.causal == ROCD_CAUSAL_BOTTOM_RIGHT,
+            .bottom_right = std::max(args.causal, args.align) == ROCD_CAUSAL_BOTTOM_RIGHT,
             .q = view("q", 4),
             .k = view("k", 4),
             .v = view("v", 4),
@@ -116,7 +120,12 @@ class Evaluation {
             .dout = view("dout", 4),
             .dq = view("dq", 4),
             .dk = view("dk", 4),
-            .dv = view("dv", 4)};
+            .dv = view("dv", 4),
+            .dsinks = flat("dsinks"),
+            .mask = view("mask", 4),
+            .alibi_slopes = view("alibi_slopes", 2),
+            .k_scale = given(ROCD_ATTENTION_HAS_K_SCALE, args.k_scale).value_or(1),
+            .v_scale = given(ROCD_ATTENTION_HAS_V_SCALE, args.v_scale).value_or(1)};
   }
 
   Gemm gemm_problem() {
@@ -225,7 +234,7 @@ TEST(Reference, AgreesWithTheCaseFiles) {
     };
     EXPECT_LE(worst_error(given, Type::f64, f32_rounding), 1);
   }
-  EXPECT_GE(checked, 58);
+  EXPECT_GE(checked, 68);
 }
 
 TEST(Reference, EveryHalfPrecisionValueSurvivesALoadAndAStore) {

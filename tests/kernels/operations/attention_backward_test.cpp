@@ -24,6 +24,62 @@ TEST(attention_backward, RandomCalls) { verify_draws(draw_backward<draw_call>); 
 
 TEST(attention_backward, RandomCallsWithDropout) { verify_draws(draw_backward<draw_dropout_call>); }
 
+TEST(attention_backward, RandomMaskedCalls) { verify_draws(draw_backward<draw_masked_call>); }
+
+TEST(attention_backward, HiddenTilesAndKeysAreLeftOut) {
+  const int64_t length = scaled(450, 200);
+  for (const Type type : kTypes) {
+    verify_backward(
+        {.type = type, .seq_q = length, .seq_k = length, .dim = 16, .mask = Mask::documents});
+  }
+  verify_backward(
+      {.heads_q = 2, .seq_q = length, .seq_k = length, .dim = 16, .bias = Bias::blocks});
+  verify_backward(
+      {.batch = 2, .heads_q = 2, .seq_q = 9, .seq_k = length, .dim = 136, .mask = Mask::padding});
+}
+
+TEST(attention_backward, SoftcapAndSinks) {
+  for (const Type type : kTypes) {
+    verify_backward({.type = type, .heads_q = 2, .causal = kTopLeft, .softcap = 2, .q_factor = 3});
+    verify_backward({.type = type,
+                     .batch = 2,
+                     .heads_q = 4,
+                     .heads_k = 2,
+                     .seq_k = 5,
+                     .causal = kBottomRight,
+                     .sinks = true});
+  }
+  verify_backward({.batch = 3,
+                   .heads_q = 2,
+                   .dim = 16,
+                   .lengths_q = {300, 0, 2},
+                   .lengths_k = {3, 4, 0},
+                   .sinks = true,
+                   .dropout = 0.5F});
+}
+
+TEST(attention_backward, LargeRowsHaveEveryOption) {
+  // A sink that only some rows' largest score passes.
+  verify_backward({.type = Type::f32,
+                   .heads_q = 2,
+                   .seq_q = 40,
+                   .seq_k = 30,
+                   .softcap = 1e4,
+                   .sinks = true,
+                   .q_factor = 1000,
+                   .mask = Mask::scattered,
+                   .alibi = true,
+                   .sink_offset = 1500});
+  // A sink that is level with every score.
+  verify_backward({.type = Type::f16,
+                   .heads_q = 2,
+                   .seq_k = 5,
+                   .bias = Bias::swamping,
+                   .sinks = true,
+                   .q_factor = 0,
+                   .sink_offset = -6e4});
+}
+
 TEST(attention_backward, SeveralTilesOfQueriesAndKeys) {
   const int64_t length = scaled(333, 70);
   for (const Type type : kTypes) {
@@ -32,8 +88,8 @@ TEST(attention_backward, SeveralTilesOfQueriesAndKeys) {
   verify_backward({.seq_q = length, .seq_k = length + 9, .dropout = 0.2F});
 }
 
-TEST(attention_backward, HeadSizesFrom1To512) {
-  for (const int64_t dim : {1, 7, 257, 512}) {
+TEST(attention_backward, HeadSizesFrom1To576) {
+  for (const int64_t dim : {1, 7, 257, 512, 576}) {
     verify_backward({.type = Type::bf16, .seq_q = 5, .seq_k = 19, .dim = dim});
   }
   verify_backward({.seq_q = 9, .seq_k = 17, .dim = 192, .dim_v = 128});
@@ -109,6 +165,9 @@ TEST(attention_backward, EmptyTensors) {
   verify_backward({.batch = 0});
   verify_backward({.seq_q = 0});
   verify_backward({.seq_k = 0});
+  verify_backward({.batch = 0, .heads_q = 2, .sinks = true});
+  verify_backward({.seq_q = 0, .sinks = true, .mask = Mask::padding});
+  verify_backward({.seq_k = 0, .sinks = true, .mask = Mask::documents});
 }
 
 TEST(attention_backward, ScratchIsLinearInTheLength) {

@@ -46,6 +46,17 @@ void draw_options(Random& random, bool friendly, AttentionSpec& spec) {
   spec.lse = !random.one_in(4);
 }
 
+void draw_logit_options(Random& random, bool friendly, AttentionSpec& spec) {
+  spec.mask = random.among({Mask::none, Mask::padding, Mask::documents, Mask::scattered});
+  // A friendly call is often one that a vendor can serve.
+  if (friendly && random.one_in(2)) return;
+  if (random.one_in(4)) spec.bias = random.among({Bias::blocks, Bias::blocks, Bias::values});
+  spec.alibi = random.one_in(3);
+  spec.softcap = random.among({0.0F, 0.0F, 1.5F, 30.0F});
+  spec.sinks = random.one_in(3);
+  if (random.one_in(2)) spec.align = spec.causal == ROCD_CAUSAL_NONE ? kBottomRight : spec.causal;
+}
+
 }  // namespace
 
 AttentionSpec draw_call(Random& random, bool friendly) {
@@ -76,6 +87,30 @@ AttentionSpec draw_serving_call(Random& random, bool friendly) {
     }
   }
   if (spec.page_size == 0 && random.one_in(4)) spec.bias = Bias::hiding;
+  return spec;
+}
+
+AttentionSpec draw_masked_call(Random& random, bool friendly) {
+  AttentionSpec spec = draw_call(random, friendly);
+  draw_logit_options(random, friendly, spec);
+  if (!friendly && random.one_in(5)) spec.dropout = 0.25F;
+  return spec;
+}
+
+AttentionSpec draw_converting_call(Random& random, bool friendly) {
+  AttentionSpec spec = draw_serving_call(random, friendly);
+  draw_logit_options(random, friendly, spec);
+  spec.kv_type = random.among({Type::e4m3, Type::e4m3, Type::f16, Type::bf16, spec.type});
+  if (random.one_in(2)) spec.k_scale = random.among({0.03F, 2.0F, -0.5F});
+  if (random.one_in(2)) spec.v_scale = random.among({0.02F, 3.0F, -1.0F});
+  if (random.one_in(5)) {
+    spec.dim = random.among({576, 576, 512, 264});
+    spec.dim_v = std::min<int64_t>(spec.dim, random.among({512, 512, 128}));
+    spec.heads_q = spec.heads_q / spec.heads_k;
+    spec.heads_k = 1;
+    spec.latent = !random.one_in(4);
+    if (spec.latent) spec.v_scale = spec.k_scale;
+  }
   return spec;
 }
 

@@ -11,5 +11,9 @@ inline constexpr rocd_causal kBottomRight = ROCD_CAUSAL_BOTTOM_RIGHT;
 AttentionSpec draw_call(Random& random, bool friendly);
 AttentionSpec draw_serving_call(Random& random, bool friendly);
 AttentionSpec draw_dropout_call(Random& random, bool friendly);
+/// Any options that backward takes too.
+AttentionSpec draw_masked_call(Random& random, bool friendly);
+/// Any options of forward, with k and v of another type, or latent.
+AttentionSpec draw_converting_call(Random& random, bool friendly);
 
 }  // namespace rocd::suite

@@ -14,6 +14,98 @@ TEST(attention_forward, RandomServingCalls) { verify_draws(draw_serving_call); }
 
 TEST(attention_forward, RandomCallsWithDropout) { verify_draws(draw_dropout_call); }
 
+TEST(attention_forward, RandomMaskedCalls) { verify_draws(draw_masked_call); }
+
+TEST(attention_forward, RandomCallsThatConvertTheCache) { verify_draws(draw_converting_call); }
+
+TEST(attention_forward, HiddenTilesAndKeysAreLeftOut) {
+  const int64_t length = scaled(450, 200);
+  for (const Type type : kTypes) {
+    verify(AttentionSpec{
+        .type = type, .seq_q = length, .seq_k = length, .dim = 16, .mask = Mask::documents});
+  }
+  verify(AttentionSpec{.seq_q = length, .seq_k = length, .dim = 16, .bias = Bias::blocks});
+  // Keys that are split, with columns that are read in place and others that are not.
+  verify(AttentionSpec{
+      .batch = 3, .heads_q = 2, .seq_q = 1, .seq_k = 2500, .dim = 20, .mask = Mask::padding});
+}
+
+TEST(attention_forward, EachTypeOfCacheUnderEachTypeOfQueries) {
+  for (const Type type : kTypes) {
+    for (const Type stored : {Type::e4m3, Type::f16, Type::bf16}) {
+      for (const int64_t rows : {1, 50}) {
+        verify(AttentionSpec{.type = type,
+                             .heads_q = 2,
+                             .seq_q = rows,
+                             .seq_k = 40,
+                             .dim = 40,
+                             .kv_type = stored,
+                             .k_scale = 0.25F,
+                             .v_scale = 0.03F});
+      }
+    }
+  }
+}
+
+// With one key, out is its value.
+TEST(attention_forward, EveryFp8CodeHasItsValue) {
+  for (const Type type : kTypes) {
+    for (const Layout layout : {Layout::dense, Layout::wild}) {
+      const auto trial = make_trial(AttentionSpec{.type = type,
+                                                  .heads_q = 2,
+                                                  .heads_k = 2,
+                                                  .seq_q = 1,
+                                                  .seq_k = 1,
+                                                  .dim = 128,
+                                                  .lse = false,
+                                                  .q_factor = 0,
+                                                  .layout_v = layout,
+                                                  .kv_type = Type::e4m3},
+                                    3);
+      Operand &v = trial->operands[2], &out = trial->operands[3];
+      v.fill([](int64_t code) { return load(Type::e4m3, &code); });
+      trial->expect_exactly(out, v.values());
+      verify_trial(*trial, std::source_location::current());
+    }
+  }
+}
+
+TEST(attention_forward, LatentHeads) {
+  for (const Type type : kTypes) {
+    verify(AttentionSpec{.type = type,
+                         .heads_q = 16,
+                         .seq_q = 1,
+                         .seq_k = 70,
+                         .dim = 576,
+                         .dim_v = 512,
+                         .latent = true});
+  }
+  verify(AttentionSpec{.type = Type::bf16,
+                       .batch = 2,
+                       .heads_q = 10,
+                       .seq_q = 2,
+                       .dim = 576,
+                       .dim_v = 512,
+                       .causal = kBottomRight,
+                       .lengths_k = {290, 3},
+                       .cached = true,
+                       .page_size = 16,
+                       .kv_type = Type::e4m3,
+                       .latent = true});
+  verify(AttentionSpec{
+      .heads_q = 3, .seq_q = 1, .seq_k = 99, .dim = 576, .dim_v = 512, .mask = Mask::padding});
+}
+
+TEST(attention_forward, WindowsAndAlibiFromTheBottomRight) {
+  verify(AttentionSpec{
+      .seq_q = 7, .seq_k = 90, .window_left = 5, .window_right = 2, .align = kBottomRight});
+  verify(
+      AttentionSpec{.heads_q = 2, .seq_q = 40, .seq_k = 9, .alibi = true, .align = kBottomRight});
+  // One query's causal mask hides nothing, but still places its diagonal.
+  verify(
+      AttentionSpec{.heads_q = 2, .seq_q = 1, .seq_k = 50, .causal = kBottomRight, .alibi = true});
+}
+
 TEST(attention_forward, SeveralTilesOfQueriesAndKeys) {
   const int64_t length = scaled(333, 70);
   for (const Type type : kTypes) {
@@ -21,8 +113,8 @@ TEST(attention_forward, SeveralTilesOfQueriesAndKeys) {
   }
 }
 
-TEST(attention_forward, HeadSizesFrom1To512) {
-  for (const int64_t dim : {1, 7, 257, 512}) {
+TEST(attention_forward, HeadSizesFrom1To576) {
+  for (const int64_t dim : {1, 7, 257, 512, 576}) {
     verify(AttentionSpec{.type = Type::bf16, .seq_q = 5, .seq_k = 19, .dim = dim});
   }
   verify(AttentionSpec{.seq_q = 9, .seq_k = 17, .dim = 192, .dim_v = 128});

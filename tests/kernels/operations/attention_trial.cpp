@@ -15,6 +15,14 @@ int64_t longest(const Shape& lengths) { return lengths.empty() ? 0 : std::ranges
 
 std::string optional_text(const auto& value) { return value ? impl::text("{}", *value) : "none"; }
 
+Tensor first_columns(const Tensor& whole, int64_t count) {
+  rocd_tensor tensor = whole.c();
+  Dims shape = whole.shape();
+  shape[3] = count;
+  tensor.shape = shape.data();
+  return Tensor(tensor);
+}
+
 class AttentionTrial : public Trial {
  public:
   AttentionTrial(const AttentionSpec& spec, uint64_t seed) : Trial(seed), s_(spec) {
@@ -25,9 +33,14 @@ class AttentionTrial : public Trial {
     q_ = input("q", s_.type, rows_of(s_.dim), s_.layout,
                [&](int64_t) { return s_.q_factor * random_.value(); });
     if (packed_q) cu_seqlens_q_ = boundaries("cu_seqlens_q", s_.lengths_q);
-    const int64_t key_rows = s_.cached ? add_cache() : add_keys();
-    if (s_.bias != Bias::none) add_bias(rows_of(key_rows));
-    if (s_.sinks) sinks_ = input("sinks", Type::f32, {s_.heads_q}, Layout::dense);
+    if (s_.mask != Mask::none) add_mask(rows_of(key_positions()));
+    s_.cached ? add_cache() : add_keys();
+    if (s_.bias != Bias::none) add_bias(rows_of(key_positions()));
+    if (s_.alibi) add_slopes();
+    if (s_.sinks) {
+      sinks_ = input("sinks", Type::f32, {s_.heads_q}, Layout::dense,
+                     [&](int64_t) { return s_.sink_offset + random_.value(); });
+    }
     lse_strides_ = {rows[0] == 1 ? 0 : rows[1] * rows[2], rows[2], 1};
     if (s_.backward) {
       add_gradients(rows, rows_of(dim_v()));
@@ -38,10 +51,11 @@ class AttentionTrial : public Trial {
     dropout_ = {sizeof(dropout_), s_.dropout, seed * 0x9e3779b97f4a7c15, seed % 3 * 1000};
     options_ = impl::text(
         "scale {}, causal {}, window {} to {}, softcap {}, lengths {} and {}, page size {}, "
-        "dropout {}",
+        "dropout {}, align {}, k_scale {}, v_scale {}{}",
         optional_text(s_.scale), s_.causal, optional_text(s_.window_left),
         optional_text(s_.window_right), s_.softcap, list_text(s_.lengths_q),
-        list_text(s_.lengths_k), s_.page_size, s_.dropout);
+        list_text(s_.lengths_k), s_.page_size, s_.dropout, s_.align, optional_text(s_.k_scale),
+        optional_text(s_.v_scale), s_.latent ? ", v in k" : "");
   }
 
   void meet(const Context& context, rocd_device device, const CallOptions& options) override {
@@ -54,7 +68,7 @@ class AttentionTrial : public Trial {
   [[nodiscard]] Operation operation() const override {
     const Attention forward{.q = tensor_of(q_),
                             .k = tensor_of(k_),
-                            .v = tensor_of(v_),
+                            .v = s_.latent ? first_columns(k_->tensor(), dim_v()) : tensor_of(v_),
                             .out = tensor_of(out_),
                             .lse = tensor_of(lse_),
                             .bias = tensor_of(bias_),
@@ -70,10 +84,19 @@ class AttentionTrial : public Trial {
                             .block_table = tensor_of(block_table_),
                             .sinks = tensor_of(sinks_),
                             .softcap = s_.softcap,
-                            .dropout = s_.dropout != 0 ? &dropout_ : nullptr};
+                            .dropout = s_.dropout != 0 ? &dropout_ : nullptr,
+                            .mask = tensor_of(visible_),
+                            .alibi_slopes = tensor_of(slopes_),
+                            .align = s_.align,
+                            .k_scale = s_.k_scale,
+                            .v_scale = s_.v_scale};
     if (!s_.backward) return forward;
-    return AttentionBackward{forward, dout_->tensor(), gradients_[0]->tensor(),
-                             gradients_[1]->tensor(), gradients_[2]->tensor()};
+    return AttentionBackward{forward,
+                             dout_->tensor(),
+                             gradients_[0]->tensor(),
+                             gradients_[1]->tensor(),
+                             gradients_[2]->tensor(),
+                             tensor_of(gradients_[3])};
   }
 
   void work_out_results() override {
@@ -96,7 +119,7 @@ class AttentionTrial : public Trial {
     std::vector<double> out, lse;
   };
 
-  using Gradients = std::array<std::vector<double>, 3>;
+  using Gradients = std::array<std::vector<double>, 4>;
 
   [[nodiscard]] bool wild() const { return s_.layout == Layout::wild; }
   [[nodiscard]] int64_t dim_v() const { return s_.dim_v.value_or(s_.dim); }
@@ -118,55 +141,126 @@ class AttentionTrial : public Trial {
     return integers(name, {std::ssize(ends)}, ends);
   }
 
-  /// `used` says how many of each outer index's rows hold keys. The rest are NaN.
-  void add_k_and_v(const Shape& used, int64_t rows, Layout layout) {
-    const auto add = [&](const char* name, int64_t columns, Layout arrangement) {
-      return input(name, s_.type, {std::ssize(used), s_.heads_k, rows, columns}, arrangement,
-                   [&](int64_t i) {
+  [[nodiscard]] int64_t slots() const { return longest(s_.lengths_k) / s_.page_size + 1; }
+
+  /// That a bias or a mask spans.
+  [[nodiscard]] int64_t key_positions() const {
+    if (s_.page_size > 0) return slots() * s_.page_size;
+    return s_.cached || s_.lengths_k.empty() ? s_.seq_k : total(s_.lengths_k);
+  }
+
+  [[nodiscard]] bool is_bottom_right() const {
+    return std::max(s_.causal, s_.align) == ROCD_CAUSAL_BOTTOM_RIGHT;
+  }
+
+  /// For each of a sequence's queries and keys, with -1 for none. Both sides have the same ones.
+  std::pair<Shape, Shape> draw_documents(int64_t queries, int64_t keys) {
+    const int64_t count = random_.between(2, 4);
+    const auto spread = [&](int64_t length) {
+      Shape all(length);
+      for (int64_t i = 0; i < length; ++i) all[i] = i * count / length;
+      return all;
+    };
+    Shape of_keys = spread(keys);
+    const int64_t first = random_.between(0, keys);
+    std::fill_n(of_keys.begin() + first, random_.between(0, (keys - first) / 2), -1);
+    return {spread(queries), of_keys};
+  }
+
+  void add_mask(Shape shape) {
+    if (s_.mask != Mask::scattered) shape[1] = 1;
+    if (s_.mask == Mask::padding) shape[2] = 1;
+    if (wild() && random_.one_in(4)) shape[random_.between(0, 3)] = 1;
+    const int64_t rows = shape[2], keys = shape[3];
+    Shape ends;
+    for (int64_t i = 0; i < shape[0]; ++i) {
+      ends.insert(ends.end(), {random_.between(0, keys / 2), random_.between(keys / 2, keys)});
+    }
+    const auto documents = draw_documents(rows, keys);
+    const auto is_visible = [&](int64_t row, int64_t key) {
+      if (s_.mask == Mask::documents) return documents.first[row % rows] == documents.second[key];
+      if (s_.mask == Mask::scattered) return row % 7 != 3 && key % 11 != 5 && !random_.one_in(3);
+      return key >= ends[2 * row] && key < ends[2 * row + 1] && !random_.one_in(50);
+    };
+    // Any byte but 0 is true.
+    visible_ = input(
+        "mask", Type::boolean, shape, wild() ? Layout::wild : Layout::dense,
+        [&](int64_t i) { return is_visible(i / keys, i % keys) ? 1 << (wild() ? i % 8 : 0) : 0; });
+    const std::vector<double> values = visible_->values();
+    seen_.assign(shape[0], std::vector<bool>(keys));
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (values[i] != 0) seen_[i / keys / rows / shape[1]][i % keys] = true;
+    }
+  }
+
+  [[nodiscard]] bool is_hidden_from_all(int64_t sequence, int64_t key) const {
+    if (seen_.empty()) return false;
+    const std::vector<bool>& seen = seen_[sequence % seen_.size()];
+    return !seen[key % seen.size()];
+  }
+
+  void add_slopes() {
+    const Shape shape = random_.one_in(3) ? Shape{s_.batch, s_.heads_q} : Shape{s_.heads_q};
+    slopes_ = input("alibi_slopes", Type::f32, shape,
+                    s_.layout == Layout::wild ? s_.layout : Layout::dense,
+                    [&](int64_t) { return std::exp2(-2 - 6 * random_.fraction()); });
+  }
+
+  /// `holds` says whether a row, of an outer index, has a key that may be read. The rest are NaN.
+  void add_k_and_v(int64_t count, int64_t rows, Layout layout,
+                   const std::function<bool(int64_t, int64_t)>& holds) {
+    const auto add = [&](const char* name, int64_t columns, Layout arrangement, double scale) {
+      return input(name, s_.kv_type.value_or(s_.type), {count, s_.heads_k, rows, columns},
+                   arrangement, [&](int64_t i) {
                      const int64_t row = i / columns;
-                     return row % rows < used[row / rows / s_.heads_k] ? random_.value() : NAN;
+                     return holds(row / rows / s_.heads_k, row % rows) ? random_.value() / scale
+                                                                       : NAN;
                    });
     };
-    k_ = add("k", s_.dim, layout);
-    v_ = add("v", dim_v(), s_.layout_v.value_or(layout));
+    k_ = add("k", s_.dim, layout, s_.k_scale.value_or(1));
+    v_ = s_.latent ? k_ : add("v", dim_v(), s_.layout_v.value_or(layout), s_.v_scale.value_or(1));
   }
 
-  int64_t add_keys() {
+  void add_keys() {
     const bool packed = !s_.lengths_k.empty();
-    const int64_t rows = packed ? total(s_.lengths_k) : s_.seq_k;
-    add_k_and_v(Shape(packed ? 1 : s_.batch, rows), rows, s_.layout);
+    add_k_and_v(packed ? 1 : s_.batch, key_positions(),
+                visible_ != nullptr ? whole_layout() : s_.layout,
+                [&](int64_t sequence, int64_t key) { return !is_hidden_from_all(sequence, key); });
     if (packed) cu_seqlens_k_ = boundaries("cu_seqlens_k", s_.lengths_k);
-    return rows;
   }
 
-  int64_t add_cache() {
+  [[nodiscard]] bool is_cached(int64_t sequence, int64_t key) const {
+    return key < s_.lengths_k[sequence] && !is_hidden_from_all(sequence, key);
+  }
+
+  void add_cache() {
     const Layout layout = whole_layout();
     seqlens_k_ = integers("seqlens_k", {s_.batch}, s_.lengths_k);
     if (s_.page_size > 0) return add_pages(layout);
-    add_k_and_v(s_.lengths_k, s_.seq_k, layout);
-    return s_.seq_k;
+    add_k_and_v(s_.batch, s_.seq_k, layout, std::bind_front(&AttentionTrial::is_cached, this));
   }
 
   /// Pages are shuffled, some belong to nobody, and unused table entries point far outside.
-  int64_t add_pages(Layout layout) {
-    const int64_t slots = longest(s_.lengths_k) / s_.page_size + 1;
+  void add_pages(Layout layout) {
+    const int64_t slots = this->slots();
     Shape pages(s_.batch * slots);
     std::iota(pages.begin(), pages.end(), 0);
     for (int64_t i = std::ssize(pages) - 1; i > 0; --i) {
       std::swap(pages[i], pages[random_.between(0, i)]);
     }
-    Shape used(pages.size());
+    Shape slot_of(pages.size());
     for (int64_t i = 0; i < std::ssize(pages); ++i) {
       const int64_t remaining = s_.lengths_k[i / slots] - i % slots * s_.page_size;
-      used[pages[i]] = remaining;
+      slot_of[pages[i]] = i;
       const int64_t queries = s_.lengths_q.empty() ? s_.seq_q : s_.lengths_q[i / slots];
-      const bool is_behind = s_.causal == ROCD_CAUSAL_BOTTOM_RIGHT && s_.window_left &&
+      const bool is_behind = is_bottom_right() && s_.window_left &&
                              remaining - s_.page_size - queries >= *s_.window_left;
       if (remaining <= 0 || is_behind) pages[i] = random_.among({-1, INT32_MAX});
     }
-    add_k_and_v(used, s_.page_size, layout);
+    add_k_and_v(std::ssize(pages), s_.page_size, layout, [&](int64_t page, int64_t row) {
+      return is_cached(slot_of[page] / slots, slot_of[page] % slots * s_.page_size + row);
+    });
     block_table_ = integers("block_table", {s_.batch, slots}, pages);
-    return slots * s_.page_size;
   }
 
   void add_bias(Shape shape) {
@@ -176,7 +270,13 @@ class AttentionTrial : public Trial {
       if (random_.one_in(4)) shape.erase(shape.begin(), shape.begin() + random_.between(1, 2));
       if (random_.one_in(2)) type = Type::f32;
     }
+    const int64_t rows = shape.rbegin()[1], keys = shape.back();
+    std::pair<Shape, Shape> documents;
+    if (s_.bias == Bias::blocks) documents = draw_documents(rows, keys);
     bias_ = input("bias", type, shape, wild() ? Layout::wild : Layout::dense, [&](int64_t i) {
+      if (s_.bias == Bias::blocks) {
+        return documents.first[i / keys % rows] == documents.second[i % keys] ? 0 : -HUGE_VAL;
+      }
       if (s_.bias == Bias::swamping && i / shape.back() % 3 == 1) {
         return type == Type::f16 ? -6e4 : -1e9;
       }
@@ -190,9 +290,12 @@ class AttentionTrial : public Trial {
     out_ = input("out", s_.type, like_out, whole_layout());
     lse_ = input("lse", Type::f32, rows, wild() ? whole_layout() : Layout::dense);
     dout_ = input("dout", s_.type, like_out, s_.layout);
-    gradients_ = {output("dq", s_.type, q_->shape(), s_.layout),
-                  output("dk", s_.type, k_->shape(), s_.layout),
-                  output("dv", s_.type, v_->shape(), s_.layout_v.value_or(s_.layout))};
+    gradients_ = {
+        output("dq", s_.type, q_->shape(), s_.layout),
+        output("dk", s_.type, k_->shape(), s_.layout),
+        output("dv", s_.type, v_->shape(), s_.layout_v.value_or(s_.layout)),
+        s_.sinks ? output("dsinks", Type::f32, {s_.heads_q}, wild() ? Layout::wild : Layout::dense)
+                 : nullptr};
     if (s_.dropout == 0) fill_forward_results();
   }
 
@@ -211,7 +314,12 @@ class AttentionTrial : public Trial {
     const double zero = 0;
     const Gradients minuends = differentiate(Type::f64, {&zero, Type::f64, {}}, {});
     const int64_t rows = s_.heads_q / s_.heads_k * longest_queries(s_);
-    for (std::size_t g = 0; g < gradients_.size(); ++g) {
+    if (s_.sinks) {
+      const int64_t terms = s_.batch * longest_queries(s_);
+      gradients_[3]->expected =
+          within_earned_bound(exact[3], plain[3], {s_.type, terms * dim_v(), 1});
+    }
+    for (std::size_t g = 0; g < 3; ++g) {
       double typical = 0;
       for (const double value : minuends[g]) typical = std::max(typical, std::abs(value));
       const int64_t terms = s_.dim + dim_v() + (g == 0 ? longest_keys(s_) : rows);
@@ -244,6 +352,7 @@ class AttentionTrial : public Trial {
     problem.dq = q_->view(4, results[0]);
     problem.dk = k_->view(4, results[1]);
     problem.dv = v_->view(4, results[2]);
+    if (s_.sinks) problem.dsinks = sinks_->view(1, results[3]);
     reference::attention_backward(problem, arithmetic);
     return results;
   }
@@ -261,7 +370,7 @@ class AttentionTrial : public Trial {
             .softcap = s_.softcap,
             .window_left = s_.window_left,
             .window_right = causal ? 0 : s_.window_right,
-            .bottom_right = s_.causal == ROCD_CAUSAL_BOTTOM_RIGHT,
+            .bottom_right = is_bottom_right(),
             .q = q_->view(4),
             .k = k_->view(4),
             .v = v_->view(4),
@@ -273,15 +382,20 @@ class AttentionTrial : public Trial {
             .block_table = view_of(block_table_, 2),
             .page_size = s_.page_size,
             .dropout = s_.dropout,
-            .kept = mask_.view()};
+            .kept = mask_.view(),
+            .mask = view_of(visible_, 4),
+            .alibi_slopes = view_of(slopes_, 2),
+            .k_scale = s_.k_scale.value_or(1),
+            .v_scale = s_.v_scale.value_or(1)};
   }
 
   AttentionSpec s_;
   std::array<int64_t, 4> lse_strides_{};
   Operand *q_{}, *k_{}, *v_{}, *out_{}, *lse_{}, *bias_{}, *sinks_{};
   Operand *cu_seqlens_q_{}, *cu_seqlens_k_{}, *seqlens_k_{}, *block_table_{};
-  Operand* dout_{};
-  std::array<Operand*, 3> gradients_{};
+  Operand *visible_{}, *slopes_{}, *dout_{};
+  std::vector<std::vector<bool>> seen_;  ///< Whether the mask shows a key to any query.
+  std::array<Operand*, 4> gradients_{};
   mutable rocd_dropout dropout_{};  ///< Forward writes to it.
   DropoutMask mask_;
 };

@@ -10,8 +10,17 @@ namespace rocd::suite {
 enum class Bias {
   none,
   values,
+  blocks,   ///< 0 or -inf, as Mask::documents.
   hiding,   ///< Also -inf, here and there and over whole rows.
   swamping  ///< Some rows are wholly one huge negative value, as padding is in many models.
+};
+
+/// Keys that it hides from all queries hold NaN.
+enum class Mask {
+  none,
+  padding,    ///< By sequence and key: some keys at either end, and a few between.
+  documents,  ///< By query and key: blocks along the diagonal, and keys that belong to none.
+  scattered   ///< By head too: here and there, and over whole rows and columns.
 };
 
 struct AttentionSpec {
@@ -35,6 +44,13 @@ struct AttentionSpec {
   std::optional<Layout> layout_v;
   float dropout = 0;
   bool backward = false;
+  Mask mask = Mask::none;
+  bool alibi = false;
+  rocd_causal align = ROCD_CAUSAL_NONE;
+  std::optional<Type> kv_type;
+  std::optional<float> k_scale, v_scale;
+  bool latent = false;  ///< v is the first columns of k.
+  double sink_offset = 0;
 };
 
 int64_t longest_queries(const AttentionSpec& spec);

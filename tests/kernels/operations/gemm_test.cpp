@@ -26,7 +26,7 @@ void draw_layouts(Random& random, bool friendly, GemmSpec& spec) {
   if (random.one_in(2)) spec.shape_c = draw_broadcast(random, {spec.m, spec.n});
 }
 
-GemmSpec draw_call(Random& random, bool friendly) {
+GemmSpec draw_gemm(Random& random, bool friendly) {
   GemmSpec spec{.type = random.among(kGemmTypes)};
   const int64_t unit = friendly ? 8 : 1;
   int64_t outer = random.between(1, 3);
@@ -49,7 +49,35 @@ GemmSpec draw_call(Random& random, bool friendly) {
   return spec;
 }
 
-TEST(gemm, RandomCalls) { verify_draws(draw_call); }
+GemmSpec draw_f32_result(Random& random, bool friendly) {
+  GemmSpec spec = draw_gemm(random, friendly);
+  spec.type = random.among({Type::f16, Type::bf16});
+  spec.result_type = Type::f32;
+  return spec;
+}
+
+TEST(gemm, RandomCalls) { verify_draws(draw_gemm); }
+
+TEST(gemm, RandomCallsWithAnF32Result) { verify_draws(draw_f32_result); }
+
+TEST(gemm, AnF32ResultOfALinearLayerAndOfALongSum) {
+  verify(GemmSpec{.type = Type::bf16,
+                  .m = 24,
+                  .n = 40,
+                  .k = 32,
+                  .beta = 1,
+                  .c = Addend::separate,
+                  .shape_c = Shape{40},
+                  .layout_b = Layout::transposed,
+                  .result_type = Type::f32});
+  verify(GemmSpec{.type = Type::f16,
+                  .m = 3,
+                  .n = 8,
+                  .k = 2100,
+                  .beta = 2,
+                  .c = Addend::out_itself,
+                  .result_type = Type::f32});
+}
 
 TEST(gemm, EveryTransposition) {
   constexpr Layout kLayouts[] = {Layout::dense, Layout::transposed};

@@ -24,9 +24,10 @@ class GemmTrial : public Trial {
     b_ = input("b", s_.type, matrices(s_.batch_b.value_or(s_.batch), s_.k, s_.n), s_.layout_b,
                unless_zero(s_.alpha));
     const Shape shape = matrices(s_.batch, s_.m, s_.n);
-    out_ = output("out", s_.type, shape, s_.layout_out);
+    out_ = output("out", result_type(), shape, s_.layout_out);
     if (s_.c == Addend::separate) {
-      c_ = input("c", s_.type, s_.shape_c.value_or(shape), s_.layout_out, unless_zero(s_.beta));
+      c_ = input("c", result_type(), s_.shape_c.value_or(shape), s_.layout_out,
+                 unless_zero(s_.beta));
     } else if (s_.c == Addend::out_itself) {
       c_ = out_;
       c_->fill(unless_zero(s_.beta));
@@ -41,11 +42,13 @@ class GemmTrial : public Trial {
   void work_out_results() override {
     const double typical =
         std::abs(s_.alpha) * std::sqrt(static_cast<double>(s_.k)) + std::abs(s_.beta);
-    out_->expected =
-        within_earned_bound(compute(Type::f64), compute(s_.type), {s_.type, s_.k, typical});
+    out_->expected = within_earned_bound(compute(Type::f64), compute(result_type()),
+                                         {result_type(), s_.k, typical});
   }
 
  private:
+  [[nodiscard]] Type result_type() const { return s_.result_type.value_or(s_.type); }
+
   [[nodiscard]] std::vector<double> compute(Type arithmetic) const {
     std::vector<double> result;
     std::array<int64_t, 2> batch{1, 1};

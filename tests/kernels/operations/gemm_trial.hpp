@@ -18,6 +18,7 @@ struct GemmSpec {
   Shape batch;                                     ///< Of `out`.
   std::optional<Shape> batch_a, batch_b, shape_c;  ///< Where they are broadcast.
   Layout layout_a = Layout::dense, layout_b = Layout::dense, layout_out = Layout::dense;
+  std::optional<Type> result_type;  ///< Of `c` and `out`.
 };
 
 std::unique_ptr<Trial> make_trial(const GemmSpec& spec, uint64_t seed);

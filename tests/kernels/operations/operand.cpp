@@ -17,8 +17,9 @@ struct TypeFacts {
 };
 
 const TypeFacts& facts(Type type) {
-  static constexpr TypeFacts kFacts[] = {{"f64", f64},   {"f32", f32}, {"f16", f16},
-                                         {"bf16", bf16}, {"i32", i32}, {"u8", u8}};
+  static constexpr TypeFacts kFacts[] = {{"f64", f64},      {"f32", f32},    {"f16", f16},
+                                         {"bf16", bf16},    {"i32", i32},    {"u8", u8},
+                                         {"bool", boolean}, {"e4m3", e4m3fn}};
   return kFacts[static_cast<int>(type)];
 }
 

@@ -38,6 +38,12 @@ class Trial {
     if (!std::exchange(has_results_, true)) work_out_results();
   }
 
+  /// In place of the reference's results, for a trial with one output.
+  void expect_exactly(Operand& output, const std::vector<double>& values) {
+    output.expected = {values, std::vector<double>(values.size())};
+    has_results_ = true;
+  }
+
   [[nodiscard]] std::string description() const;
   [[nodiscard]] uint64_t seed() const { return seed_; }
   [[nodiscard]] bool has_output() const { return has_output_; }

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "providers/aotriton/fixup_gradients.hpp"
+#include "providers/aotriton/fixup_staging.hpp"
 
 namespace {
 
@@ -24,10 +25,10 @@ int run(const uint32_t grid[3], const void* bytes, std::size_t size) {
   return 0;
 }
 
-Launcher launchers[kFixupCount] = {run<SeedDropout, seed_dropout>, run<SelectRows, select_rows>,
-                                   run<FinishRows, finish_rows>,   run<CopyRows, copy_rows>,
-                                   run<Gradients, ready_rows>,     run<Gradients, finish_queries>,
-                                   run<Gradients, finish_keys>};
+Launcher launchers[kFixupCount] = {
+    run<SeedDropout, seed_dropout>, run<SelectRows, select_rows>, run<FinishRows, finish_rows>,
+    run<CopyRows, copy_rows>,       run<Gradients, ready_rows>,   run<Gradients, finish_queries>,
+    run<Gradients, finish_keys>,    run<Staging, mask_to_bias>,   run<Staging, copy_seen_keys>};
 
 }  // namespace
 

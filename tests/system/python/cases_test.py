@@ -15,6 +15,7 @@ CASES = sorted(Path(__file__).resolve().parents[2].glob("data/cases/*.safetensor
 DTYPES = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16}
 NUMBERS = {"scale": float, "softcap": float, "alpha": float, "beta": float, "nested_offset": float}
 NUMBERS |= {"window_left": int, "window_right": int, "blocksize": int, "nested_blocksize": int}
+NUMBERS |= {"k_scale": float, "v_scale": float}
 
 
 def read(path):
@@ -33,7 +34,7 @@ def call(tensors, metadata):
     """Returns the outputs by name."""
     given = {name: x for name, x in tensors.items() if not name.startswith("expected.")}
     given |= {key: NUMBERS[key](metadata[key]) for key in metadata.keys() & NUMBERS}
-    given |= {key: metadata[key] for key in metadata.keys() & {"causal", "format"}}
+    given |= {key: metadata[key] for key in metadata.keys() & {"causal", "align", "format"}}
     op = metadata["op"]
     if op.startswith("attention"):
         swapped = (1, 2) if metadata.get("layout") == "bshd" else (1, 1)
@@ -42,11 +43,12 @@ def call(tensors, metadata):
         if op == "attention_forward":
             out, lse = rd.attention(**given, return_lse=True)
             return {"out": out.transpose(*swapped), "lse": lse}
-        gradients = rd.attention_backward(**given)
-        return {f"d{name}": x.transpose(*swapped) for name, x in zip("qkv", gradients)}
+        *gradients, dsinks = (*rd.attention_backward(**given), None)[:4]
+        by_name = {f"d{name}": x.transpose(*swapped) for name, x in zip("qkv", gradients)}
+        return by_name | {"dsinks": dsinks}
     if op == "gemm":
         given |= {name: given[name].mT for name in "ab" if f"trans_{name}" in metadata}
-        return {"out": rd.gemm(**{"beta": 0} | given)}
+        return {"out": rd.gemm(**{"beta": 0} | given, dtype=DTYPES.get(metadata.get("dtype")))}
     if op == "quantize_4bit":
         return vars(rd.quantize_4bit(**given))
     x, bias, experts = (given.pop(name, None) for name in ("x", "bias", "experts"))

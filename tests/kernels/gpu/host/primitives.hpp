@@ -51,11 +51,12 @@ Lane together(Lane own) {
 
 struct Vote {
   bool value;
+  uint64_t result;
 
   static void combine(auto lane) {
-    bool any = false;
-    for (int i = 0; i < kTarget.wave; ++i) any |= lane(i).value;
-    for (int i = 0; i < kTarget.wave; ++i) lane(i).value = any;
+    uint64_t bits = 0;
+    for (int i = 0; i < kTarget.wave; ++i) bits |= uint64_t{lane(i).value} << i;
+    for (int i = 0; i < kTarget.wave; ++i) lane(i).result = bits;
   }
 };
 
@@ -69,7 +70,12 @@ struct Permute {
   }
 };
 
-inline bool any_lane(bool condition) { return together(Vote{condition}).value; }
+inline uint64_t lanes_where(bool condition) { return together(Vote{condition}).result; }
+inline uint64_t load_constant(const void* from) {
+  uint64_t value = 0;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
 inline uint32_t read_lane(uint32_t address, uint32_t value) {
   return together(Permute{address, value}).result;
 }

@@ -80,14 +80,15 @@ standin::Gemm describe(const Descriptor& descriptor, const Layout& a, const Layo
                        const Layout& c, const Layout& d) {
   const auto is = [&](const Layout& layout, int transpose, int64_t rows, int64_t columns) {
     if (transpose != 111) std::swap(rows, columns);
-    return layout.rows == rows && layout.columns == columns && layout.type == d.type &&
-           layout.batch == d.batch;
+    return layout.rows == rows && layout.columns == columns && layout.batch == d.batch;
   };
   const auto [trans_a, trans_b] = descriptor.transpose;
   const int64_t k = trans_a == 111 ? a.columns : a.rows;
   const bool agree = is(a, trans_a, d.rows, k) && is(b, trans_b, k, d.columns) &&
-                     is(c, 111, d.rows, d.columns) && (d.type == 2 || d.type == 14);
-  return {.type = d.type == 2 ? Type::f16 : Type::bf16,
+                     is(c, 111, d.rows, d.columns) && (a.type == 2 || a.type == 14) &&
+                     b.type == a.type && c.type == d.type && (d.type == a.type || d.type == 0);
+  const Type type = a.type == 2 ? Type::f16 : Type::bf16;
+  return {.type = type,
           .m = agree ? d.rows : -1,
           .n = d.columns,
           .k = k,
@@ -95,7 +96,8 @@ standin::Gemm describe(const Descriptor& descriptor, const Layout& a, const Layo
           .a = {nullptr, a.ld, standin::tensile_stride(a.stride), trans_a},
           .b = {nullptr, b.ld, standin::tensile_stride(b.stride), trans_b},
           .c = {nullptr, c.ld, standin::tensile_stride(c.stride)},
-          .d = {nullptr, d.ld, standin::tensile_stride(d.stride)}};
+          .d = {nullptr, d.ld, standin::tensile_stride(d.stride)},
+          .result_type = d.type == 0 ? Type::f32 : type};
 }
 
 }  // namespace

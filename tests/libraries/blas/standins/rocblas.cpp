@@ -137,8 +137,9 @@ STANDIN_EXPORT int rocblas_gemm_strided_batched_ex(
   if (a == nullptr || b == nullptr || d == nullptr || handle->scalars_on_device) return kBadPointer;
   const auto type = type_of(a_type);
   const Type compute = type == Type::f64 ? Type::f64 : Type::f32;
-  if (!type || b_type != a_type || c_type != a_type || d_type != a_type ||
-      type_of(compute_type) != compute || algorithm != 0 || flags != 0) {
+  if (!type || b_type != a_type || c_type != d_type ||
+      (d_type != a_type && d_type != compute_type) || type_of(compute_type) != compute ||
+      algorithm != 0 || flags != 0) {
     return kNotImplemented;
   }
   const standin::Gemm gemm{*type,
@@ -151,6 +152,7 @@ STANDIN_EXPORT int rocblas_gemm_strided_batched_ex(
                            {a, lda, standin::tensile_stride(stride_a), trans_a},
                            {b, ldb, standin::tensile_stride(stride_b), trans_b},
                            {c, ldc, standin::tensile_stride(stride_c)},
-                           {d, ldd, standin::tensile_stride(stride_d)}};
+                           {d, ldd, standin::tensile_stride(stride_d)},
+                           *type_of(d_type)};
   return standin_rocblas_gemm(handle, &gemm);
 }

@@ -40,8 +40,9 @@ reference::View view(const Gemm& gemm, const Matrix& matrix, int64_t rows, int64
   const int64_t across = matrix.transpose == 111 ? matrix.ld : 1;
   const int64_t last =
       (gemm.batch - 1) * matrix.stride + (rows - 1) * down + (columns - 1) * across;
-  touch(matrix.data, (last + 1) * reference::size_of(gemm.type), name);
-  return {matrix.data, gemm.type, {0, matrix.stride, down, across}};
+  const Type type = &matrix == &gemm.a || &matrix == &gemm.b ? gemm.type : gemm.result_type;
+  touch(matrix.data, (last + 1) * reference::size_of(type), name);
+  return {matrix.data, type, {0, matrix.stride, down, across}};
 }
 
 }  // namespace
@@ -92,11 +93,18 @@ bool Gemm::valid() const {
 
 bool Gemm::load_kernel() const {
   static std::mutex mutex;
-  static std::set<std::array<int64_t, 8>> loaded;
+  static std::set<std::array<int64_t, 9>> loaded;
   int device = 0;
   hipGetDevice(&device);
-  const std::array<int64_t, 8> key = {
-      device, static_cast<int64_t>(type), m, n, k, batch, a.transpose, b.transpose};
+  const std::array<int64_t, 9> key = {device,
+                                      static_cast<int64_t>(type),
+                                      static_cast<int64_t>(result_type),
+                                      m,
+                                      n,
+                                      k,
+                                      batch,
+                                      a.transpose,
+                                      b.transpose};
   const std::scoped_lock lock(mutex);
   if (loaded.contains(key)) return true;
   void* nothing = nullptr;

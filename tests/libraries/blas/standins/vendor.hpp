@@ -61,6 +61,7 @@ struct Gemm {
   int64_t m = 0, n = 0, k = 0, batch = 1;
   double alpha = 1, beta = 0;
   Matrix a, b, c, d;
+  Type result_type = type;  ///< Of c and d.
 
   /// By the rules of the reference BLAS.
   [[nodiscard]] bool valid() const;
