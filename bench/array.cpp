@@ -4,6 +4,8 @@
 #include <cstring>
 #include <random>
 
+#include "common/tiles.hpp"
+
 namespace rocd::bench {
 namespace {
 
@@ -52,6 +54,7 @@ Tensor Array::part(int64_t first, const Dims& shape) const {
 }
 
 double Array::operator[](int64_t index) const {
+  if (impl::same_dtype(type_.dtype, e4m3fn)) return impl::e4m3_value(host<uint8_t>()[index]);
   return decode(host<char>() + index * type_.bytes(), type_);
 }
 

@@ -97,20 +97,23 @@ class MapReader {
   /// Neither range may be empty.
   [[nodiscard]] ROCD_INLINE Sight look(Range queries, Range keys) const {
     if (!map_.words.data) return {~uint64_t{0} >> max(0, 64 - (keys.end - keys.begin)), true};
-    const uint32_t first = first_key_ + keys.begin, end = first_key_ + keys.end;
+    constexpr int kWord = kWordKeys;
+    const uint32_t first = first_key_ + keys.begin;
     const uint32_t first_block = block_of(queries.begin), last_block = block_of(queries.end - 1);
+    const int count = keys.end - keys.begin;
+    const KeyBits* word = words_ + first / kWordKeys;
     Sight sight = {0, true};
-    for (uint32_t key = first / kWordKeys * kWordKeys; key < end; key += kWordKeys) {
-      const uint32_t wanted =
-          ~0u << (max(first, key) - key) & ~0u >> (key + kWordKeys - min(end, key + kWordKeys));
-      const uint32_t shift = (key - first) % 64;
+    // `at` is where a word starts among the keys.
+    for (int at = -static_cast<int>(first % kWordKeys); at < count; at += kWord, ++word) {
+      KeyBits all = {0, ~0u};
       for (uint32_t block = first_block; block <= last_block; ++block) {
-        const auto bits = bit_cast<KeyBits>(
-            load_constant(words_ + block * map_.words.stride[2] + key / kWordKeys));
-        const uint64_t seen = bits.seen & wanted;
-        sight.seen |= seen << shift | seen >> (64 - shift) % 64;
-        sight.is_plain &= (bits.plain & wanted) == wanted;
+        const auto bits = bit_cast<KeyBits>(load_constant(word + block * map_.words.stride[2]));
+        all = {all.seen | bits.seen, all.plain & bits.plain};
       }
+      const uint32_t wanted = ~0u << max(-at, 0) & ~0u >> max(at + kWord - count, 0);
+      const uint64_t seen = all.seen & wanted;
+      sight.seen |= seen << (at & 63) | seen >> (-at & 63);
+      sight.is_plain &= (all.plain & wanted) == wanted;
     }
     return sight;
   }

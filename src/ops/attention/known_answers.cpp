@@ -159,7 +159,7 @@ std::vector<AttentionShape> forward_shapes(TileSize tile, bool split) {
              .alibi = general}};
   }
   std::vector<AttentionShape> shapes = {
-      {.sequences = {{tile.rows / 2 + 3, (general ? 3 : 2) * keys + 7}},
+      {.sequences = {{tile.rows / 2 + 3, (general ? 7 : 4) * keys / 2 + 7}},
        .heads_k = 1,
        .dim = head,
        .dim_v = head_v,

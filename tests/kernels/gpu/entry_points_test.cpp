@@ -21,55 +21,110 @@ constexpr Type kTypeOf[] = {Type::f64, Type::f32, Type::f16, Type::bf16};
 
 class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::EntryPoint> {
  protected:
+  [[nodiscard]] bool is_general() const { return row_of(kernel_).is_general; }
+
+  /// A general kernel is given only calls that need it.
+  void verify_attention(AttentionSpec spec) {
+    spec.type = type();
+    spec.alibi = is_general();
+    verify(spec);
+    const bool has_map = spec.mask != Mask::none || spec.bias != Bias::none;
+    const auto is_map = [](const Launched& step) { return step.kernel.ends_with("_map"); };
+    EXPECT_EQ(std::erase_if(launched_, is_map), has_map ? 1 : 0);
+  }
+
   void attention() {
     const kernels::AttentionShape shape =
         kernels::attention_shape(kernel_, GetParam().type, target_);
+    const int64_t dim_v = std::min(shape.head, kernels::kLatentValues);
     // Two heads share each KV head, so a query is two rows.
-    AttentionSpec spec = {.type = type(),
-                          .heads_q = 2,
+    AttentionSpec spec = {.heads_q = 2,
                           .seq_q = shape.rows() + 3,
                           .seq_k = 2 * shape.keys + 7,
-                          .dim = shape.head};
-    verify(spec);
+                          .dim = shape.head,
+                          .dim_v = dim_v,
+                          .latent = kernel_ == Kernel::kLatent};
+    verify_attention(spec);
     expect_alone({3, 1, 1});
 
     // Every option at once, on a head that needs padding.
     spec.batch = 2;
     spec.dim -= 8;
+    spec.dim_v = dim_v - 8;
+    spec.latent = false;
     spec.causal = ROCD_CAUSAL_BOTTOM_RIGHT;
     spec.window_left = shape.keys + 5;
-    spec.bias = Bias::hiding;
     spec.lengths_q = {spec.seq_q, 1};
     spec.lengths_k = {spec.seq_k, 9};
     spec.cached = spec.sinks = true;
     spec.page_size = 12;
     spec.softcap = 2;
-    verify(spec);
+    spec.v_scale = 0.5F;
+    if (is_general()) {
+      spec.bias = Bias::hiding;
+      spec.mask = Mask::scattered;
+      spec.kv_type = Type::e4m3;
+    }
+    verify_attention(spec);
     expect_alone({3, 1, 2});
 
     // Three splits of several tiles each, the last with a tail.
-    spec = {.type = type(), .heads_q = 4, .seq_q = 1, .seq_k = 3 * 128 + 9, .dim = shape.head};
-    if (kernel_ != Kernel::kDecode64 && kernel_ != Kernel::kDecode128) spec.seq_q = 24;
-    verify(spec);
+    spec = {.heads_q = 4, .seq_q = 1, .seq_k = 3 * 128 + 9, .dim = shape.head, .dim_v = dim_v};
+    if (row_of(kernel_).rows == kernels::Rows::kMany) spec.seq_q = 24;
+    if (is_general()) spec.mask = Mask::documents;
+    verify_attention(spec);
     EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_attention_combine"));
 
     if (shape.dropout) {
-      verify(AttentionSpec{.type = type(),
-                           .heads_q = 2,
-                           .seq_q = 19,
-                           .seq_k = 2 * 128 + 9,
-                           .dim = shape.head,
-                           .dropout = 0.25F});
+      verify_attention(
+          {.heads_q = 2, .seq_q = 19, .seq_k = 2 * 128 + 9, .dim = shape.head, .dropout = 0.25F});
       EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_attention_combine"));
     }
 
     if (!shape.any_head) return;
-    verify(AttentionSpec{.type = type(),
-                         .seq_q = 19,
-                         .seq_k = 2 * shape.keys + 7,
-                         .dim = std::min(512, 2 * shape.head + 8),
-                         .dim_v = 2 * shape.head - 8});
+    // Rows that are not whole packs keep it from the latent kernel.
+    verify_attention({.seq_q = 19,
+                      .seq_k = 2 * shape.keys + 7,
+                      .dim = 2 * shape.head + 9,
+                      .dim_v = 2 * shape.head - 8});
     expect_alone({2, 1, 1});
+    verify_attention(
+        {.seq_q = 19, .seq_k = 2 * shape.keys + 7, .dim = 2 * shape.head + 8, .dim_v = 520});
+    expect_alone({512 / shape.head + 1, 1, 1});
+  }
+
+  void mask_map() {
+    const bool backward = kernel_ == Kernel::kBackwardMap;
+    AttentionSpec spec = {.batch = 2,
+                          .heads_q = 4,
+                          .heads_k = 2,
+                          .seq_q = 129,
+                          .seq_k = kernels::kPlainThreads + 3,
+                          .dim = 8,
+                          .backward = backward,
+                          .mask = Mask::scattered};
+    const auto grid = [&] {
+      verify(spec);
+      EXPECT_EQ(launched_names().at(backward ? 1 : 0), GetParam().name);
+      return std::to_array(launched_[backward ? 1 : 0].grid);
+    };
+    EXPECT_THAT(grid(), ElementsAre(2, testing::Gt(1), 2 * 2));
+    // What is broadcast is read once.
+    spec.seq_q = 33;
+    spec.mask = Mask::padding;
+    EXPECT_THAT(grid(), ElementsAre(2, 1, 2));
+  }
+
+  void backward_sinks() {
+    verify(AttentionSpec{.batch = 2,
+                         .heads_q = 3,
+                         .dim = 8,
+                         .lengths_q = {kernels::kPlainThreads + 3, 2},
+                         .lengths_k = {3, 5},
+                         .sinks = true,
+                         .backward = true});
+    EXPECT_EQ(launched_names().back(), GetParam().name);
+    EXPECT_THAT(launched_.back().grid, ElementsAre(3, 1, 1));
   }
 
   void combine() {
@@ -96,35 +151,39 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
     const int64_t few_tiles = (swept - 1) / shape.rows() + 1;
 
     // Three tiles of dk and of dv.
-    verify(AttentionSpec{
-        .type = type(), .seq_q = swept, .seq_k = own, .dim = shape.head, .backward = true});
+    verify_attention({.seq_q = swept,
+                      .seq_k = own,
+                      .dim = shape.head,
+                      .backward = true,
+                      .mask = is_general() ? Mask::documents : Mask::none});
     expect_grid({3 + 3 + few_tiles, 1, 1});
 
     // Three of dq for each head, with every option at once, on heads that need padding.
-    verify(AttentionSpec{.type = type(),
-                         .batch = 2,
-                         .heads_q = 2,
-                         .dim = shape.head - 8,
-                         .dim_v = 24,
-                         .window_left = 2 * shape.rows() - shape.swept,
-                         .window_right = 5,
-                         .bias = Bias::hiding,
-                         .lengths_q = {2, own},
-                         .lengths_k = {9, swept},
-                         .dropout = 0.25F,
-                         .backward = true});
+    verify_attention({.batch = 2,
+                      .heads_q = 2,
+                      .dim = shape.head - 8,
+                      .dim_v = 24,
+                      .window_left = 2 * shape.rows() - shape.swept,
+                      .window_right = 5,
+                      .bias = is_general() ? Bias::hiding : Bias::none,
+                      .lengths_q = {2, own},
+                      .lengths_k = {9, swept},
+                      .softcap = is_general() ? 2.0F : 0.0F,
+                      .sinks = true,
+                      .dropout = 0.25F,
+                      .backward = true,
+                      .mask = is_general() ? Mask::scattered : Mask::none});
     const int64_t parts = 2 * own >= 2 * 256 ? 2 : 1;
     expect_grid({2 * parts * few_tiles + 3 + 3, 1, 2});
 
     // Two heads in one sweep, and where the kernel takes them, wider than it is.
-    const bool wide = kernel_ == Kernel::kBackward256 || type() == Type::f32;
-    verify(AttentionSpec{.type = type(),
-                         .heads_q = 2,
-                         .seq_q = shape.swept + 3,
-                         .seq_k = 19,
-                         .dim = wide ? shape.head + 8 : shape.head,
-                         .dim_v = wide ? 2 * shape.head - 8 : shape.head,
-                         .backward = true});
+    const bool wide = shape.head == 256 || type() == Type::f32;
+    verify_attention({.heads_q = 2,
+                      .seq_q = shape.swept + 3,
+                      .seq_k = 19,
+                      .dim = wide ? shape.head + 8 : shape.head,
+                      .dim_v = wide ? 2 * shape.head - 8 : shape.head,
+                      .backward = true});
     expect_grid({(1 + 1 + 2 * ((shape.swept + 2) / shape.rows() + 1)) * (wide ? 2 : 1), 1, 1});
   }
 
@@ -303,21 +362,18 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
 };
 
 TEST_P(EntryPoints, MatchTheReferenceAcrossTilesAndTails) {
+  if (row_of(kernel_).op == ROCD_OP_ATTENTION_FORWARD) return attention();
+  if (row_of(kernel_).op == ROCD_OP_ATTENTION_BACKWARD) return backward();
   switch (kernel_) {
-    case Kernel::kAttention64:
-    case Kernel::kAttention128:
-    case Kernel::kAttention256:
-    case Kernel::kDecode64:
-    case Kernel::kDecode128:
-      return attention();
+    case Kernel::kAttentionMap:
+    case Kernel::kBackwardMap:
+      return mask_map();
     case Kernel::kAttentionCombine:
       return combine();
     case Kernel::kBackwardSetup:
       return backward_setup();
-    case Kernel::kBackward64:
-    case Kernel::kBackward128:
-    case Kernel::kBackward256:
-      return backward();
+    case Kernel::kBackwardSinks:
+      return backward_sinks();
     case Kernel::kBackwardCombine:
       return backward_combine();
     case Kernel::kLargeQueries:

@@ -19,8 +19,9 @@ namespace {
 constexpr Hardware kMi300 = {{gpu::Family::kCdna2, 64}, 304};
 constexpr int64_t kFar = int64_t{1} << 32;
 
-Problem attention(int64_t heads_q, int64_t heads_k, int64_t seq_q, int64_t seq_k, int64_t dim) {
-  Problem problem = {.op = ROCD_OP_ATTENTION_FORWARD, .type = ROCD_TYPE_F16};
+Problem attention(int64_t heads_q, int64_t heads_k, int64_t seq_q, int64_t seq_k, int64_t dim,
+                  rocd_type type = ROCD_TYPE_F16) {
+  Problem problem = {.op = ROCD_OP_ATTENTION_FORWARD, .type = type};
   problem.as.attention = {.batch = 1,
                           .heads_q = heads_q,
                           .heads_k = heads_k,
@@ -29,7 +30,9 @@ Problem attention(int64_t heads_q, int64_t heads_k, int64_t seq_q, int64_t seq_k
                           .dim = dim,
                           .dim_v = dim,
                           .window_left = ROCD_WINDOW_OPEN,
-                          .window_right = ROCD_WINDOW_OPEN};
+                          .window_right = ROCD_WINDOW_OPEN,
+                          .kv_type = type,
+                          .v_scale = 1};
   return problem;
 }
 
@@ -139,6 +142,23 @@ TEST(Plan, FewKeyHeadsHaveTheirGradientsSummedInParts) {
   EXPECT_EQ(make_plan(problem, kMi300, nullptr).merge.entry, nullptr);
 }
 
+TEST(Plan, AMaskThatHeadsShareIsMappedOnce) {
+  Problem problem = attention(32, 8, 8192, 8192, 128);
+  problem.features = ROCD_FEATURE_BOOL_MASK;
+  problem.as.attention.rows_q = 8192;
+  problem.as.attention.mask = {&problem, {0, 0, 8192, 1}};
+  EXPECT_EQ(make_plan(problem, kMi300, nullptr).workspace_bytes, 8192 * 8192 / 128);
+}
+
+TEST(Plan, OneWorkgroupReadsALatentForSixteenHeads) {
+  Problem problem = attention(16, 1, 1, 100, 576);
+  problem.as.attention.dim_v = 512;
+  problem.as.attention.q = problem.as.attention.k =
+      problem.as.attention.v = {&problem, {0, 0, 576, 1}};
+  EXPECT_STREQ(make_plan(problem, kMi300, nullptr).main.entry->name, "rocd_decode_latent_f16");
+  EXPECT_EQ(workgroups(problem), 1);
+}
+
 TEST(Plan, LargeGridsNeedNoWorkspace) {
   EXPECT_EQ(make_plan(attention(8, 8, 8192, 8192, 128), kMi300, nullptr).workspace_bytes, 0);
   EXPECT_EQ(make_plan(gemm(4096, 4096, 4096), kMi300, nullptr).workspace_bytes, 0);
@@ -200,8 +220,7 @@ class WideOffsets : public testing::Test {
 
 TEST_F(WideOffsets, AttentionReachesFarRows) {
   // Two queries of zeros weigh two keys equally.
-  Problem problem = attention(1, 1, 2, 2, 4);
-  problem.type = ROCD_TYPE_F32;
+  Problem problem = attention(1, 1, 2, 2, 4, ROCD_TYPE_F32);
   auto* data = reserve<float>(kFar + 16);
   const auto view = [&](int first) { return rocd_view{data + first, {0, 0, kFar, 1}}; };
   rocd_attention_problem& call = problem.as.attention;
@@ -219,9 +238,8 @@ TEST_F(WideOffsets, GradientsReachFarHeadsAndRows) {
   // Each of two heads has two queries of zeros, which see one key. Far rows are copied first.
   for (const auto& [head_stride, row_stride] :
        {std::pair<int64_t, int64_t>{kFar, 32}, {32, kFar}}) {
-    Problem problem = attention(2, 2, 2, 1, 4);
+    Problem problem = attention(2, 2, 2, 1, 4, ROCD_TYPE_F32);
     problem.op = ROCD_OP_ATTENTION_BACKWARD;
-    problem.type = ROCD_TYPE_F32;
     auto* data = reserve<float>(kFar + 64);
     const auto view = [&](int first) {
       return rocd_view{data + first, {0, head_stride, row_stride, 1}};

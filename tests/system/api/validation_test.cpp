@@ -46,6 +46,12 @@ TEST_F(Validation, Gemm) {
        {"c is NULL, but beta is 2", SPOIL(call.beta = 2)},
        {"c has shape (4), which does not", SPOIL(call.beta = 1, call.c = tensor(f32, {4}))},
        {"alpha is nan", SPOIL(call.alpha = NAN)}});
+  expect_refusals(
+      Gemm{.a = tensor(bf16, {3, 4}), .b = tensor(bf16, {4, 5}), .out = tensor(f32, {3, 5})},
+      {{"out has type f16, but a has type bf16; it must have that, or f32",
+        SPOIL(call.out = tensor(f16, {3, 5}))},
+       {"c has type bf16, but out has type f32",
+        SPOIL(call.beta = 1, call.c = tensor(bf16, {5}))}});
 }
 
 TEST_F(Validation, Attention) {
@@ -54,8 +60,8 @@ TEST_F(Validation, Attention) {
       attention(),
       {{"q has type f64", SPOIL(call.q = tensor(f64, {2, 4, 3, 8}))},
        {"k has head size 7, but q has 8", SPOIL(call.k = tensor(f16, {2, 2, 5, 7}))},
-       {"q has head size 513; it must be from 1 to 512",
-        SPOIL(call.q = tensor(f16, {2, 4, 3, 513}))},
+       {"q has head size 577; it must be from 1 to 576",
+        SPOIL(call.q = tensor(f16, {2, 4, 3, 577}))},
        {"4 heads, which is not a multiple of k's 3", SPOIL(call.k = tensor(f16, {2, 3, 5, 8}))},
        {"v has shape (2, 2, 4, 6)", SPOIL(call.v = tensor(f16, {2, 2, 4, 6}))},
        {"(B, Hq, Sq, Dv) = (2, 4, 3, 6)", SPOIL(call.out = tensor(f16, {2, 4, 3, 8}))},
@@ -75,6 +81,27 @@ TEST_F(Validation, Attention) {
         SPOIL(call.seqlens_k = integers({5, 6}),
               call.block_table = integers({0, 9, 1, 2}, {2, 2}))},
        {"dropout.probability is 1", SPOIL(call.dropout = &certain)}});
+}
+
+TEST_F(Validation, MasksSlopesAndCaches) {
+  expect_refusals(
+      attention(),
+      {{"mask has shape (3, 4), which does not broadcast to (B, Hq, Sq, Sk) = (2, 4, 3, 5)",
+        SPOIL(call.mask = tensor(boolean, {3, 4}))},
+       {"mask has type f16; it must be bool", SPOIL(call.mask = tensor(f16, {3, 5}))},
+       {"bias has type bool", SPOIL(call.bias = tensor(boolean, {3, 5}))},
+       {"alibi_slopes has shape (2), which does not broadcast to (sequences, Hq) = (2, 4)",
+        SPOIL(call.alibi_slopes = tensor(f32, {2}))},
+       {"alibi_slopes has shape (3, 4)", SPOIL(call.alibi_slopes = tensor(f32, {3, 4}))},
+       {"alibi_slopes has type f16; it must be f32", SPOIL(call.alibi_slopes = tensor(f16, {4}))},
+       {"align is 3", SPOIL(call.align = 3)},
+       {"align and causal name different diagonals",
+        SPOIL(call.align = ROCD_CAUSAL_BOTTOM_RIGHT, call.causal = ROCD_CAUSAL_TOP_LEFT)},
+       {"k_scale is nan, but it must be finite", SPOIL(call.k_scale = NAN)},
+       {"v_scale is -inf, but it must be finite", SPOIL(call.v_scale = -INFINITY)},
+       {"their product must be finite", SPOIL(call.k_scale = call.scale = 1e30F)},
+       {"k has type f32, but q has type f16", SPOIL(call.k = tensor(f32, {2, 2, 5, 8}))},
+       {"v has type f16, but k has type f8_e4m3fn", SPOIL(call.k = tensor(e4m3fn, {2, 2, 5, 8}))}});
 }
 
 TEST_F(Validation, PackedSequences) {
@@ -99,13 +126,22 @@ TEST_F(Validation, Backward) {
   AttentionBackward backward{attention(), tensor(f16, {2, 4, 3, 6}), tensor(f16, {2, 4, 3, 8}),
                              tensor(f16, {2, 2, 5, 8}), tensor(f16, {2, 2, 5, 6})};
   backward.forward.lse = tensor(f32, {2, 4, 3});
-  expect_refusals(backward,
-                  {{"lse is NULL", SPOIL(call.forward.lse = {})},
-                   {"dk has shape (2, 4, 3, 8); it must be k = (2, 2, 5, 8)",
-                    SPOIL(call.dk = tensor(f16, {2, 4, 3, 8}))},
-                   {") overlaps q (", SPOIL(call.dq = call.forward.q)},
-                   {"softcap, for which there is no backward", SPOIL(call.forward.softcap = 1)},
-                   {"dropout.mask_id is 0", SPOIL(call.forward.dropout = &unpaired)}});
+  expect_refusals(
+      backward,
+      {{"lse is NULL", SPOIL(call.forward.lse = {})},
+       {"dk has shape (2, 4, 3, 8); it must be k = (2, 2, 5, 8)",
+        SPOIL(call.dk = tensor(f16, {2, 4, 3, 8}))},
+       {") overlaps q (", SPOIL(call.dq = call.forward.q)},
+       {"seqlens_k, for which there is no backward",
+        SPOIL(call.forward.seqlens_k = integers({1, 1}))},
+       {"k has type f8_e4m3fn, but q has type f16; only forward converts",
+        SPOIL(call.forward.k = tensor(e4m3fn, {2, 2, 5, 8}),
+              call.forward.v = tensor(e4m3fn, {2, 2, 5, 6}))},
+       {"v_scale, for which there is no backward", SPOIL(call.forward.v_scale = 2)},
+       {"dsinks is given, but forward has no sinks", SPOIL(call.dsinks = tensor(f32, {4}))},
+       {"dsinks has 3 elements",
+        SPOIL(call.forward.sinks = tensor(f32, {4}), call.dsinks = tensor(f32, {3}))},
+       {"dropout.mask_id is 0", SPOIL(call.forward.dropout = &unpaired)}});
 }
 
 TEST_F(Validation, FourBit) {

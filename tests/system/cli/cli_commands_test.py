@@ -152,7 +152,7 @@ class CheckTest(harness.TestCase):
             {result["op"] for result in passed if result["provider"] == "builtin-cpu"},
         )
         text = self.cli("check").stdout
-        self.assertRegex(text, r"\n  gemm +f64 f32 f16 bf16 +passed")
+        self.assertRegex(text, r"\n  matmul_4bit +f32 f16 bf16 +passed")
         self.assertIn(f"\n{len(passed)} passed, 0 failed", text)
 
     def test_the_provider_flag_takes_rules_too(self):

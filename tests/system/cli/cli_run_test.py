@@ -13,9 +13,9 @@ LEVELS = ["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 
 
 def output_dtype(name, case):
-    fixed = {"lse": "F32", "absmax": "F32", "packed": "U8"}
+    fixed = {"lse": "F32", "dsinks": "F32", "absmax": "F32", "packed": "U8"}
     inputs = (case.tensors[key].dtype for key in ("q", "a", "x") if key in case.tensors)
-    return fixed.get(name) or next(inputs, None) or case.metadata["dtype"].upper()
+    return fixed.get(name) or case.metadata.get("dtype", "").upper() or next(inputs)
 
 
 def expecting(values, atol="0.5"):
