@@ -259,16 +259,20 @@ void add_decode(Cases& cases, const Target& target) {
 }
 
 void add_other_caches(Cases& cases, const Target& target) {
-  Shape shape =
-      target.small ? Shape{4, 1, 1, 64} : Shape{32, 8, 1, uncached_bytes(target) / (2 * 8 * kDim)};
-  cases.push_back({.name = "decode/uncached/bf16",
-                   .make = maker<Forward>(target, kBf16, shape),
-                   .metric = Metric::kTime});
-  shape.has_fp8_cache = true;
-  cases.push_back({.name = "decode/uncached/fp8",
-                   .make = maker<Forward>(target, kBf16, shape),
-                   .metric = Metric::kTime,
-                   .rivals = {{"decode/uncached/bf16", 1.4}}});
+  // Converting FP8 pays only where memory is the limit, as it is sooner with one head for each
+  // cache.
+  for (const int64_t group : {4, 1}) {
+    const std::string name = group > 1 ? "decode/uncached/" : "decode/ungrouped/";
+    Shape shape{8 * group, 8, 1, uncached_bytes(target) / (2 * 8 * kDim)};
+    cases.push_back({.name = name + "bf16",
+                     .make = maker<Forward>(target, kBf16, shape),
+                     .metric = Metric::kTime});
+    shape.has_fp8_cache = true;
+    cases.push_back({.name = name + "fp8",
+                     .make = maker<Forward>(target, kBf16, shape),
+                     .metric = Metric::kTime,
+                     .rivals = {{name + "bf16", group > 1 ? 1.4 : 0}}});
+  }
   const int64_t page = target.small ? 49 : 1568;
   cases.push_back(
       {.name = "decode/head256/bf16",

@@ -31,10 +31,10 @@ void GradientKernel::repeat_softmax(const Head& head, Span panel, float* largest
   head.load_queries(panel, queries_);
   query_panels_.load(0, queries_, panel.size());
   const Buffer<float> scores{weights_.data, kPanelRows};
-  const Span keys = head.keys_seen_by_any(panel);
+  const Span keys = reach_of(head, panel, {0, head.keys()});
   for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
     SeenKeys tile(head, keys.within({first, first + kTileKeys}));
-    const Sight sight = tile.look(panel);
+    const Sight sight = tile.look(panel, keys);
     if (sight.keys.empty()) continue;
     tile.load(k_, v_);
     scorer_.score(head, panel, sight, k_, query_panels_[0], scores);
@@ -183,12 +183,15 @@ void GradientKernel::add(const Head& head, Span rows, Span keys, const Normalize
     const Span seen = keys.within(head.keys_seen_by_any(block));
     if (seen.empty()) continue;
     const int64_t panels = ceil_div(block.size(), kPanelRows);
+    Span reaches[kBlockRows / kPanelRows];
+    for (int64_t panel = 0; panel < panels; ++panel)
+      reaches[panel] = reach_of(head, block.part(panel, kPanelRows), seen);
     bool is_loaded = false;
     for (int64_t end = round_up(seen.end, kTileKeys); end > seen.begin; end -= kTileKeys) {
       SeenKeys tile(head, seen.within({end - kTileKeys, end}));
       Sight sights[kBlockRows / kPanelRows];
       for (int64_t panel = 0; panel < panels; ++panel)
-        sights[panel] = tile.look(block.part(panel, kPanelRows));
+        sights[panel] = tile.look(block.part(panel, kPanelRows), reaches[panel]);
       if (tile.span().empty()) continue;
       if (!std::exchange(is_loaded, true)) load_rows(head, block, normalizers);
       tile.load(k_, v_);

@@ -35,6 +35,7 @@ class WideKernel {
   Panels queries_, weighted_;
   Buffer<float> k_, v_, staging_;
   Buffer<float> scores_;  // (keys, rows of a panel)
+  Span* reaches_;         // Of each panel.
   Sight* sights_;         // Of each panel.
 };
 

@@ -40,9 +40,10 @@ NarrowKernel::NarrowKernel(const rocd_attention_problem& problem, Arena& arena)
 
 Sight NarrowKernel::seek(const Head& head, Span rows, Span& keys) {
   while (!keys.empty()) {
-    SeenKeys tile(head, keys.part(0, CacheReader::kTileKeys));
+    const Span reach = keys.part(0, CacheReader::kTileKeys);
+    SeenKeys tile(head, reach);
     keys.begin += CacheReader::kTileKeys;
-    const Sight sight = tile.look(rows);
+    const Sight sight = tile.look(rows, reach);
     if (sight.keys.empty()) continue;
     for (CacheReader* reader : {&k_, &v_}) reader->announce(head, tile);
     return sight;
@@ -75,6 +76,7 @@ void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial&
   std::fill_n(result.largest, rows.size(), kNoMaximum);
   std::fill_n(result.sum, rows.size(), 0.0f);
   clear_block(result.weighted, rows.size(), p.dim_v);
+  keys = reach_of(head, rows, keys);
   Sight next = seek(head, rows, keys);
   if (!next.keys.empty()) head.load_queries(rows, queries_);
   while (!next.keys.empty()) {

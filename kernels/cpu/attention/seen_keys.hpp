@@ -5,6 +5,10 @@
 
 namespace rocd::impl::cpu {
 
+// Bounds on the part of `keys` that the rows see. This follows the rows of a mask or a bias through
+// memory, which is several times faster than looking at one hidden tile after another.
+Span reach_of(const Head& head, Span rows, Span keys);
+
 // Gathers the keys of one tile that any of the rows it is asked about sees.
 class SeenKeys {
  public:
@@ -18,8 +22,8 @@ class SeenKeys {
     if (scans_) std::fill_n(seen_, tile.size(), 0);
   }
 
-  Sight look(Span rows) {
-    Sight sight{tile_.within(head_.keys_seen_by_any(rows))};
+  Sight look(Span rows, Span reach) {
+    Sight sight{tile_.within(reach)};
     if (scans_ && !sight.keys.empty()) sight = scan(rows, sight.keys);
     if (!sight.keys.empty()) {
       span_ = {std::min(span_.begin, sight.keys.begin), std::max(span_.end, sight.keys.end)};

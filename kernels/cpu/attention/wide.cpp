@@ -20,6 +20,7 @@ WideKernel::WideKernel(const rocd_attention_problem& problem, int64_t most_rows,
       v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
       staging_(take_buffer<float>(arena, kPanelRows, problem.dim)),
       scores_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows},
+      reaches_(arena.take<Span>(ceil_div(most_rows, kPanelRows))),
       sights_(arena.take<Sight>(ceil_div(most_rows, kPanelRows))) {
   if (is_latent(problem)) v_ = k_;
 }
@@ -34,6 +35,7 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
     const Span panel = rows.part(index, kPanelRows);
     head.load_queries(panel, staging_);
     queries_.load(index, staging_, panel.size());
+    reaches_[index] = reach_of(head, panel, keys);
   }
 
   // Tiles start at multiples of their size, so a row's result does not depend on how rows are
@@ -41,7 +43,7 @@ void WideKernel::attend(const Head& head, Span rows, Span keys, const Partial& r
   for (int64_t first = round_down(keys.begin, kTileKeys); first < keys.end; first += kTileKeys) {
     SeenKeys tile(head, keys.within({first, first + kTileKeys}));
     for (int64_t index = 0; index < panels; ++index)
-      sights_[index] = tile.look(rows.part(index, kPanelRows));
+      sights_[index] = tile.look(rows.part(index, kPanelRows), reaches_[index]);
     if (tile.span().empty()) continue;
     tile.load(k_, v_);
     for (int64_t index = 0; index < panels; ++index) {
