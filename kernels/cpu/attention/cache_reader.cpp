@@ -48,6 +48,9 @@ struct Part {
   const void* const* lines;
   int64_t keys, columns;
   int64_t prefetched_bytes;  // Of each key.
+  // If given, `lines` are FP8. Each sweep of them is turned into f16 here, and is read from there.
+  // Converting in registers instead takes a quarter longer on Zen 3, and as long again each pass.
+  const void* const* converted = nullptr;
 };
 
 // Prefetches keys at the pace they are read, spread over the steps of each sweep.
@@ -78,24 +81,6 @@ class Lookahead {
 // How many vectors of keys or columns a register tile of kRows has.
 template <int kRows>
 constexpr int kWidthFor = kRows * 4 <= kRegisters * 3 / 4 ? 4 : 2;
-
-// FP8 is widened two vectors at a time, and to a fraction of its value.
-template <class T>
-constexpr int kVectorsPerLoad = std::is_same_v<T, E4M3> ? 2 : 1;
-template <class T>
-constexpr float kGain = std::is_same_v<T, E4M3> ? kE4m3Gain : 1;
-
-template <int kVectors, class T>
-ROCD_INLINE void load_vectors(const T* from, Floats* to) {
-  ROCD_UNROLL
-  for (int i = 0; i < kVectors; i += kVectorsPerLoad<T>) {
-    if constexpr (std::is_same_v<T, E4M3>) {
-      load_reduced_pair(from + i * kLanes, to + i);
-    } else {
-      to[i] = load_real(from + i * kLanes);
-    }
-  }
-}
 
 // sum(r, i) += a(r) * b(i). Only the shorter side is held in registers.
 template <int kRows, int kWidth, class A, class B, class Sum>
@@ -130,24 +115,11 @@ struct Score {
       ROCD_UNROLL
       for (int first = 0; first < kScoreKeys; first += kWidthFor<kRows>) {
         const void* const* lines = part.lines + key + first;
-        for (int64_t c = 0; c < columns; c += kVectorsPerLoad<T> * kLanes) {
-          const auto sum = [&](int r, int j) -> Floats& { return sums[r][first + j]; };
-          const auto line = [&](int j) { return static_cast<const T*>(lines[j]) + c; };
-          if constexpr (kVectorsPerLoad<T> == 1) {
-            add_outer_product<kRows, kWidthFor<kRows>>(
-                [&](int r) { return load(queries.row(r) + c); },
-                [&](int j) { return load_real(line(j)); }, sum);
-          } else {
-            Floats pairs[kWidthFor<kRows>][2];
-            ROCD_UNROLL
-            for (int j = 0; j < kWidthFor<kRows>; ++j) load_vectors<2>(line(j), pairs[j]);
-            ROCD_UNROLL
-            for (int half = 0; half < 2; ++half) {
-              add_outer_product<kRows, kWidthFor<kRows>>(
-                  [&](int r) { return load(queries.row(r) + c + half * kLanes); },
-                  [&](int j) { return pairs[j][half]; }, sum);
-            }
-          }
+        for (int64_t c = 0; c < columns; c += kLanes) {
+          add_outer_product<kRows, kWidthFor<kRows>>(
+              [&](int r) { return load(queries.row(r) + c); },
+              [&](int j) { return load_real(static_cast<const T*>(lines[j]) + c); },
+              [&](int r, int j) -> Floats& { return sums[r][first + j]; });
         }
       }
       ROCD_UNROLL
@@ -162,7 +134,7 @@ struct Combine {
   static constexpr int kWidest = kWidthFor<kRows>;
 
   static int64_t steps(int64_t columns) {
-    return columns / kLanes / kWidest + columns / kLanes % kWidest / kVectorsPerLoad<T>;
+    return columns / kLanes / kWidest + columns / kLanes % kWidest;
   }
 
   template <int kWidth>
@@ -171,21 +143,16 @@ struct Combine {
     Floats sums[kRows][kWidth] = {};
     for (int64_t key = keys.begin; key < keys.end; ++key) {
       const T* line = static_cast<const T*>(lines[key]) + column;
-      Floats pairs[kWidth];
-      if constexpr (kVectorsPerLoad<T> > 1) load_vectors<kWidth>(line, pairs);
-      add_outer_product<kRows, kWidth>(
-          [&](int r) { return splat(weights.row(r)[key]); },
-          [&](int i) { return kVectorsPerLoad<T> > 1 ? pairs[i] : load_real(line + i * kLanes); },
-          [&](int r, int i) -> Floats& { return sums[r][i]; });
+      add_outer_product<kRows, kWidth>([&](int r) { return splat(weights.row(r)[key]); },
+                                       [&](int i) { return load_real(line + i * kLanes); },
+                                       [&](int r, int i) -> Floats& { return sums[r][i]; });
     }
     ROCD_UNROLL
     for (int r = 0; r < kRows; ++r) {
       ROCD_UNROLL
       for (int i = 0; i < kWidth; ++i) {
         float* sum = to.row(r) + column + i * kLanes;
-        store(kGain<T> == 1 ? load(sum) + sums[r][i]
-                            : mul_add(sums[r][i], splat(kGain<T>), load(sum)),
-              sum);
+        store(load(sum) + sums[r][i], sum);
       }
     }
   }
@@ -202,14 +169,25 @@ struct Combine {
         lookahead.step();
         add_columns<kWidest>(lines, sweep, column, weights, sums);
       }
-      for (; column < columns; column += kVectorsPerLoad<T> * kLanes) {
+      for (; column < columns; column += kLanes) {
         lookahead.step();
-        add_columns<kVectorsPerLoad<T>>(lines, sweep, column, weights, sums);
+        add_columns<1>(lines, sweep, column, weights, sums);
       }
     }
     shared = lookahead;
   }
 };
+
+void convert_sweep(const Part& part, Span keys) {
+  constexpr int kStep = kLanesOf<uint16_t>;
+  const int64_t columns = part.columns;
+  for (int64_t key = keys.begin; key < round_up(keys.end, kScoreKeys); ++key) {
+    const auto* from = static_cast<const E4M3*>(part.lines[key]);
+    auto* to = static_cast<uint16_t*>(const_cast<void*>(part.converted[key]));
+    _Pragma("GCC unroll 4") for (int64_t c = 0; c < columns; c += kStep)
+        store(load_as_reduced_f16(from + c), to + c);
+  }
+}
 
 template <template <class, int> class Product, class T>
 void multiply_in_passes(const Part& part, Buffer<float> a, Buffer<float> c, int64_t rows) {
@@ -226,11 +204,13 @@ void multiply_in_passes(const Part& part, Buffer<float> a, Buffer<float> c, int6
   int64_t steps = 0;
   for (int64_t row = 0; row < rows; row += height) steps += pass_at(row).steps(part.columns);
   Lookahead lookahead(part, steps);
-  const int64_t stretch = height == rows ? part.keys : kSweepKeys;
+  const int64_t stretch = height == rows && !part.converted ? part.keys : kSweepKeys;
+  const Part read = part.converted ? Part{part.converted, part.keys, part.columns, 0} : part;
   for (int64_t first = 0; first < part.keys; first += stretch) {
     const Span keys{first, std::min(first + stretch, part.keys)};
+    if (part.converted) convert_sweep(part, keys);
     for (int64_t row = 0; row < rows; row += height)
-      pass_at(row).run(part, keys, a.at(row, 0), c.at(row, 0), lookahead);
+      pass_at(row).run(read, keys, a.at(row, 0), c.at(row, 0), lookahead);
   }
 }
 
@@ -246,7 +226,13 @@ CacheReader::CacheReader(const rocd_view& view, rocd_type type, int64_t columns,
       lines_(arena.take<const void*>(2 * kTileKeys)),
       staged_lines_(arena.take<const void*>(2 * kTileKeys)),
       staging_(take_buffer<float>(arena, kTileKeys, columns - in_place_)),
-      reordered_(take_buffer<float>(arena, kMostRows, kTileKeys)) {}
+      reordered_(take_buffer<float>(arena, kMostRows, kTileKeys)) {
+  if (type != ROCD_TYPE_E4M3FN) return;
+  const Buffer<uint16_t> sweep = take_buffer<uint16_t>(arena, kSweepKeys, in_place_);
+  converted_lines_ = arena.take<const void*>(kTileKeys);
+  for (int64_t key = 0; converted_lines_ && key < kTileKeys; ++key)
+    converted_lines_[key] = sweep.row(key % kSweepKeys);
+}
 
 void CacheReader::announce(const Head& head, const SeenKeys& next) {
   const Span keys = next_ = next.span();
@@ -280,8 +266,10 @@ void CacheReader::advance(const Head& head) {
 template <class Visit>
 void CacheReader::for_each_part(Visit visit) const {
   if (in_place_ > 0) {
-    const Part part{lines_, tile_.size(), in_place_, columns_ * type_bytes(type_)};
-    with_stored_element<float>(type_, [&](auto element) { visit(element, part, 0); });
+    const Part part{lines_, tile_.size(), in_place_, columns_ * type_bytes(type_),
+                    converted_lines_};
+    with_element<float>(converted_lines_ ? ROCD_TYPE_F16 : type_,
+                        [&](auto element) { visit(element, part, 0); });
   }
   if (in_place_ < columns_) {
     visit(float{}, Part{staged_lines_, tile_.size(), round_up(columns_ - in_place_, kLanes), 0},
@@ -294,9 +282,9 @@ void CacheReader::score(Buffer<float> queries, Buffer<float> scores, int64_t row
   clear_block(by_turn, rows, tile_.size());
   for_each_part([&]<class T>(T, const Part& part, int64_t column) {
     multiply_in_passes<Score, T>(part, queries.at(0, column), by_turn, rows);
-    // Only the first part can have a gain.
-    for (int64_t r = 0; kGain<T> != 1 && r < rows; ++r)
-      scale_row(by_turn.row(r), tile_.size(), kGain<T>);
+    // Only the first part can be converted.
+    for (int64_t r = 0; part.converted && r < rows; ++r)
+      scale_row(by_turn.row(r), tile_.size(), kE4m3Gain);
   });
   if (!is_whole(tile_)) return;
   for (int64_t r = 0; r < rows; ++r) order_by_key(by_turn.row(r), scores.row(r));
@@ -308,7 +296,13 @@ void CacheReader::combine(Buffer<float> weights, Buffer<float> sums, int64_t row
     weights = reordered_;
   }
   for_each_part([&]<class T>(T, const Part& part, int64_t column) {
+    const auto scale_weights = [&](float factor) {
+      for (int64_t r = 0; part.converted && r < rows; ++r)
+        scale_row(weights.row(r), tile_.size(), factor);
+    };
+    scale_weights(kE4m3Gain);
     multiply_in_passes<Combine, T>(part, weights, sums.at(0, column), rows);
+    if (in_place_ < columns_) scale_weights(1 / kE4m3Gain);
   });
 }
 

@@ -22,7 +22,7 @@ class CacheReader {
   // scores (rows, keys) = queries (rows, columns) @ the tile's transpose. Both are used in whole
   // vectors.
   void score(Buffer<float> queries, Buffer<float> scores, int64_t rows) const;
-  // sums (rows, columns) += weights (rows, keys) @ the tile.
+  // sums (rows, columns) += weights (rows, keys) @ the tile. It may overwrite the weights.
   void combine(Buffer<float> weights, Buffer<float> sums, int64_t rows) const;
 
  private:
@@ -36,6 +36,7 @@ class CacheReader {
   Span tile_{0, 0}, next_{0, 0};
   // Each key's address, in the order of reading. Both go on into the next tile.
   const void **lines_, **staged_lines_;
+  const void** converted_lines_ = nullptr;  // With FP8: where each key is put as f16.
   Buffer<float> staging_;
   Buffer<float> reordered_;  // Scores or weights, in the order of reading.
 };

@@ -71,7 +71,7 @@ Buffer<Real> take_buffer(Arena& arena, int64_t rows, int64_t columns) {
   return {arena.take<Real>(rows * stride), stride};
 }
 
-// Fills the rest of each row's last vector with zeros.
+// Fills the rest of each row's last vector with zeros. Into f32 it also reads FP8.
 template <class Real>
 void load_block(const Matrix& from, int64_t rows, int64_t columns, Buffer<Real> to);
 

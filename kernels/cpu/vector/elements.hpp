@@ -32,33 +32,18 @@ ROCD_INLINE void with_element([[maybe_unused]] rocd_type type, Visit visit) {
   }
 }
 
-// The same, for what is only read.
-template <class Real, class Visit>
-ROCD_INLINE void with_stored_element(rocd_type type, Visit visit) {
-  if constexpr (std::is_same_v<Real, float>) {
-    if (type == ROCD_TYPE_E4M3FN) return visit(E4M3{});
-  }
-  with_element<Real>(type, visit);
-}
-
 inline constexpr float kE4m3Gain = 256;
 
-// Two vectors, divided by kE4m3Gain. In f16's places, the bits have that value, subnormals too.
-ROCD_INLINE void load_reduced_pair(const E4M3* from, Floats* to) {
+// Divided by kE4m3Gain: in f16's places the bits have that value, subnormals too.
+ROCD_INLINE Vector<uint16_t> load_as_reduced_f16(const E4M3* from) {
   // The sign lands in the top two bits. Only NaN's seven ones carry into the second.
   const Vector<uint16_t> shifted = load_extended(reinterpret_cast<const int8_t*>(from)) << 7;
-  widen_f16(shifted ^ ((shifted + 0x80) & 0x4000), to);
+  return shifted ^ ((shifted + 0x80) & 0x4000);
 }
 
 template <class T>
 ROCD_INLINE Vector<RealOf<T>> load_real(const T* from) {
-  if constexpr (std::is_same_v<T, E4M3>) {
-    E4M3 padded[2 * kLanes] = {};
-    std::memcpy(padded, from, kLanes);
-    Floats pair[2];
-    load_reduced_pair(padded, pair);
-    return pair[0] * kE4m3Gain;
-  } else if constexpr (std::is_same_v<T, F16>) {
+  if constexpr (std::is_same_v<T, F16>) {
     return load_f16(reinterpret_cast<const uint16_t*>(from));
   } else if constexpr (std::is_same_v<T, BF16>) {
     return std::bit_cast<Floats>(load_widened(reinterpret_cast<const uint16_t*>(from)) << 16);

@@ -65,16 +65,6 @@ ROCD_INLINE Vector<uint16_t> load_extended(const int8_t* from) {
       hn::PromoteTo(Tag<int16_t>(), hn::LoadU(hn::Rebind<int8_t, Tag<int16_t>>(), from)));
 }
 
-// Into two vectors.
-ROCD_INLINE void widen_f16(Vector<uint16_t> bits, Floats* to) {
-  const auto widen = [](auto half) {
-    return std::bit_cast<Floats>(
-        hn::PromoteTo(Tag<float>(), hn::BitCast(NarrowTag<hwy::float16_t>(), half)));
-  };
-  to[0] = widen(hn::LowerHalf(NarrowTag<uint16_t>(), wrap(bits)));
-  to[1] = widen(hn::UpperHalf(NarrowTag<uint16_t>(), wrap(bits)));
-}
-
 ROCD_INLINE void store_f16(Floats v, uint16_t* to) {
   const NarrowTag<hwy::float16_t> tag;
   hn::StoreU(hn::DemoteTo(tag, wrap(v)), tag, reinterpret_cast<hwy::float16_t*>(to));

@@ -44,12 +44,6 @@ ROCD_INLINE Vector<uint16_t> load_extended(const int8_t* from) {
   return std::bit_cast<Vector<uint16_t>>(_mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8));
 }
 
-ROCD_INLINE void widen_f16(Vector<uint16_t> bits, Floats* to) {
-  uint16_t halves[2 * kLanes];
-  store(bits, halves);
-  for (int i = 0; i < 2; ++i) to[i] = load_f16(halves + i * kLanes);
-}
-
 ROCD_INLINE void store_f16(Floats v, uint16_t* to) {
   const Ints magnitude = std::bit_cast<Ints>(v) & 0x7fffffff;
   const auto bits = std::bit_cast<Words>(magnitude);  // Unsigned: rounding the largest NaN wraps.
