@@ -107,6 +107,21 @@ class Order(AotritonTestCase):
         self.assertTrue(verdict["accepted"])
         self.assertIn("AOTriton does not split keys", verdict["reason"]["message"])
 
+    def test_it_goes_first_for_a_mask_only_of_keys_and_under_many_queries(self):
+        for queries, rows, provider in (
+            (256, 1, "aotriton"),
+            (256, 256, "builtin-gpu"),
+            (64, 1, "builtin-gpu"),
+        ):
+            case = Case({"op": "attention_forward"}).changed(
+                q=Tensor.of("F16", [1, 1, queries, 8], [0] * 8 * queries),
+                k=Tensor.of("F16", [1, 1, 2, 8], [0] * 16),
+                v=Tensor.of("F16", [1, 1, 2, 8], [0] * 16),
+                mask=Tensor("BOOL", [rows, 2], b"\1" * 2 * rows),
+            )
+            report = self.cli_json("explain", case.save(self.tmp / "masked.safetensors"))
+            self.assertEqual(report["chosen"]["provider"], provider)
+
     def test_what_the_user_asks_for_outranks_the_shape(self):
         few = self.case(seq=(1, 300))
         for name, value in (("PROVIDER", "aotriton"), ("LIB_PATH", self.lib)):

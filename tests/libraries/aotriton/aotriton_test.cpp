@@ -62,6 +62,15 @@ TEST_P(EachRelease, GivesZerosForRowsThatABiasHides) {
   EXPECT_FALSE(serves({.seq_k = 13, .masking_bias = kHidden}));
 }
 
+TEST_P(EachRelease, ServesABooleanMaskWithoutTheNansThatItHides) {
+  for (const int64_t rows : {1, 40}) {
+    EXPECT_EQ(serves({.heads_q = 4, .seq_k = 43, .mask_rows = rows}), takes_bias());
+    EXPECT_EQ(serves({.seq_k = 43, .backward = true, .mask_rows = rows}), since(9));
+  }
+  EXPECT_FALSE(serves({.causal = kTopLeft, .mask_rows = 1}));
+  EXPECT_FALSE(serves({.seq_k = 48, .masking_bias = kHidden, .mask_rows = 1}));
+}
+
 TEST_P(EachRelease, RedoesRowsInWhichAFiniteBiasOverflows) {
   for (const double bias : {-65504.0, 65504.0}) {
     EXPECT_EQ(serves({.heads_q = 4, .seq_k = 48, .masking_bias = bias}), takes_bias());

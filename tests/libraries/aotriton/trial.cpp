@@ -11,7 +11,7 @@ using reference::Type;
 constexpr int64_t kGuardBytes = 1024;
 constexpr unsigned char kNanByte = 0xff;
 
-rocd_dtype dtype_of(Type type) { return std::array{f64, f32, f16, bf16, i32}[int(type)]; }
+using suite::dtype_of;
 
 int32_t longest(const std::vector<int32_t>& bounds) {
   int32_t length = 0;
@@ -92,16 +92,30 @@ Trial::Trial(const Context& context, const Shape& shape, rocd_device device)
               .bias = bias_.view};
   if (shape.backward) place_gradients();
   fill_inputs();
+  if (shape.mask_rows > 0) hide_keys();
   if (packed) pack();
   if (shape.dropout != 0) observe_dropout();
   gradients.forward = call;
 
   if (shape.backward) reference::attention(problem_);
   for (const Array* array :
-       {&q_, &k_, &v_, &bias_, &cu_q_, &cu_k_, &out_, &lse_, &dout_, &dq_, &dk_, &dv_}) {
+       {&q_, &k_, &v_, &bias_, &visible_, &cu_q_, &cu_k_, &out_, &lse_, &dout_, &dq_, &dk_, &dv_}) {
     if (array->device) array->device->upload(array->host.data());
   }
   shape.backward ? reference::attention_backward(problem_) : reference::attention(problem_);
+}
+
+void Trial::hide_keys() {
+  const int64_t rows = shape_.mask_rows;
+  call.mask = place(visible_, Type::boolean, {1, 1, rows, shape_.seq_k}, 4);
+  problem_.mask = visible_.view;
+  for (int64_t key = 0; key < shape_.seq_k; ++key) {
+    for (int64_t row = 0; row < rows; ++row) {
+      visible_.view.set({0, 0, row, key}, key % 5 != 0 && key != row + 1 ? 1 : 0);
+    }
+    if (key % 5 != 0) continue;
+    for (const Array* array : {&k_, &v_}) array->view.set({0, 0, key, 1}, NAN);
+  }
 }
 
 void Trial::place_gradients() {

@@ -35,6 +35,9 @@ struct Shape {
   bool backward = false;  ///< From the reference's `out` and `lse`, as after any other provider.
   bool column_major_gradients = false;
   bool padding_row = false;  ///< Row 3 has a `dout` of zero.
+  /// A boolean mask of this many rows, 1 or Sq. It hides every fifth key, which holds NaN, and in
+  /// each row one more.
+  int64_t mask_rows = 0;
 };
 
 class Trial {
@@ -71,12 +74,13 @@ class Trial {
   void observe_dropout();
   [[nodiscard]] std::vector<const Array*> outputs() const;
   void fill_inputs();
+  void hide_keys();
   void pack();
 
   Context context_;
   Shape shape_;
   rocd_device device_;
-  Array q_, k_, v_, bias_, cu_q_, cu_k_, out_{"out"}, lse_{"lse"};
+  Array q_, k_, v_, bias_, visible_, cu_q_, cu_k_, out_{"out"}, lse_{"lse"};
   Array dout_, dq_{"dq"}, dk_{"dk"}, dv_{"dv"};
   rocd_dropout dropout_{};
   std::optional<Buffer> offset_memory_;

@@ -48,6 +48,30 @@ class Manifests(Scenario):
         self.env.update(ROCM_DISPATCH_LIB_PATH=str(path), SCRIPTED_LOG=str(self.tmp / "log"))
         return path
 
+    def test_every_feature_of_the_first_release_brings_no_later_option(self):
+        operations, f32, dropout = 0b1110, 0b10, 1 << 8
+        first_features = (1 << 10) - 1
+        self.patched(
+            struct.pack("<3I", operations, f32, dropout),
+            struct.pack("<3I", operations, 0b1110, first_features),
+        )
+        forward, backward = (f"attention_{way} f32 Hq=1 Sq=4" for way in ("forward", "backward"))
+        for problem, is_accepted in [
+            (f"{forward} D=512 bias sinks softcap=2 k_scale=2", True),
+            (f"{forward} D=513", False),
+            (f"{forward} D=8 mask", False),
+            (f"{forward} D=8 alibi", False),
+            (f"{forward} D=8 kv_dtype=f16", False),
+            (f"{forward} D=8 v_scale=2", False),
+            (f"{backward} D=8 bias", True),
+            (f"{backward} D=8 sinks", False),
+            (f"{backward} D=8 softcap=2", False),
+            ("gemm f16 M=1 N=1 K=1", True),
+            ("gemm f16 M=1 N=1 K=1 dtype=f32", False),
+        ]:
+            verdict = self.candidate(self.cli_json("explain", problem), "first")
+            self.assertEqual(verdict["accepted"], is_accepted, problem)
+
     def test_a_bad_manifest_is_rejected_without_loading(self):
         name = b"first".ljust(32, b"\0") + b"1.2.3".ljust(32, b"\0")
         archs = name + bytes(256)

@@ -22,6 +22,17 @@ PROBLEMS = {
         "attention_backward f32, B 2, Hq 1, Hk 1, Sq 3-4, Sk 3-4, D 8, Dv 8, "
         "with bias, packed sequences, dropout"
     ),
+    "attention_forward bf16 Hq=1 Sq=2 D=576 Dv=8 mask alibi kv_dtype=f8_e4m3fn v_scale=2": (
+        "attention_forward bf16, B 1, Hq 1, Hk 1, Sq 2, Sk 2, D 576, Dv 8, f8_e4m3fn, "
+        "with a boolean mask, ALiBi, keys and values that need converting"
+    ),
+    "attention_backward f16 Hq=2 Sq=4 D=8 sinks softcap=3 align=bottom_right window_left=1": (
+        "attention_backward f16, B 1, Hq 2, Hk 2, Sq 3-4, Sk 3-4, D 8, Dv 8, window_left 1, "
+        "with causal or window masks, softcap, sinks"
+    ),
+    "gemm bf16 M=1 N=2 K=2 bias dtype=f32": (
+        "gemm bf16, batch 1, M 1, N 2, K 2, adding c, with an f32 result from 16-bit operands"
+    ),
     "quantize_4bit f32 N=2 K=64 format=fp4": "quantize_4bit f32, values 65-128, block 33-64, fp4",
     "dequantize_4bit f16 N=2 K=64 blocksize=32 nested": (
         "dequantize_4bit f16, values 65-128, block 17-32, with nested scales"
