@@ -145,7 +145,8 @@ class LargeRowGradients {
         p_.bias.data != nullptr ? load_element(p_.bias.data, p_.bias_type, in(p_.bias)) : 0;
     if (bias == kHidden || (mask != nullptr && mask[in(p_.mask)] == 0)) return {kHidden};
     if (const auto* slopes = static_cast<const float*>(p_.alibi_slopes.data)) {
-      const float distance = __builtin_fabsf(static_cast<float>(diagonal(query) - key));
+      const float distance =
+          __builtin_fabsf(static_cast<float>(static_cast<int>(diagonal(query)) - key));
       bias = __builtin_fmaf(-slopes[of_query(p_.alibi_slopes, head, 0)], distance, bias);
     }
     const float product = dot(p_.q, p_.k, head, query, key, p_.dim);

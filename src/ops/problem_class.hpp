@@ -46,6 +46,13 @@ class Classifier {
     if (words_ == Words::kSummary) parts.emplace_back(name);
   }
 
+  /// For a trait that came after keys were stored. It leaves the keys of problems without it as
+  /// they are. `number` is its own among an operation's.
+  void later_trait(const char* name, uint64_t number, bool in_summary = false) {
+    size_bits ^= uint64_t{0xd6e8feb86659fd93} << number;
+    if (words_ == Words::kClass || (in_summary && words_ != Words::kNone)) parts.emplace_back(name);
+  }
+
   uint64_t exact_bits, size_bits = 0;
   std::vector<std::string> parts;
 

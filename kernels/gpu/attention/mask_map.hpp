@@ -6,6 +6,14 @@
 
 namespace rocd::impl::gpu {
 
+/// Where the words of a sequence and KV head start. Packed queries follow on from the sequence
+/// before, whose last block `words` steps over.
+ROCD_INLINE KeyBits* words_of(const MaskMap& map, const Sequence& sequence, uint32_t kv_head) {
+  const uint32_t block = map.rows > 1 ? sequence.first_query >> map.row_shift : 0;
+  return static_cast<KeyBits*>(map.words.data) +
+         offset_in(map.words, sequence.index, kv_head, block);
+}
+
 /// A thread for each key. The grid is (keys, block of rows, batch and KV head), of the map.
 template <class Given>
 struct MapMask {
@@ -18,21 +26,25 @@ struct MapMask {
     const Index3 block = block_index(arguments.origin);
     const uint32_t batch = uniform(block.z / map.kv_heads),
                    kv_head = block.z - batch * map.kv_heads;
-    const int key = static_cast<int>(block.x) * kThreads + thread_index();
+    const Sequence sequence(arguments.problem, batch);
+    // Sequences that are not packed may share a map, so it ignores their lengths.
+    const int keys = arguments.problem.cu_seqlens_k.data ? min(sequence.keys, map.keys) : map.keys;
     const int first = static_cast<int>(block.y << map.row_shift);
-    const Range rows = {first, min(first + (1 << map.row_shift), map.rows)};
+    const int end = min(first + (1 << map.row_shift), min(sequence.queries, map.rows));
+    if (first >= end || static_cast<int>(block.x) * kThreads >= keys) return;
+    const int key = static_cast<int>(block.x) * kThreads + thread_index();
 
     Column column;
     for (uint32_t head = 0; head < map.heads; ++head) {
-      column.add(arguments.problem, batch, kv_head * map.heads + head, rows,
-                 min(key, map.keys - 1));
+      column.add(arguments.problem, batch, kv_head * map.heads + head,
+                 {sequence.first_query + first, sequence.first_query + end},
+                 sequence.first_key + min(key, keys - 1));
     }
     const uint32_t lane = lane_index();
     const KeyBits bits = {static_cast<uint32_t>(lanes_where(column.seen) >> lane),
                           static_cast<uint32_t>(lanes_where(column.plain) >> lane)};
-    if (lane % kWordKeys != 0 || key >= map.keys) return;
-    static_cast<KeyBits*>(
-        map.words.data)[offset_in(map.words, batch, kv_head, block.y, key / kWordKeys)] = bits;
+    if (lane % kWordKeys != 0 || key >= keys) return;
+    words_of(map, sequence, kv_head)[offset_in(map.words, 0, 0, block.y, key / kWordKeys)] = bits;
   }
 
  private:
@@ -88,23 +100,19 @@ struct Sight {
 class MapReader {
  public:
   ROCD_INLINE MapReader(const MaskMap& map, const Sequence& sequence, uint32_t kv_head)
-      : map_(map),
-        first_query_(sequence.first_query),
-        first_key_(sequence.first_key),
-        words_(static_cast<const KeyBits*>(map.words.data) +
-               offset_in(map.words, sequence.index, kv_head, 0)) {}
+      : map_(map), words_(words_of(map, sequence, kv_head)) {}
 
   /// Neither range may be empty.
   [[nodiscard]] ROCD_INLINE Sight look(Range queries, Range keys) const {
     if (!map_.words.data) return {~uint64_t{0} >> max(0, 64 - (keys.end - keys.begin)), true};
     constexpr int kWord = kWordKeys;
-    const uint32_t first = first_key_ + keys.begin;
+    const uint32_t first = keys.begin, step = map_.words.stride[3];
     const uint32_t first_block = block_of(queries.begin), last_block = block_of(queries.end - 1);
     const int count = keys.end - keys.begin;
-    const KeyBits* word = words_ + first / kWordKeys;
+    const KeyBits* word = words_ + first / kWordKeys * step;
     Sight sight = {0, true};
     // `at` is where a word starts among the keys.
-    for (int at = -static_cast<int>(first % kWordKeys); at < count; at += kWord, ++word) {
+    for (int at = -static_cast<int>(first % kWordKeys); at < count; at += kWord, word += step) {
       KeyBits all = {0, ~0u};
       for (uint32_t block = first_block; block <= last_block; ++block) {
         const auto bits = bit_cast<KeyBits>(load_constant(word + block * map_.words.stride[2]));
@@ -143,11 +151,10 @@ class MapReader {
 
  private:
   [[nodiscard]] ROCD_INLINE uint32_t block_of(int query) const {
-    return static_cast<uint32_t>(min(first_query_ + query, map_.rows - 1)) >> map_.row_shift;
+    return static_cast<uint32_t>(min(query, map_.rows - 1)) >> map_.row_shift;
   }
 
   const MaskMap& map_;
-  int first_query_, first_key_;
   const KeyBits* words_;
 };
 

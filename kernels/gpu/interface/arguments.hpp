@@ -43,7 +43,7 @@ struct MaskMap {
   rocd_view words;     ///< KeyBits by (batch, KV head, block, word). Absent without either.
   uint32_t kv_heads;   ///< In `words`.
   uint32_t heads;      ///< The query heads that an entry covers, if they differ; else 1.
-  int32_t rows, keys;  ///< Of the mask and the bias.
+  int32_t rows, keys;  ///< In a sequence at most, or 1 if the mask and the bias broadcast.
   uint32_t row_shift;  ///< log2 of the rows in a block.
   uint32_t reserved;
 };

@@ -137,9 +137,11 @@ void classify_attention(const Problem& problem, Classifier& traits) {
   traits.flag("k in bshd", has_heads_inside_rows(p.k));
   traits.flag("strided heads", has_column_gaps(p.q) || has_column_gaps(p.k) ||
                                    has_column_gaps(p.v) || has_column_gaps(p.out));
-  // A trait that others lack leaves their stored keys as they are.
-  if (p.kv_type != problem.type) traits.choice(type_name(p.kv_type), p.kv_type);
-  if (p.mask.data != nullptr) traits.flag("a mask of keys alone", p.mask.stride[2] == 0);
+  if (p.mask.data != nullptr && p.mask.stride[2] == 0)
+    traits.later_trait("a mask of keys alone", 0);
+  if (p.kv_type != problem.type) {
+    traits.later_trait(type_name(p.kv_type), 1 + p.kv_type, /*in_summary=*/true);
+  }
 }
 
 std::vector<void**> written_by_attention(Problem& problem) {

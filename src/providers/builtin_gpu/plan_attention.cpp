@@ -51,7 +51,7 @@ bool has_few_queries(const Problem& problem, gpu::Target target) {
   const rocd_attention_problem& p = problem.as.attention;
   const int64_t rows = p.seq_q * (p.heads_q / p.heads_k);
   // The kernel for many rows reads such a head's keys and queries again for each slice of V.
-  if (fits_latent(problem)) return is_latent(p) || rows <= kMostLatentRows;
+  if (fits_latent(problem)) return has_latent_layout(p) || rows <= kMostLatentRows;
   return rows < int64_t{3} * gpu::attention_shape(Kernel::kDecode128, problem.type, target).rows();
 }
 
@@ -125,15 +125,23 @@ gpu::MaskMap plan_map(const Problem& whole, Kernel pass, int64_t tile_queries,
   const auto extent = [&](int axis, int64_t size) {
     return p.mask.stride[axis] != 0 || p.bias.stride[axis] != 0 ? size : 1;
   };
-  const int64_t batch = extent(0, p.batch), kv_heads = extent(1, p.heads_k);
-  const int64_t rows = extent(2, p.rows_q), keys = p.cu_seqlens_k.data ? p.rows_k : p.seq_k;
+  const bool packed_queries = p.cu_seqlens_q.data != nullptr;
+  const int64_t batch = packed_queries || p.cu_seqlens_k.data ? p.batch : extent(0, p.batch);
+  const int64_t kv_heads = extent(1, p.heads_k);
+  const int64_t rows = extent(2, p.seq_q), keys = extent(3, p.seq_k);
   const int64_t block_rows = std::bit_floor<uint64_t>(std::max(tile_queries, kLeastMapRows));
-  const int64_t blocks = ceil_div(rows, block_rows);
+  const int64_t blocks = ceil_div(rows, block_rows), width = ceil_div(keys, gpu::kWordKeys);
   step = {find_entry_point(pass, whole.type),
           {ceil_div(keys, gpu::kPlainThreads), blocks, batch * kv_heads},
           gpu::kPlainThreads};
-  return {.words = memory.take({batch, kv_heads, blocks, ceil_div(keys, gpu::kWordKeys)},
-                               sizeof(gpu::KeyBits)),
+  // No block holds rows of two sequences, so each may leave one part empty.
+  const int64_t packed_blocks = (rows > 1 ? p.rows_q / block_rows : 0) + batch;
+  rocd_view words =
+      memory.take(packed_queries ? std::array<int64_t, 4>{1, kv_heads, packed_blocks, width}
+                                 : std::array{batch, kv_heads, blocks, width},
+                  sizeof(gpu::KeyBits));
+  if (packed_queries) words.stride[0] = words.stride[2];
+  return {.words = words,
           .kv_heads = static_cast<uint32_t>(kv_heads),
           .heads = static_cast<uint32_t>(extent(1, p.heads_q / p.heads_k)),
           .rows = static_cast<int32_t>(rows),

@@ -150,6 +150,32 @@ TEST(Plan, AMaskThatHeadsShareIsMappedOnce) {
   EXPECT_EQ(make_plan(problem, kMi300, nullptr).workspace_bytes, 8192 * 8192 / 128);
 }
 
+TEST(Plan, TheMapGrowsOnlyWithWhatSequencesCanRead) {
+  Problem problem = attention(32, 8, 8192, 8192, 128);
+  rocd_attention_problem& p = problem.as.attention;
+  problem.features = ROCD_FEATURE_BOOL_MASK;
+  p.rows_q = 8192;
+  p.mask = {&problem, {0, 0, 1, 0}};
+  EXPECT_EQ(make_plan(problem, kMi300, nullptr).workspace_bytes, 8192 / 4);
+
+  p.batch = 128;
+  p.rows_q = p.rows_k = p.batch * 8192;
+  p.cu_seqlens_q = p.cu_seqlens_k = {&problem, 1};
+  p.mask = {&problem, {0, 0, p.rows_k, 1}};
+  EXPECT_EQ(make_plan(problem, kMi300, nullptr).workspace_bytes,
+            p.batch * (8192 + 32) * 8192 / 128);
+}
+
+TEST(Plan, AddressesDoNotChangeTheKernel) {
+  Problem problem = attention(1, 1, 256, 256, 576);
+  rocd_attention_problem& p = problem.as.attention;
+  p.dim_v = 512;
+  p.q = p.k = p.v = {&problem, {0, 0, 576, 1}};
+  const char* with_one_address = make_plan(problem, kMi300, nullptr).main.entry->name;
+  p.v.data = &p.dim;
+  EXPECT_STREQ(make_plan(problem, kMi300, nullptr).main.entry->name, with_one_address);
+}
+
 TEST(Plan, OneWorkgroupReadsALatentForSixteenHeads) {
   Problem problem = attention(16, 1, 1, 100, 576);
   problem.as.attention.dim_v = 512;

@@ -38,6 +38,14 @@ TEST(attention_backward, HiddenTilesAndKeysAreLeftOut) {
       {.batch = 2, .heads_q = 2, .seq_q = 9, .seq_k = length, .dim = 136, .mask = Mask::padding});
 }
 
+TEST(attention_backward, WhatAMaskShowsToOtherSequencesStaysHidden) {
+  verify_backward({.batch = 5,
+                   .dim = 16,
+                   .lengths_q = {2, 70, 0, 1, 3},
+                   .lengths_k = {40, 35, 3, 20, 9},
+                   .mask = Mask::scattered});
+}
+
 TEST(attention_backward, SoftcapAndSinks) {
   for (const Type type : kTypes) {
     verify_backward({.type = type, .heads_q = 2, .causal = kTopLeft, .softcap = 2, .q_factor = 3});

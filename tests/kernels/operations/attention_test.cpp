@@ -30,6 +30,14 @@ TEST(attention_forward, HiddenTilesAndKeysAreLeftOut) {
       .batch = 3, .heads_q = 2, .seq_q = 1, .seq_k = 2500, .dim = 20, .mask = Mask::padding});
 }
 
+TEST(attention_forward, WhatAMaskShowsToOtherSequencesStaysHidden) {
+  verify(AttentionSpec{.batch = 5,
+                       .dim = 16,
+                       .lengths_q = {2, 70, 0, 1, 3},
+                       .lengths_k = {40, 35, 3, 20, 9},
+                       .mask = Mask::scattered});
+}
+
 TEST(attention_forward, EachTypeOfCacheUnderEachTypeOfQueries) {
   for (const Type type : kTypes) {
     for (const Type stored : {Type::e4m3, Type::f16, Type::bf16}) {

@@ -187,10 +187,20 @@ class AttentionTrial : public Trial {
         "mask", Type::boolean, shape, wild() ? Layout::wild : Layout::dense,
         [&](int64_t i) { return is_visible(i / keys, i % keys) ? 1 << (wild() ? i % 8 : 0) : 0; });
     const std::vector<double> values = visible_->values();
-    seen_.assign(shape[0], std::vector<bool>(keys));
+    const bool by_row = !s_.lengths_q.empty() && rows > 1;
+    seen_.assign(by_row ? s_.batch : shape[0], std::vector<bool>(keys));
     for (int64_t i = 0; i < std::ssize(values); ++i) {
-      if (values[i] != 0) seen_[i / keys / rows / shape[1]][i % keys] = true;
+      const int64_t row = i / keys;
+      if (values[i] == 0) continue;
+      seen_[by_row ? sequence_of(s_.lengths_q, row % rows) : row / rows / shape[1]][i % keys] =
+          true;
     }
+  }
+
+  static int64_t sequence_of(const Shape& lengths, int64_t packed_row) {
+    int64_t sequence = 0;
+    while (packed_row >= lengths[sequence]) packed_row -= lengths[sequence++];
+    return sequence;
   }
 
   [[nodiscard]] bool is_hidden_from_all(int64_t sequence, int64_t key) const {
@@ -223,9 +233,11 @@ class AttentionTrial : public Trial {
 
   void add_keys() {
     const bool packed = !s_.lengths_k.empty();
-    add_k_and_v(packed ? 1 : s_.batch, key_positions(),
-                visible_ != nullptr ? whole_layout() : s_.layout,
-                [&](int64_t sequence, int64_t key) { return !is_hidden_from_all(sequence, key); });
+    add_k_and_v(
+        packed ? 1 : s_.batch, key_positions(), visible_ != nullptr ? whole_layout() : s_.layout,
+        [&](int64_t sequence, int64_t key) {
+          return !is_hidden_from_all(packed ? sequence_of(s_.lengths_k, key) : sequence, key);
+        });
     if (packed) cu_seqlens_k_ = boundaries("cu_seqlens_k", s_.lengths_k);
   }
 

@@ -15,7 +15,7 @@ enum class Bias {
   swamping  ///< Some rows are wholly one huge negative value, as padding is in many models.
 };
 
-/// Keys that it hides from all queries hold NaN.
+/// Keys that it hides from all of their sequence's queries hold NaN.
 enum class Mask {
   none,
   padding,    ///< By sequence and key: some keys at either end, and a few between.

@@ -234,6 +234,18 @@ class Storing(TimedMachine):
         self.assertEqual(result["tuning"]["reason"]["code"], "cache_unwritable")
 
 
+class Classes(Scenario):
+    def test_each_option_of_attention_has_a_class_of_its_own(self):
+        self.machine("gfx942", hip=6)
+        problems = [
+            f"attention_forward bf16 Hq=2 Sq=4 Sk=20 D={dim} {option}"
+            for dim in (64, 128)
+            for option in ("", "mask", "alibi", "kv_dtype=f16", "kv_dtype=f8_e4m3fn")
+        ]
+        self.cli("tune", *problems, *ONE_CALL_A_SAMPLE)
+        self.assertEqual(len(self.cli_json("tune", "--list")["results"]), len(problems))
+
+
 class OnTheCpu(Scenario):
     def test_a_result_holds_for_one_number_of_threads(self):
         self.env["ROCM_DISPATCH_NUM_THREADS"] = "3"
