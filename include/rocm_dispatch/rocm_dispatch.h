@@ -278,7 +278,8 @@ typedef struct rocd_dropout {
  * sinks. Other memory orders, such as (B, S, H, D), are a matter of strides.
  *
  * In forward, k and v may share a type that is not q's: f16, bf16 or e4m3fn. Their values may be
- * rounded to q's type, so they must be in its range. */
+ * rounded to q's type before k_scale and v_scale apply, so they must be neither too large nor too
+ * small for it. Only bf16 under f16 can be. */
 typedef struct rocd_attention_args {
   uint32_t struct_size;
   uint32_t present; /* ROCD_ATTENTION_HAS_* */
@@ -314,8 +315,9 @@ typedef struct rocd_attention_args {
 
   rocd_dropout* dropout;
 
-  /* Optional bool, broadcast like `bias`; true is visible. A key that it hides from all queries
-   * never affects a result, even as NaN. Tiles that it, or a bias of -inf, hides are skipped. */
+  /* Optional bool, broadcast like `bias`; true is visible. A key that it hides from all of its
+   * sequence's queries never affects a result, even as NaN. Tiles that it, or a bias of -inf, hides
+   * are skipped. */
   const rocd_tensor* mask;
   /* Optional f32 (Hq), or broadcast to (sequences, Hq): adds -slope * |d - j|. */
   const rocd_tensor* alibi_slopes;

@@ -67,17 +67,20 @@ TEST(attention_backward, SoftcapAndSinks) {
 }
 
 TEST(attention_backward, LargeRowsHaveEveryOption) {
-  // A sink that only some rows' largest score passes.
-  verify_backward({.type = Type::f32,
-                   .heads_q = 2,
-                   .seq_q = 40,
-                   .seq_k = 30,
-                   .softcap = 1e4,
-                   .sinks = true,
-                   .q_factor = 1000,
-                   .mask = Mask::scattered,
-                   .alibi = true,
-                   .sink_offset = 1500});
+  // A sink that only some rows' largest score passes. The seed is fixed: the bound comes from how
+  // a few near ties happen to round, and for some seeds it is under an ulp of their logits.
+  verify(AttentionSpec{.type = Type::f32,
+                       .heads_q = 2,
+                       .seq_q = 40,
+                       .seq_k = 30,
+                       .softcap = 1e4,
+                       .sinks = true,
+                       .q_factor = 1000,
+                       .backward = true,
+                       .mask = Mask::scattered,
+                       .alibi = true,
+                       .sink_offset = 1500},
+         63);
   // A sink that is level with every score.
   verify_backward({.type = Type::f16,
                    .heads_q = 2,
