@@ -129,7 +129,8 @@ gpu::MaskMap plan_map(const Problem& whole, Kernel pass, int64_t tile_queries,
   const int64_t batch = packed_queries || p.cu_seqlens_k.data ? p.batch : extent(0, p.batch);
   const int64_t kv_heads = extent(1, p.heads_k);
   const int64_t rows = extent(2, p.seq_q), keys = extent(3, p.seq_k);
-  const int64_t block_rows = std::bit_floor<uint64_t>(std::max(tile_queries, kLeastMapRows));
+  const int row_shift = 63 - std::countl_zero<uint64_t>(std::max(tile_queries, kLeastMapRows));
+  const int64_t block_rows = int64_t{1} << row_shift;
   const int64_t blocks = ceil_div(rows, block_rows), width = ceil_div(keys, gpu::kWordKeys);
   step = {find_entry_point(pass, whole.type),
           {ceil_div(keys, gpu::kPlainThreads), blocks, batch * kv_heads},
@@ -146,7 +147,7 @@ gpu::MaskMap plan_map(const Problem& whole, Kernel pass, int64_t tile_queries,
           .heads = static_cast<uint32_t>(extent(1, p.heads_q / p.heads_k)),
           .rows = static_cast<int32_t>(rows),
           .keys = static_cast<int32_t>(keys),
-          .row_shift = static_cast<uint32_t>(std::countr_zero<uint64_t>(block_rows))};
+          .row_shift = static_cast<uint32_t>(row_shift)};
 }
 
 /// Lays out the workspace of a backward call.
