@@ -11,47 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor, nn
-from transformers import (
-    AttentionInterface,
-    AttentionMaskInterface,
-    AutoModelForCausalLM,
-    AutoTokenizer,
-)
-from transformers.masking_utils import sdpa_mask
+from torch import nn
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
-import rocm_dispatch
-from rocm_dispatch.torch import Linear, Linear4bit, scaled_dot_product_attention
+import rocm_dispatch.transformers
+from rocm_dispatch.torch import Linear, Linear4bit
 
 MODEL = "distilbert/distilgpt2"
-
-
-def attend(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    dropout: float = 0.0,
-    scaling: float | None = None,
-    is_causal: bool | None = None,
-    **more: Any,
-) -> tuple[Tensor, None]:
-    for option in ("softcap", "s_aux", "position_bias"):
-        if more.get(option) is not None:
-            raise ValueError(f"this example does not handle models that use {option}")
-    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    # Transformers leaves the mask out where it would be plainly causal, or hide nothing.
-    causal = causal and attention_mask is None and query.shape[2] > 1
-    out = scaled_dot_product_attention(
-        query, key, value, attention_mask, dropout, causal, scale=scaling, enable_gqa=True
-    )
-    return out.transpose(1, 2), None
-
-
-AttentionInterface.register("rocm_dispatch", attend)
-AttentionMaskInterface.register("rocm_dispatch", sdpa_mask)
 
 
 def as_linear(layer: Any) -> nn.Linear:

@@ -76,17 +76,14 @@ def _diagonal_code(name: str, diagonal: str) -> int:
     return _abi.CAUSAL_CODES[diagonal]
 
 
-def _causal_code(causal: bool | str, q: Array, k: Array, args: _abi.rocd_attention_args) -> int:
-    if isinstance(causal, str):
-        return _diagonal_code("causal", causal)
-    if args.align:
-        return int(args.align)
-    if q.shape[2:3] != k.shape[2:3] or args.seqlens_k or args.cu_seqlens_q != args.cu_seqlens_k:
+def diagonal_of(align: str | None, may_differ: bool) -> str:
+    """What causal=True means, given whether queries and keys may differ in number."""
+    if may_differ and align is None:
         raise InvalidArgumentError(
             "causal=True is ambiguous where queries and keys may differ in number; use 'top_left', "
             "as in PyTorch, or 'bottom_right', as in FlashAttention and for decoding"
         )
-    return _abi.ROCD_CAUSAL_TOP_LEFT
+    return align or "top_left"
 
 
 def _describe(
@@ -146,7 +143,10 @@ def _describe(
     if align is not None:
         args.align = _diagonal_code("align", align)
     if causal:
-        args.causal = _causal_code(causal, q, k, args)
+        if not isinstance(causal, str):
+            uneven = seqlens_k is not None or cu_seqlens_q is not cu_seqlens_k
+            causal = diagonal_of(align, uneven or q.shape[2:3] != k.shape[2:3])
+        args.causal = _diagonal_code("causal", causal)
     # ctypes would wrap a huge window round to a small one.
     if window_left is not None:
         args.present |= _abi.ROCD_ATTENTION_HAS_WINDOW_LEFT

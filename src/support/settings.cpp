@@ -20,7 +20,7 @@ constexpr std::string_view kVariables[] = {"LIB_PATH",      "PROVIDER", "HERMETI
                                            "PROBE_TIMEOUT", "RECORD"};
 
 // Read by the build and by the Python package, not here.
-constexpr std::string_view kOthersVariables[] = {"GPU_TARGETS", "LIBRARY"};
+constexpr std::string_view kOthersVariables[] = {"GPU_TARGETS", "LIBRARY", "TORCH"};
 
 /// Quotes survive in env files, systemd units and `docker -e`.
 std::string unquote(std::string_view value) {

@@ -1,99 +1,84 @@
-"""PyTorch's attention function, in terms of the operator's four dimensions."""
+"""Attention with every option of the library."""
 
 from __future__ import annotations
 
-import math
 import sys
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._attention import diagonal_of
 from .._errors import InvalidArgumentError
 from ._attention_operator import attention_operator
+from ._attention_options import Options
 from ._operator import operands
 
 
-def _causal_variant(mask: Tensor | None) -> str | None:
-    """PyTorch's CausalBias is a tensor whose elements mean nothing."""
-    if mask is None or type(mask) is Tensor:
-        return None
-    module = sys.modules.get("torch.nn.attention.bias")
-    if module is None or not isinstance(mask, module.CausalBias):
-        return None
-    return "top_left" if mask.variant == module.CausalVariant.UPPER_LEFT else "bottom_right"
+def draw_seed(dropout: float) -> Tensor | None:
+    return torch.randint(sys.maxsize, (), device="cpu") if dropout else None
 
 
-def _match_heads(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """Gives k and v one number of heads, which divides q's."""
-    of_q, of_k, of_v = q.shape[-3], k.shape[-3], v.shape[-3]
-    if of_q == of_k == of_v:
-        return q, k, v
-    heads = of_q if grouped else max(of_q, of_k, of_v)
-    if grouped:
-        fits = all(count > 0 and heads % count == 0 for count in (of_k, of_v))
-    else:
-        fits = all(count in (1, heads) for count in (of_q, of_k, of_v))
-    if not fits:
-        rule = "the last two must divide the first" if grouped else "did you mean enable_gqa=True?"
-        raise InvalidArgumentError(
-            f"query, key and value have {of_q}, {of_k} and {of_v} heads; {rule}"
-        )
-    if of_k != of_v:
-        k, v = k.repeat_interleave(heads // of_k, -3), v.repeat_interleave(heads // of_v, -3)
-    return q.expand(*q.shape[:-3], heads, -1, -1), k, v
-
-
-def _merge_batch(tensor: Tensor, batch: tuple[int, ...]) -> Tensor:
-    inner = tensor.shape[-3:]
-    return tensor.expand(*batch, *inner).reshape(math.prod(batch), *inner)
-
-
-def _with_heads(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dim() >= 3 else tensor[(None,) * (3 - tensor.dim())]
-
-
-def _fit_mask(mask: Tensor, batch: tuple[int, ...]) -> Tensor:
-    if mask.dim() <= 3 or len(batch) == 1 == mask.dim() - 3:
-        return mask
-    return _merge_batch(mask, batch)
-
-
-def scaled_dot_product_attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
     *,
     scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """torch.nn.functional.scaled_dot_product_attention, in f32, f16 or bf16.
+    causal: bool | str = False,
+    align: str | None = None,
+    window_left: int | None = None,
+    window_right: int | None = None,
+    bias: Tensor | None = None,
+    mask: Tensor | None = None,
+    alibi_slopes: Tensor | None = None,
+    sinks: Tensor | None = None,
+    softcap: float | None = None,
+    dropout: float = 0.0,
+    cu_seqlens_q: Tensor | None = None,
+    cu_seqlens_k: Tensor | None = None,
+    max_seqlen_q: int = 0,
+    max_seqlen_k: int = 0,
+    seqlens_k: Tensor | None = None,
+    block_table: Tensor | None = None,
+    k_scale: float | None = None,
+    v_scale: float | None = None,
+    deterministic: bool = False,
+    return_lse: bool = False,
+) -> Any:
+    """`rocm_dispatch.attention`, with gradients for q, k, v, `bias` and `sinks`.
 
-    Dropout draws its seed from PyTorch's CPU generator, and its mask is not PyTorch's.
+    `dropout` is a probability, and `sinks` may have any floating type. The `lse` has no gradient.
     """
-    causal = "top_left" if is_causal else ""
-    if variant := _causal_variant(attn_mask):
-        if is_causal:
-            raise InvalidArgumentError("attn_mask is a CausalBias, so is_causal must be False")
-        causal, attn_mask = variant, None
-    q, k, v, mask = operands(query, key, value, attn_mask)
     ranks = q.dim(), k.dim(), v.dim()
-    if min(ranks) < 2:
-        raise InvalidArgumentError(f"query, key and value have ranks {ranks}; the least is 2")
-    if not 0 <= dropout_p <= 1:
-        raise InvalidArgumentError(f"dropout_p is {dropout_p}; it must be from 0 to 1")
-    if dropout_p == 1:
-        v, dropout_p = v * 0, 0.0
-
-    q, k, v = _match_heads(_with_heads(q), _with_heads(k), _with_heads(v), enable_gqa)
-    batch = q.shape[:-3]
-    plain = len(batch) == 1 and batch == k.shape[:-3] == v.shape[:-3]
-    if not plain:
-        batch = torch.broadcast_shapes(batch, k.shape[:-3], v.shape[:-3])
-        q, k, v = _merge_batch(q, batch), _merge_batch(k, batch), _merge_batch(v, batch)
-    bias = None if mask is None else _fit_mask(mask, batch)
-    seed = torch.randint(sys.maxsize, (), device="cpu") if dropout_p else None
-    out: Tensor = attention_operator(q, k, v, bias, seed, dropout_p, causal, scale)[0]
-    return out if plain else out.view((*batch, *out.shape[1:])[-max(ranks) :])
+    if ranks != (4, 4, 4):
+        raise InvalidArgumentError(f"q, k and v have ranks {ranks}; they must be (B, H, S, D)")
+    if causal and not isinstance(causal, str):
+        uneven = seqlens_k is not None or cu_seqlens_q is not cu_seqlens_k
+        causal = diagonal_of(align, uneven or q.shape[2] != k.shape[2])
+    q, k, v, bias = operands(q, k, v, bias)
+    options = Options(
+        bias=bias,
+        sinks=None if sinks is None else sinks.float(),
+        mask=mask,
+        alibi_slopes=alibi_slopes,
+        cu_seqlens_q=cu_seqlens_q,
+        cu_seqlens_k=cu_seqlens_k,
+        seqlens_k=seqlens_k,
+        block_table=block_table,
+        seed=draw_seed(dropout),
+        dropout=dropout,
+        causal=causal or "",
+        align=align,
+        scale=scale,
+        softcap=softcap,
+        window_left=window_left,
+        window_right=window_right,
+        max_seqlen_q=max_seqlen_q,
+        max_seqlen_k=max_seqlen_k,
+        k_scale=k_scale,
+        v_scale=v_scale,
+        deterministic=deterministic,
+    )
+    out, lse, _ = attention_operator(q, k, v, *options)
+    return (out, lse) if return_lse else out

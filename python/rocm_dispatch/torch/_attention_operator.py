@@ -8,12 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._attention import AttentionOptions, Dropout, attention, attention_backward
+from .._attention import Dropout, attention, attention_backward
 from .._errors import UnsupportedError
-from ._linear import gemm_operator
+from ._attention_options import SCHEMA, TENSORS, Options
+from ._bias_gradient import bias_gradient
 from ._operator import define
-
-_OPTIONS = "Tensor? bias, Tensor? seed, float dropout, str causal, float? scale"
 
 
 def _empty_like(tensor: Tensor, head_size: int) -> Tensor:
@@ -25,38 +24,33 @@ def _empty_like(tensor: Tensor, head_size: int) -> Tensor:
     return tensor.new_empty((batch, heads, rows, head_size))
 
 
-def _options(
-    bias: Tensor | None, dropout: Dropout | None, causal: str, scale: float | None
-) -> AttentionOptions:
-    if bias is not None and bias.dtype == torch.bool:
-        return {"mask": bias, "dropout": dropout, "causal": causal, "scale": scale}
-    return {"bias": bias, "dropout": dropout, "causal": causal, "scale": scale}
+def _keywords(options: Options, dropout: Dropout | None) -> dict[str, Any]:
+    keywords = options._asdict()
+    del keywords["seed"]
+    if not options.deterministic:  # Any option of the call itself makes it slower.
+        del keywords["deterministic"]
+    keywords["dropout"] = dropout
+    return keywords
 
 
-def _allocate(
-    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, seed: Tensor | None, *_: object
-) -> tuple[Tensor, Tensor, Tensor]:
+def _allocate(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
     """The mask's id is a tensor so that it passes through a compiled graph like any other."""
+    seed = rest[TENSORS - 1]
     lse = q.new_empty(q.shape[:-1], dtype=torch.float32)
     mask_id = q.new_empty(0, dtype=torch.int64) if seed is None else torch.empty_like(seed)
     return _empty_like(q, v.shape[-1]), lse, mask_id
 
 
-def _forward(
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    bias: Tensor | None,
-    seed: Tensor | None,
-    probability: float,
-    causal: str,
-    scale: float | None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    if seed is not None and q.is_cuda and torch.cuda.is_current_stream_capturing():
+def _forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
+    options = Options(*rest)
+    if options.seed is not None and q.is_cuda and torch.cuda.is_current_stream_capturing():
         raise UnsupportedError("dropout cannot be captured: every replay would draw the same mask")
-    out, lse, mask_id = _allocate(q, k, v, bias, seed)
-    dropout = None if seed is None else Dropout(probability, int(seed))
-    attention(q, k, v, out=out, lse=lse, **_options(bias, dropout, causal, scale))
+    out, lse, mask_id = _allocate(q, k, v, *rest)
+    if options.is_packed():  # Rows of no sequence are not written.
+        out.zero_()
+        lse.fill_(-torch.inf)
+    dropout = None if options.seed is None else Dropout(options.dropout, int(options.seed))
+    attention(q, k, v, out=out, lse=lse, **_keywords(options, dropout))
     if dropout is not None:
         mask_id.fill_(c_int64(dropout.mask_id).value)
     return out, lse, mask_id
@@ -70,9 +64,10 @@ def _allocate_gradients(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    *_: object,
+    *rest: Any,
 ) -> tuple[Tensor, ...]:
-    return tuple(_empty_like(tensor, tensor.shape[-1]) for tensor in (q, k, v))
+    dsinks = lse.new_empty(0 if Options(*rest).sinks is None else q.shape[1])
+    return *(_empty_like(tensor, tensor.shape[-1]) for tensor in (q, k, v)), dsinks
 
 
 def _gradients(
@@ -83,67 +78,60 @@ def _gradients(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    bias: Tensor | None,
-    seed: Tensor | None,
-    probability: float,
-    causal: str,
-    scale: float | None,
+    *rest: Any,
 ) -> tuple[Tensor, ...]:
-    dq, dk, dv = _allocate_gradients(dout, out, lse, mask_id, q, k, v)
-    dropout = None if seed is None else Dropout(probability, int(seed), mask_id=int(mask_id))
+    options = Options(*rest)
+    gradients = dq, dk, dv, dsinks = _allocate_gradients(dout, out, lse, mask_id, q, k, v, *rest)
+    if options.is_packed():
+        for gradient in gradients:
+            gradient.zero_()
+    dropout = None
+    if options.seed is not None:
+        dropout = Dropout(options.dropout, int(options.seed), mask_id=int(mask_id))
     # The provider that drew the mask may not take other strides, and no other can stand in.
     if dout.stride() != out.stride() and (dropout is not None or dout.stride(-1) != 1):
         dout = torch.empty_like(out).copy_(dout)
-    options = _options(bias, dropout, causal, scale)
-    return attention_backward(dout, q, k, v, out, lse, dq=dq, dk=dk, dv=dv, **options)
+    keywords = _keywords(options, dropout)
+    if options.sinks is not None:
+        keywords["dsinks"] = dsinks
+    attention_backward(dout, q, k, v, out, lse, dq=dq, dk=dk, dv=dv, **keywords)
+    return gradients
 
 
 def _refuse_second_derivative(ctx: Any, *gradients: Tensor) -> None:
     raise UnsupportedError("attention has no second derivative in rocm_dispatch")
 
 
-def _bias_gradient(
-    dout: Tensor, q: Tensor, k: Tensor, v: Tensor, bias: Tensor, causal: str, scale: float | None
-) -> Tensor:
-    """The kernels never hold all the scores, so these are worked out again, in f32."""
-    group = q.shape[1] // max(k.shape[1], 1)
-    k, v = (tensor.float().repeat_interleave(group, 1) for tensor in (k, v))
-    scale = q.shape[-1] ** -0.5 if scale is None else scale
-    scores = gemm_operator(q.float() * scale, k.mT, bias.float())
-    if causal:
-        rows, keys = scores.shape[-2:]
-        hidden = scores.new_ones((rows, keys), dtype=torch.bool)
-        diagonal = 1 if causal == "top_left" else 1 + keys - rows
-        scores = scores.masked_fill(hidden.triu(diagonal), -torch.inf)
-    blind = scores.isneginf().all(-1, keepdim=True)
-    weights = scores.masked_fill(blind, 0).softmax(-1).masked_fill(blind, 0)
-    weighted = weights * gemm_operator(dout.float(), v.mT, None)
-    gradient: Tensor = weighted - weights * weighted.sum(-1, keepdim=True)
-    return gradient.sum_to_size(bias.shape).to(bias.dtype)
+def _requires_grad(tensor: Tensor | None) -> bool:
+    return tensor is not None and tensor.requires_grad
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    if inputs[4] is not None and ctx.needs_input_grad[3]:
-        raise UnsupportedError("attn_mask requires a gradient, which it cannot have with dropout")
-    ctx.save_for_backward(*output, *inputs[:5])
-    ctx.options = inputs[5:]
+    options = Options(*inputs[3:])
+    if _requires_grad(options.bias) and (options.seed is not None or options.is_packed()):
+        raise UnsupportedError(
+            "the bias (attn_mask) requires a gradient, which it cannot have with dropout or with "
+            "packed sequences"
+        )
+    if _requires_grad(options.alibi_slopes):
+        raise UnsupportedError("alibi_slopes requires a gradient, which it cannot have")
+    ctx.save_for_backward(*output, *inputs[: 3 + TENSORS])
+    ctx.constants = options[TENSORS:]
     ctx.mark_non_differentiable(output[1])
 
 
 def _backward(ctx: Any, dout: Tensor, *_: Tensor) -> tuple[Tensor | None, ...]:
-    saved = ctx.saved_tensors
-    gradients = _backward_operator(dout, *saved, *ctx.options)
-    dbias = None
-    if ctx.needs_input_grad[3]:
-        q, k, v, bias = saved[3:7]
-        causal, scale = ctx.options[1:]
-        dbias = _bias_gradient(dout, q, k, v, bias, causal, scale)
-    return *gradients, dbias, None, None, None, None
+    out, lse, mask_id, q, k, v, *tensors = ctx.saved_tensors
+    options = Options(*tensors, *ctx.constants)
+    dq, dk, dv, dsinks = _backward_operator(dout, out, lse, mask_id, q, k, v, *options)
+    dbias = bias_gradient(dout, q, k, v, tensors[0], options) if ctx.needs_input_grad[3] else None
+    dsinks = None if options.sinks is None else dsinks
+    return dq, dk, dv, dbias, dsinks, *(None,) * (len(options) - 2)
 
 
 attention_operator = define(
     "attention",
-    f"(Tensor q, Tensor k, Tensor v, {_OPTIONS}) -> (Tensor out, Tensor lse, Tensor mask_id)",
+    f"(Tensor q, Tensor k, Tensor v, {SCHEMA}) -> (Tensor out, Tensor lse, Tensor mask_id)",
     run=_forward,
     allocate=_allocate,
     save=_save,
@@ -152,7 +140,7 @@ attention_operator = define(
 _backward_operator = define(
     "attention_backward",
     "(Tensor dout, Tensor out, Tensor lse, Tensor mask_id, Tensor q, Tensor k, Tensor v, "
-    f"{_OPTIONS}) -> (Tensor dq, Tensor dk, Tensor dv)",
+    f"{SCHEMA}) -> (Tensor dq, Tensor dk, Tensor dv, Tensor dsinks)",
     run=_gradients,
     allocate=_allocate_gradients,
     backward=_refuse_second_derivative,

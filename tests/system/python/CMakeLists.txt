@@ -16,4 +16,6 @@ endif()
 # One process, since importing PyTorch takes longer than most of them.
 rocd_torch_test(python_package
   arrays_test cases_test threads_test attention_test linear_test compile_test transforms_test
-  agreement_test makers_test weights_test snippets_test)
+  agreement_test makers_test weights_test snippets_test options_test flash_test install_test
+  transformers_test)
+rocd_torch_test(python_autoload autoload_test)
