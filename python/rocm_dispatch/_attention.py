@@ -76,9 +76,17 @@ def _diagonal_code(name: str, diagonal: str) -> int:
     return _abi.CAUSAL_CODES[diagonal]
 
 
-def diagonal_of(align: str | None, may_differ: bool) -> str:
-    """What causal=True means, given whether queries and keys may differ in number."""
-    if may_differ and align is None:
+def diagonal_of(
+    q: Array,
+    k: Array,
+    align: str | None,
+    cu_seqlens_q: Array | None,
+    cu_seqlens_k: Array | None,
+    seqlens_k: Array | None,
+) -> str:
+    """What causal=True means for a call."""
+    uneven = seqlens_k is not None or cu_seqlens_q is not cu_seqlens_k
+    if (uneven or q.shape[2:3] != k.shape[2:3]) and align is None:
         raise InvalidArgumentError(
             "causal=True is ambiguous where queries and keys may differ in number; use 'top_left', "
             "as in PyTorch, or 'bottom_right', as in FlashAttention and for decoding"
@@ -144,8 +152,7 @@ def _describe(
         args.align = _diagonal_code("align", align)
     if causal:
         if not isinstance(causal, str):
-            uneven = seqlens_k is not None or cu_seqlens_q is not cu_seqlens_k
-            causal = diagonal_of(align, uneven or q.shape[2:3] != k.shape[2:3])
+            causal = diagonal_of(q, k, align, cu_seqlens_q, cu_seqlens_k, seqlens_k)
         args.causal = _diagonal_code("causal", causal)
     # ctypes would wrap a huge window round to a small one.
     if window_left is not None:

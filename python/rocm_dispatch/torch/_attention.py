@@ -54,8 +54,7 @@ def attention(
     if ranks != (4, 4, 4):
         raise InvalidArgumentError(f"q, k and v have ranks {ranks}; they must be (B, H, S, D)")
     if causal and not isinstance(causal, str):
-        uneven = seqlens_k is not None or cu_seqlens_q is not cu_seqlens_k
-        causal = diagonal_of(align, uneven or q.shape[2] != k.shape[2])
+        causal = diagonal_of(q, k, align, cu_seqlens_q, cu_seqlens_k, seqlens_k)
     q, k, v, bias = operands(q, k, v, bias)
     options = Options(
         bias=bias,
