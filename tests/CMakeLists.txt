@@ -74,8 +74,10 @@ set(folders
   system/api system/cli system/provision system/scenarios system/tuning system/examples
   robustness/faults robustness/fuzz
   project/docs project/layers project/package)
-# An ordinary Python cannot load a library that is built with a sanitizer.
-if(NOT ROCM_DISPATCH_SANITIZE)
+if(ROCM_DISPATCH_BUILD_PYTHON AND NOT ROCM_DISPATCH_SANITIZE)
+  if(NOT TARGET rocd_python)
+    message(FATAL_ERROR "The tests need the Python extension; or set ROCM_DISPATCH_BUILD_PYTHON=OFF")
+  endif()
   list(APPEND folders system/python)
 endif()
 # The build tree has no groups.

@@ -2,7 +2,7 @@
 # The Debian and Ubuntu packages that ./dev installs, and how.
 
 build_packages=(
-  g++ cmake ninja-build pkg-config ccache python3
+  g++ cmake ninja-build pkg-config ccache python3 python3-dev python3-venv
   libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libhwy-dev libbenchmark-dev
   libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev nettle-dev liblzma-dev libbz2-dev
 )
@@ -10,7 +10,7 @@ build_packages=(
 # The tests load the real HIP runtime and ROCm SMI, and check our declarations against their headers.
 test_packages=(
   libgtest-dev libgmock-dev libdlpack-dev libamdhip64-dev librocm-smi-dev libopenblas0-pthread
-  python3-venv make binutils abigail-tools openssl
+  make binutils abigail-tools openssl
 )
 
 # For the .deb's list of dependencies.

@@ -3,12 +3,22 @@
 
 python_tools=build/python-tools
 
-install_python_tools() {
-  if cmp -s tools/requirements.txt $python_tools/requirements.txt; then return; fi
+# install_tools STAMP PIP_ARGUMENT...
+install_tools() {
+  if cmp -s tools/requirements.txt "$python_tools/$1"; then return; fi
   install_packages python3-venv
-  python3 -m venv $python_tools
-  $python_tools/bin/pip install --quiet --disable-pip-version-check -r tools/requirements.txt
-  cp tools/requirements.txt $python_tools/
+  { [[ -x $python_tools/bin/pip ]] || python3 -m venv $python_tools; } &&
+    $python_tools/bin/pip install --quiet --disable-pip-version-check "${@:2}" &&
+    cp tools/requirements.txt "$python_tools/$1"
+}
+
+install_python_tools() { install_tools requirements.txt -r tools/requirements.txt; }
+
+# Prints nothing if it cannot be installed. CMake then warns, and builds all but the extension.
+nanobind_dir() {
+  if install_tools nanobind.txt -c tools/requirements.txt nanobind >&2; then
+    $python_tools/bin/python -m nanobind --cmake_dir
+  fi
 }
 
 # Prints the path of a Python with PyTorch, bitsandbytes and Transformers, after installing them.

@@ -4,8 +4,11 @@ Arrays are not copied, and results are of the first argument's kind and on its d
 `rocm_dispatch.torch` adds autograd and layers.
 """
 
+from ._library import find_extension as _find_extension
+
+_find_extension(__path__)
+
 from ._attention import AttentionOptions, Dropout, attention, attention_backward
-from ._call import Array, CallOptions
 from ._case_file import save_case
 from ._dispatch import Device, Plan, devices, explain, last_provider, prepare, release_scratch, tune
 from ._errors import (
@@ -21,6 +24,7 @@ from ._errors import (
 from ._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
 from ._gemm import gemm
 from ._library import __version__
+from ._types import Array, CallOptions
 from ._weights import Checkpoint, Weights, dequantize, import_weights, matmul_quantized, quantize
 
 __all__ = [

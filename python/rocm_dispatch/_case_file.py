@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 from collections.abc import Callable
 from typing import Any
 
-from . import _abi
-from ._call import intercept
-from ._library import check, library
+from ._intercept import intercept
 
 
 def save_case(
@@ -22,10 +19,4 @@ def save_case(
     name = os.fsencode(path)
     if b"\0" in name:
         raise ValueError("the path holds a null byte")
-    call = intercept(function, *args, **kwargs)
-    prototype = ctypes.CFUNCTYPE(*_abi.FUNCTIONS["rocd_save_case"], use_errno=True)
-    save = prototype(("rocd_save_case", library()))
-    status = save(call.context, call.operation, ctypes.addressof(call.args), call.stream, name)
-    if status == _abi.ROCD_FILE_ERROR:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), os.fspath(path))
-    check(status)
+    intercept(lambda call: call.save(name, os.fspath(path)), function, args, kwargs)

@@ -1,7 +1,5 @@
 """One exception for each way in which a call can fail."""
 
-from . import _abi
-
 
 class Error(RuntimeError):
     """The base of all this package's errors."""
@@ -33,12 +31,3 @@ class NotPreparedError(Error):
 
 class LaunchError(Error):
     """A provider, HIP or the operating system failed part-way. Outputs are undefined."""
-
-
-ERROR_OF_STATUS: dict[int, type[Error]] = {
-    _abi.ROCD_INVALID_ARGUMENT: InvalidArgumentError,
-    _abi.ROCD_UNSUPPORTED: UnsupportedError,
-    _abi.ROCD_NO_DEVICE: NoDeviceError,
-    _abi.ROCD_OUT_OF_MEMORY: OutOfMemoryError,
-    _abi.ROCD_NOT_PREPARED: NotPreparedError,
-}

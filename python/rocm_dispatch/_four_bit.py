@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from ctypes import sizeof
 from dataclasses import dataclass
 from math import prod
 from typing import TYPE_CHECKING, Any, Generic
 
-from . import _abi
-from ._call import Array, ArrayT, Call, CallOptions
-from ._errors import InvalidArgumentError
-from ._library import format_codes
-from ._producers import begin
+from . import _native
+from ._producer import producer_of
+from ._types import Array, ArrayT, CallOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -39,47 +35,6 @@ class Quantized(Generic[ArrayT]):
     nested_offset: float = 0.0
 
 
-def _describe(call: Call, weights: Quantized[Any], export: Callable[[str, Array], int]) -> int:
-    codes = format_codes()
-    if weights.format not in codes:
-        known = " or ".join(map(repr, codes))
-        raise InvalidArgumentError(f"format is {weights.format!r}; it must be {known}")
-    struct = _abi.rocd_quantized(
-        sizeof(_abi.rocd_quantized),
-        codes[weights.format],
-        weights.blocksize,
-        export("packed", weights.packed),
-        export("absmax", weights.absmax),
-    )
-    if weights.nested_map is not None:
-        struct.nested_map = export("nested_map", weights.nested_map)
-    if weights.nested_absmax is not None:
-        struct.nested_absmax = export("nested_absmax", weights.nested_absmax)
-        struct.nested_blocksize = weights.nested_blocksize
-        struct.nested_offset = weights.nested_offset
-    return call.keep(struct)
-
-
-def decoded_output(
-    call: Call, out: Any, shape: tuple[int, ...], dtype: Any, usual_dtype: Any = None
-) -> tuple[Any, int]:
-    """The array that dequantizing writes, made unless it is given, and its DLTensor."""
-    if out is None:
-        dtype = usual_dtype if dtype is None else dtype
-        out = call.empty(shape, call.namespace().float32 if dtype is None else dtype)
-    address = call.output("out", out)
-    _require_shape(out, shape)
-    if dtype is not None and out.dtype != dtype:
-        raise InvalidArgumentError(f"out has type {out.dtype}, but dtype is {dtype}")
-    return out, address
-
-
-def _require_shape(array: Array, wanted: tuple[int, ...]) -> None:
-    """The library knows only how many bytes the weights have, which other shapes may share."""
-    if tuple(array.shape) != tuple(wanted):
-        raise InvalidArgumentError(f"out has shape {tuple(array.shape)}; it must be {wanted}")
-
-
 def quantize_4bit(
     x: ArrayT,
     format: str = "nf4",
@@ -93,15 +48,15 @@ def quantize_4bit(
     `format` is "nf4" or "fp4", and `blocksize` a power of two from 32 to 4096. `out` is the pair
     (packed, absmax) to write.
     """
-    call = begin("x", x, options)
-    args = _abi.rocd_quantize_4bit_args(sizeof(_abi.rocd_quantize_4bit_args), x=call.input("x", x))
+    producer = producer_of("x", x)
     if out is None:
-        count, types = prod(x.shape), call.namespace()
-        blocks = -(-count // max(blocksize, 1))
-        out = call.empty(((count + 1) // 2,), types.uint8), call.empty((blocks,), types.float32)
+        count, types = prod(x.shape), producer.namespace(x)
+        out = (
+            producer.empty(x, ((count + 1) // 2,), types.uint8),
+            producer.empty(x, (-(-count // max(blocksize, 1)),), types.float32),
+        )
     result = Quantized(*out, tuple(x.shape), format, blocksize, x.dtype)
-    args.out = _describe(call, result, call.output)
-    call.run(_abi.ROCD_OP_QUANTIZE_4BIT, args)
+    _native.quantize_4bit(x, result, options)
     return result
 
 
@@ -113,14 +68,9 @@ def dequantize_4bit(
     **options: Unpack[CallOptions],
 ) -> ArrayT:
     """Returns the values, in `dtype` or else in the type that they were quantized from."""
-    call = begin("packed", weights.packed, options)
-    args = _abi.rocd_dequantize_4bit_args(
-        sizeof(_abi.rocd_dequantize_4bit_args), weights=_describe(call, weights, call.input)
-    )
-    result: ArrayT
-    result, args.out = decoded_output(call, out, weights.shape, dtype, weights.dtype)
-    call.run(_abi.ROCD_OP_DEQUANTIZE_4BIT, args)
-    return result
+    if dtype is None and out is None:
+        dtype = weights.dtype
+    return _native.dequantize_4bit(weights, dtype, out, options)
 
 
 def matmul_4bit(
@@ -132,24 +82,4 @@ def matmul_4bit(
     **options: Unpack[CallOptions],
 ) -> ArrayT:
     """Returns x @ W.T + bias, for x (..., K) and weights W (N, K), which stay packed."""
-    call = begin("x", x, options)
-    args = _abi.rocd_matmul_4bit_args(
-        sizeof(_abi.rocd_matmul_4bit_args),
-        0,
-        None,
-        call.input("x", x),
-        _describe(call, weights, call.input),
-        None if bias is None else call.input("bias", bias),
-    )
-    x_shape = tuple(x.shape)
-    if len(weights.shape) != 2 or x_shape[-1:] != (weights.shape[1],):
-        raise InvalidArgumentError(
-            f"x has shape {x_shape} and weights {weights.shape}; they must be (..., K) and (N, K)"
-        )
-    shape = (*x_shape[:-1], weights.shape[0])
-    result: ArrayT = call.empty(shape, x.dtype) if out is None else out
-    args.out = call.output("out", result)
-    if out is not None:
-        _require_shape(out, shape)
-    call.run(_abi.ROCD_OP_MATMUL_4BIT, args)
-    return result
+    return _native.matmul_4bit(x, weights, bias, out, options)

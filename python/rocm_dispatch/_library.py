@@ -1,22 +1,19 @@
-"""Finds librocm_dispatch and loads it, on first use."""
+"""Finds the extension and librocm_dispatch."""
 
 from __future__ import annotations
 
-import ctypes
 import functools
-import itertools
 import os
+import sys
 from pathlib import Path
 
-from . import _abi
-from ._errors import ERROR_OF_STATUS, LaunchError, LibraryNotFoundError
+from ._errors import LibraryNotFoundError
 
 __version__ = "1.0.0"
 
 _SONAME = "librocm_dispatch.so.1"
 _VARIABLE = "ROCM_DISPATCH_LIBRARY"
 
-contexts: list[int | None] = [None]  # The process default, and those that this package has made.
 forked = False
 
 
@@ -37,11 +34,26 @@ def prefixes() -> list[Path]:
     return [package]
 
 
-def _candidates() -> list[str]:
+def _named_library() -> Path | None:
     if named := os.environ.get(_VARIABLE):
         path = Path(named).expanduser().absolute()
-        return [str(path / _SONAME if path.is_dir() else path)]
-    return [*(str(prefix / "lib" / _SONAME) for prefix in prefixes()), _SONAME]
+        return path / _SONAME if path.is_dir() else path
+    return None
+
+
+def find_extension(package_path: list[str]) -> None:
+    """A wheel has it in the package. A checkout has it in a build, with nanobind's run time."""
+    builds = [named.parent.parent] if (named := _named_library()) else []
+    package, *own = prefixes()
+    for folder in (package, *(build / "python/rocm_dispatch" for build in builds + own)):
+        if (folder / "_native.abi3.so").exists():
+            if folder != package:
+                package_path.append(str(folder))
+                sys.path.append(str(folder.parent))
+            return
+    raise LibraryNotFoundError(
+        f"{package} lacks its extension. Install the wheel, or run ./dev run in the checkout"
+    )
 
 
 def _major_and_minor(version: str) -> tuple[int, int]:
@@ -49,53 +61,30 @@ def _major_and_minor(version: str) -> tuple[int, int]:
     return int(major), int(minor)
 
 
-def _load(path: str) -> ctypes.CDLL:
-    loaded = ctypes.CDLL(path)  # Unlike PyDLL, it releases the GIL for each call.
-    loaded.rocd_version.restype = ctypes.c_char_p
-    version = loaded.rocd_version().decode()
+def _require_version(path: str, version: str) -> None:
     major, minor = _major_and_minor(__version__)
     if not (major, minor) <= _major_and_minor(version) < (major + 1, 0):
         raise LibraryNotFoundError(
             f"{path} has version {version}, but this package needs {major}.{minor} or a later "
             f"{major}.x. Set {_VARIABLE} to a library that matches"
         )
-    for name, (result, *arguments) in _abi.FUNCTIONS.items():
-        function = getattr(loaded, name)
-        function.restype, function.argtypes = result, arguments
-    return loaded
 
 
-@functools.cache
-def library() -> ctypes.CDLL:
+def load() -> None:
+    """The extension calls this when it first needs the library."""
+    from . import _native
+
+    named = _named_library()
+    usual = [*(prefix / "lib" / _SONAME for prefix in prefixes()), _SONAME]
     failures = []
-    for path in _candidates():
+    for path in map(str, [named] if named else usual):
         try:
-            return _load(path)
-        except (OSError, AttributeError) as error:
+            return _native.load_library(
+                os.fsencode(path), functools.partial(_require_version, path)
+            )
+        except OSError as error:
             failures.append(f"\n  {error}")
     raise LibraryNotFoundError(
         f"Cannot load librocm_dispatch:{''.join(failures)}\n"
         f"Install the wheel, run ./dev run in a checkout, or set {_VARIABLE} to the library"
     )
-
-
-@functools.cache
-def format_codes(function: str = "rocd_format_name") -> dict[str, int]:
-    name_of = library()[function]
-    name_of.restype = ctypes.c_char_p
-    names = itertools.takewhile(bool, map(name_of, itertools.count(1)))
-    return {name.decode(): code for code, name in enumerate(names, 1)}
-
-
-def check(status: int) -> None:
-    if status:
-        message = library().rocd_last_error().decode(errors="replace")
-        raise ERROR_OF_STATUS.get(status, LaunchError)(message)
-
-
-def create_context() -> int | None:
-    """A context that lasts as long as the process."""
-    context = ctypes.c_void_p()
-    check(library().rocd_context_create(None, ctypes.byref(context)))
-    contexts.append(context.value)
-    return context.value

@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from ctypes import addressof, byref, c_int64, c_uint64, sizeof
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Union
+from typing import TYPE_CHECKING, Any, Generic
 
-from . import _abi
-from ._call import Array, ArrayT, Call, CallOptions
+from . import _native
 from ._errors import InvalidArgumentError
-from ._four_bit import decoded_output
-from ._library import check, format_codes, library
-from ._producers import begin
+from ._producer import producer_of
+from ._types import Array, ArrayT, CallOptions
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
-
-_TENSORS = ("codes", "scales", "zeros", "group_index")
 
 
 @dataclass
@@ -50,68 +44,15 @@ class Weights(Generic[ArrayT]):
     group_size: int = 0
 
 
-AnyWeights = Union[Checkpoint[ArrayT], Weights[ArrayT]]
-
-
-def _require_int64(*numbers: int) -> None:
-    """ctypes would wrap them."""
-    for number in numbers:
-        if not -(2**63) <= number < 2**63:
-            raise InvalidArgumentError(f"{number} is out of range for a size of the weights")
-
-
-def _describe(
-    call: Call, weights: AnyWeights[Any], export: Callable[[str, Array], int]
-) -> _abi.rocd_weights:
-    formats = format_codes("rocd_weight_format_name")
-    if weights.format not in formats:
-        raise InvalidArgumentError(
-            f"format is {weights.format!r}; it must be one of {', '.join(formats)}"
-        )
-    shape = weights.shape
-    if len(shape) != 2 and (len(shape) != 3 or shape[0] < 1):
-        raise InvalidArgumentError(
-            f"the weights have shape {shape}; it must be (N, K) or (E, N, K)"
-        )
-    last = weights.layout if isinstance(weights, Weights) else weights.group_rows
-    _require_int64(*shape, weights.group_size, last)
-    struct = _abi.rocd_weights(
-        sizeof(_abi.rocd_weights),
-        formats[weights.format],
-        shape[0] if len(shape) == 3 else 0,
-        shape[-2],
-        shape[-1],
-        weights.group_size,
-    )
-    if isinstance(weights, Weights):
-        struct.imported, struct.layout = export("imported", weights.data), weights.layout
-    else:
-        struct.group_rows = weights.group_rows
-        for name in _TENSORS:
-            if (tensor := getattr(weights, name)) is not None:
-                setattr(struct, name, export(name, tensor))
-    call.keep(struct)
-    return struct
+AnyWeights = Checkpoint[ArrayT] | Weights[ArrayT]
 
 
 def import_weights(
     checkpoint: Checkpoint[ArrayT], *, out: ArrayT | None = None, **options: Unpack[CallOptions]
 ) -> Weights[ArrayT]:
     """The same values, on the same device, in the layout that kernels read."""
-    call = begin("codes", checkpoint.codes, options)
-    struct = _describe(call, checkpoint, call.input)
-    size, layout = c_uint64(), c_int64()
-    check(library().rocd_imported_size(byref(struct), byref(size), byref(layout)))
-    data: ArrayT = call.empty((size.value,), call.namespace().uint8) if out is None else out
-    args = _abi.rocd_import_weights_args(
-        sizeof(_abi.rocd_import_weights_args),
-        weights=addressof(struct),
-        out=call.output("out", data),
-    )
-    call.run(_abi.ROCD_OP_IMPORT_WEIGHTS, args)
-    return Weights(
-        checkpoint.format, tuple(checkpoint.shape), data, layout.value, checkpoint.group_size
-    )
+    data, layout = _native.import_weights(checkpoint, out, options)
+    return Weights(checkpoint.format, tuple(checkpoint.shape), data, layout, checkpoint.group_size)
 
 
 def dequantize(
@@ -123,20 +64,12 @@ def dequantize(
     **options: Unpack[CallOptions],
 ) -> ArrayT:
     """The values, in float32 by default. `rows` picks some, counted through all experts."""
-    first = weights.data if isinstance(weights, Weights) else weights.codes
-    call = begin("codes", first, options)
-    struct = _describe(call, weights, call.input)
-    args = _abi.rocd_dequantize_args(sizeof(_abi.rocd_dequantize_args), weights=addressof(struct))
-    shape = tuple(weights.shape)
-    if rows is not None:
-        if rows.step != 1:
-            raise InvalidArgumentError(f"rows has step {rows.step}; it must be 1")
-        _require_int64(rows.start, rows.stop)
-        args.first_row, shape = rows.start, (len(rows), shape[-1])
-    result: ArrayT
-    result, args.out = decoded_output(call, out, shape, dtype)
-    call.run(_abi.ROCD_OP_DEQUANTIZE, args)
-    return result
+    if rows is None:
+        return _native.dequantize(weights, weights.shape, 0, dtype, out, options)
+    if rows.step != 1:
+        raise InvalidArgumentError(f"rows has step {rows.step}; it must be 1")
+    shape = max(rows.stop - rows.start, 0), *weights.shape[-1:]
+    return _native.dequantize(weights, shape, rows.start, dtype, out, options)
 
 
 def matmul_quantized(
@@ -153,21 +86,7 @@ def matmul_quantized(
     With experts, int32 `experts` (M, T) names those of each row, and -1 gives zeros. x is then
     (M, K) or (M, T, K), `bias` (E, N), and the result (M, T, N).
     """
-    call = begin("x", x, options)
-    args = _abi.rocd_matmul_quantized_args(
-        sizeof(_abi.rocd_matmul_quantized_args),
-        0,
-        None,
-        call.input("x", x),
-        addressof(_describe(call, weights, call.input)),
-        None if bias is None else call.input("bias", bias),
-        None if experts is None else call.input("experts", experts),
-    )
-    rows = x.shape[:-1] if experts is None else experts.shape
-    result: ArrayT = call.empty((*rows, weights.shape[-2]), x.dtype) if out is None else out
-    args.out = call.output("out", result)
-    call.run(_abi.ROCD_OP_MATMUL_QUANTIZED, args)
-    return result
+    return _native.matmul_quantized(x, weights, bias, experts, out, options)
 
 
 def quantize(
@@ -182,9 +101,8 @@ def quantize(
 
     The second is affine int4, in groups of 128 by default, with scales of x's type.
     """
-    call = begin("x", x, options)
-    args = _abi.rocd_quantize_args(sizeof(_abi.rocd_quantize_args), x=call.input("x", x))
-    shape, types = tuple(x.shape), call.namespace()
+    producer = producer_of("x", x)
+    shape, types = tuple(x.shape), producer.namespace(x)
     if format not in ("mxfp4", "pack_quantized") or len(shape) < 2:
         raise InvalidArgumentError(
             f"x has shape {shape} and format is {format!r}; quantize takes (N, K) or (E, N, K), "
@@ -192,8 +110,8 @@ def quantize(
         )
     *experts, n, k = shape
     if format == "mxfp4":
-        scales = call.empty((*experts, n, k // 32), types.uint8)
-        codes = call.empty((*scales.shape, 16), types.uint8)
+        scales = producer.empty(x, (*experts, n, k // 32), types.uint8)
+        codes = producer.empty(x, (*scales.shape, 16), types.uint8)
         result = Checkpoint(format, shape, codes, scales, group_size=group_size or 0)
     else:
         size = 128 if group_size is None else group_size
@@ -201,11 +119,10 @@ def quantize(
         result = Checkpoint(
             format,
             shape,
-            call.empty((*experts, n, -(-k // 8)), types.int32),
-            call.empty((*experts, n, groups), x.dtype),
-            None if symmetric else call.empty((*experts, -(-n // 8), groups), types.int32),
+            producer.empty(x, (*experts, n, -(-k // 8)), types.int32),
+            producer.empty(x, (*experts, n, groups), x.dtype),
+            None if symmetric else producer.empty(x, (*experts, -(-n // 8), groups), types.int32),
             group_size=size,
         )
-    args.out = addressof(_describe(call, result, call.output))
-    call.run(_abi.ROCD_OP_QUANTIZE, args)
+    _native.quantize(x, result, options)
     return result

@@ -54,7 +54,8 @@ def attention(
     if ranks != (4, 4, 4):
         raise InvalidArgumentError(f"q, k and v have ranks {ranks}; they must be (B, H, S, D)")
     if causal and not isinstance(causal, str):
-        causal = diagonal_of(q, k, align, cu_seqlens_q, cu_seqlens_k, seqlens_k)
+        lengths = {"cu_seqlens_q": cu_seqlens_q, "cu_seqlens_k": cu_seqlens_k}
+        causal = diagonal_of(q, k, {"align": align, "seqlens_k": seqlens_k, **lengths})
     q, k, v, bias = operands(q, k, v, bias)
     options = Options(
         bias=bias,

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ctypes import c_int64
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .. import _native
 from .._attention import Dropout, attention, attention_backward
 from .._errors import UnsupportedError
 from ._attention_options import SCHEMA, TENSORS, Options
@@ -18,17 +18,23 @@ from ._operator import define
 def _empty_like(tensor: Tensor, head_size: int) -> Tensor:
     """Keeps (B, S, H, D) storage, to which a model usually goes back."""
     batch, heads, rows, _ = tensor.shape
-    if tensor.stride(1) < tensor.stride(2):
+    _, head_stride, row_stride, _ = tensor.stride()
+    if head_stride < row_stride:
         strides = rows * heads * head_size, head_size, heads * head_size, 1
         return tensor.new_empty_strided((batch, heads, rows, head_size), strides)
-    return tensor.new_empty((batch, heads, rows, head_size))
+    return tensor.new_empty(batch, heads, rows, head_size)
+
+
+def attend_directly(q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Tensor:
+    """The operator's `out`, for a call that `runs_directly`, without dropout or packing."""
+    strides = q.stride()
+    out = _empty_like(q, v.shape[3]) if strides[1] < strides[2] else None
+    return _native.attention(q, k, v, out, None, False, keywords)[0]
 
 
 def _keywords(options: Options, dropout: Dropout | None) -> dict[str, Any]:
     keywords = options._asdict()
     del keywords["seed"]
-    if not options.deterministic:  # Any option of the call itself makes it slower.
-        del keywords["deterministic"]
     keywords["dropout"] = dropout
     return keywords
 
@@ -52,7 +58,7 @@ def _forward(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> tuple[Tensor, Tenso
     dropout = None if options.seed is None else Dropout(options.dropout, int(options.seed))
     attention(q, k, v, out=out, lse=lse, **_keywords(options, dropout))
     if dropout is not None:
-        mask_id.fill_(c_int64(dropout.mask_id).value)
+        mask_id.view(torch.uint64).fill_(dropout.mask_id)
     return out, lse, mask_id
 
 

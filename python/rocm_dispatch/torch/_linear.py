@@ -8,13 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .._gemm import gemm, product_shape
-from .._torch_call import is_misaligned
-from ._operator import define, operands
+from .. import _native
+from .._gemm import gemm
+from ._operator import define, operands, runs_directly
 
 
 def _allocate(a: Tensor, b: Tensor, c: Tensor | None) -> Tensor:
-    return a.new_empty(product_shape(a.shape, b.shape))
+    return a.new_empty(
+        *torch.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1]
+    )
 
 
 def _save(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
@@ -56,6 +58,8 @@ def on_rows(product: Callable[..., Tensor], x: Tensor, *more: Any) -> Tensor:
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """torch.nn.functional.linear, for a weight of two dimensions."""
+    if runs_directly(input, weight, bias):
+        return _native.linear(input, weight, bias)
     input, weight, bias = operands(input, weight, bias)
     return on_rows(gemm_operator, input, weight.t(), bias)
 
@@ -69,7 +73,8 @@ class Linear(nn.Linear):
         result = cls(layer.in_features, layer.out_features, False, torch.device("meta"))
         result.weight, result.bias = layer.weight, layer.bias
         for parameter in result.parameters():
-            if is_misaligned(parameter):  # Each call would otherwise copy it.
+            # A safetensors file may start it at any byte, and each call would then copy it.
+            if parameter.data_ptr() % parameter.itemsize != 0:
                 parameter.data = parameter.data.clone()
         return result.train(layer.training)
 

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import _C, Tensor
+from torch.compiler import is_compiling
 
+from .. import _native
 from .._errors import InvalidArgumentError, UnsupportedError
-from .._torch_call import in_forward_mode
+from .._torch_producer import in_forward_mode
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
 
@@ -33,26 +35,43 @@ def _in_func_grad() -> bool:
 _in_func_grad._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+def _is_watched() -> bool:
+    """By a compiler, a transform or a tracer."""
+    return bool(
+        is_compiling()
+        or _C._len_torch_dispatch_stack()
+        or _C._are_functorch_transforms_active()
+        or _C._is_torch_function_mode_enabled()
+        or _C._is_tracing()
+    )
+
+
 def _needs_dispatcher(args: tuple[Any, ...]) -> bool:
-    """Whether autograd, a compiler, a transform or a tracer has to see the call."""
-    if (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._get_tracing_state()
-    ):
+    if _is_watched():
         return True
     differentiating = torch.is_grad_enabled()
     for arg in args:
         if type(arg) in _ORDINARY:
             if arg.is_meta or (differentiating and arg.requires_grad):
                 return True
-            if torch._C._functorch.is_legacy_batchedtensor(arg):  # From is_grads_batched=True.
+            if _C._functorch.is_legacy_batchedtensor(arg):  # From is_grads_batched=True.
                 return True
         elif isinstance(arg, Tensor):
             return True
     return False
+
+
+def runs_directly(*operands: Tensor | None) -> bool:
+    """Whether a call may skip its operator and go to the extension, in a fraction of the time."""
+    if _is_watched() or _C._is_any_autocast_enabled() or in_forward_mode():
+        return False
+    if not _native.are_plain(operands, _ORDINARY):
+        return False
+    if _C.is_grad_enabled():
+        for operand in operands:
+            if operand is not None and operand.requires_grad:
+                return False
+    return True
 
 
 def define(

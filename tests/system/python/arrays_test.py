@@ -30,10 +30,16 @@ class Foreign:
         return self.array.__dlpack__(**options | self.forced)
 
 
-def address_seen(array):
-    call = rd._call.intercept(rd.gemm, array, B)
-    tensor = rd._abi.rocd_tensor.from_address(call.args.a)
-    return tensor.data + tensor.byte_offset
+def is_seen_in_place(array):
+    """The library refuses an output that overlaps an input, but not a copy of one."""
+    first = array[:1, :1]
+    if isinstance(array, np.ndarray):
+        first.flags.writeable = True
+    try:
+        rd.gemm(array[:1], B[:, :1], out=first)
+    except rd.InvalidArgumentError as error:
+        return "overlap" in str(error)
+    return False
 
 
 class Arrays(unittest.TestCase):
@@ -55,10 +61,15 @@ class Arrays(unittest.TestCase):
     def test_views_are_not_copied(self):
         read_only = np.broadcast_to(A[1], (5, 4))
         for view in (A[1:], A[::2], np.asfortranarray(A), read_only):
-            self.assertEqual(address_seen(view), view.ctypes.data)
+            self.assertTrue(is_seen_in_place(view))
             np.testing.assert_array_equal(rd.gemm(view, B), view @ B)
         tensor = torch.zeros(8, 6).T[1:, ::2]
-        self.assertEqual(address_seen(tensor), tensor.data_ptr())
+        self.assertTrue(is_seen_in_place(tensor))
+        self.assertFalse(is_seen_in_place(A.copy()[:, ::-1]))
+
+    def test_pytorchs_tensors_come_through_the_exchange_api(self):
+        with mock.patch.object(torch, "to_dlpack", side_effect=AssertionError):
+            self.assertEqual(rd.gemm(torch.tensor(A), B).tolist(), (A @ B).tolist())
 
     def test_inputs_that_the_library_cannot_take_are_copied(self):
         np.testing.assert_array_equal(rd.gemm(A[::-1, ::-1], B), A[::-1, ::-1] @ B)
@@ -100,9 +111,6 @@ class Arrays(unittest.TestCase):
         self.assertEqual(out._version, 0)
         rd.tune(rd.gemm, a, B, out=out, seconds=0.001, dry_run=True)
         self.assertEqual(out._version, 1)
-        with mock.patch.object(rd._call.Call, "launch", side_effect=rd.LaunchError("failed")):
-            self.assertRaises(rd.LaunchError, rd.gemm, a, B, out=out)
-        self.assertEqual(out._version, 2)
 
     def test_pytorchs_deterministic_mode_applies_to_any_call_with_a_tensor(self):
         def tune(a, b):
@@ -127,10 +135,7 @@ class Arrays(unittest.TestCase):
             q, bounds = kind(Q), kind(np.array([1, 2], np.int32))
             packed = {"cu_seqlens_q": bounds, "cu_seqlens_k": bounds}
 
-            def dirty(shape, dtype, kind=kind):
-                return kind(np.full(shape, np.nan, np.float32))
-
-            with mock.patch.object(*allocator, side_effect=dirty):
+            with mock.patch.object(*allocator, side_effect=AssertionError):
                 out, lse = rd.attention(q, q, q, return_lse=True, **packed)
                 gradients = rd.attention_backward(q, q, q, q, out, lse, **packed)
             np.testing.assert_allclose(out[:, :, 1], Q[:, :, 1], rtol=1e-6)
@@ -150,10 +155,11 @@ class Arrays(unittest.TestCase):
         np.testing.assert_array_equal(out, A @ B)
 
     def test_nothing_is_kept_after_a_call(self):
-        array = A.copy()
-        before = sys.getrefcount(array)
-        rd.gemm(array, B)
-        self.assertEqual(sys.getrefcount(array), before)
+        for array in (A.copy(), torch.tensor(A)):
+            before = sys.getrefcount(array)
+            out = rd.gemm(array, B)
+            self.assertRaises(rd.Error, rd.gemm, array, A)
+            self.assertEqual((sys.getrefcount(array), sys.getrefcount(out)), (before, 2))
 
     def test_autograd_is_never_bypassed_silently(self):
         a = torch.tensor(A, requires_grad=True)

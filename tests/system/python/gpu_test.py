@@ -1,5 +1,6 @@
 """Devices, streams, graphs and workspaces, on the last GPU: a real, emulated or stand-in one."""
 
+import ctypes
 import math
 import random
 import sys
@@ -9,7 +10,7 @@ from unittest import mock
 
 import device_array
 import standin_torch
-from device_array import DeviceArray, Stream, hip
+from device_array import DeviceArray, ExchangedArray, Stream, hip
 
 import rocm_dispatch as rd
 
@@ -17,7 +18,7 @@ SKIPPED = 77
 GPU = len(rd.devices()) - 2
 KEYS, SIZE = 1024, 16  # Enough keys to be split, which takes a workspace.
 BUILTIN = {"provider": "builtin-gpu"}
-OUT_OF_MEMORY = 2
+OUT_OF_MEMORY, LAUNCH_FAILURE = 2, 719
 
 
 class Decoding:
@@ -65,9 +66,18 @@ class AnyProducer(OnStream):
         out = rd.gemm(a, a, stream=self.stream.handle.value)
         self.stream.synchronize()
         self.assertEqual((type(out), out.device, out.read()), (DeviceArray, GPU, [7, 10, 15, 22]))
-        self.assertEqual(a.streams, [self.stream.handle.value] * 2)
+        self.assertEqual(a.streams, [self.stream.handle.value])
         self.assertEqual(rd.explain(rd.gemm, a, a)["device"], rd.devices()[GPU].id)
         self.assertEqual(a.streams[-1], 0)
+
+    def test_the_exchange_api_is_used_only_where_no_stream_needs_ordering(self):
+        stream = self.stream.handle.value
+        for current, ordered in ((stream, []), (None, [stream])):
+            ExchangedArray.current_stream = current
+            a = ExchangedArray((1, 1), GPU, [3])
+            out = rd.gemm(a, a, stream=stream)
+            self.stream.synchronize()
+            self.assertEqual((out.read(), a.streams), ([9], ordered))
 
     def test_four_bits(self):
         on = {"stream": self.stream.handle.value, **BUILTIN}
@@ -156,10 +166,23 @@ class StandinPyTorch(OnStream):
         self.assertLess(self.step.error(), 1e-5)
         self.assertEqual([t.shape for t in standin_torch.allocations], [(self.workspace_bytes,)])
 
+    def test_a_launch_that_fails_counts_as_a_change(self):
+        if not hasattr(hip(), "standin_hip_fail"):
+            self.skipTest("only the stand-in fails on cue")
+        hip().standin_hip_fail(b"hipModuleLaunchKernel", 1, LAUNCH_FAILURE)
+        self.assertRaises(rd.LaunchError, self.step)
+        self.assertEqual(self.step.out.version, 1)
+
     def test_running_a_call_once_lets_it_be_captured(self):
         pooled = standin_torch.Tensor((self.workspace_bytes,), GPU, dtype=device_array.uint8)
         allocator = mock.patch.object(standin_torch.Tensor, "new_empty", return_value=pooled)
-        nothing_prepared = mock.patch.object(rd._call.Call, "context", rd._library.create_context())
+        from rocm_dispatch._torch_producer import TorchProducer
+
+        context = ctypes.c_void_p()
+        device_array.check(device_array.library.rocd_context_create(None, ctypes.byref(context)))
+        setting = context.value, self.stream.handle.value, False
+        nothing_prepared = mock.patch.object(TorchProducer, "begin", return_value=setting)
+        self.step = Decoding(type("NotYetSeen", (standin_torch.Tensor,), {}))
         with allocator, nothing_prepared:
             with self.assertRaises(rd.NotPreparedError), self.stream.capture():
                 self.step()

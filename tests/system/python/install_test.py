@@ -12,21 +12,29 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention as sdpa
 
 import rocm_dispatch as rd
-from rocm_dispatch import _abi
-from rocm_dispatch._call import Call
+from rocm_dispatch import _native
 from rocm_dispatch.torch import _serve_sdpa, _takeover, install, uninstall
+
+
+@contextlib.contextmanager
+def intercepted(interceptor):
+    token = _native.interceptor.set(interceptor)
+    try:
+        yield
+    finally:
+        _native.interceptor.reset(token)
 
 
 @contextlib.contextmanager
 def operations():
     """The names of those that the library completes."""
-    names, launch = [], Call.launch
+    names = []
 
     def record(call):
-        launch(call)
-        names.append(_abi.OPERATION_NAMES[call.operation])
+        call.launch()
+        names.append(call.operation)
 
-    with mock.patch.object(Call, "launch", record):
+    with intercepted(record):
         yield names
 
 
@@ -165,7 +173,7 @@ class Installed(unittest.TestCase):
     def test_what_the_library_refuses_goes_to_bitsandbytes(self):
         packed, state = bnb.functional.quantize_4bit(torch.randn(8, 64))
         arguments = packed, state.absmax, 64, "fp4", (8, 64), torch.float32
-        refusal = rd.UnsupportedError("scripted")
-        with mock.patch.object(Call, "launch", side_effect=refusal):
-            _, reasons = self.compare(lambda: torch.ops.bitsandbytes.dequantize_4bit(*arguments))
+        refusal = mock.Mock(side_effect=rd.UnsupportedError("scripted"))
+        refused = intercepted(refusal)(lambda: torch.ops.bitsandbytes.dequantize_4bit(*arguments))
+        _, reasons = self.compare(refused)
         self.assertRegex(reasons[0], "bitsandbytes::dequantize_4bit .*: scripted")

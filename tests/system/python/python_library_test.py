@@ -1,6 +1,5 @@
-"""The package agrees with the C header, and finds the right library. It needs no NumPy."""
+"""The package finds the right library and extension, and lets Python exit. It needs no NumPy."""
 
-import ctypes
 import os
 import re
 import shutil
@@ -20,16 +19,36 @@ rocm_dispatch.devices()
 print(next(line.split()[-1] for line in open("/proc/self/maps") if "librocm_dispatch.so" in line))
 """
 
-sys.path.insert(0, str(ROOT / "python"))
-from rocm_dispatch import __version__, _abi
+# Some threads are in the library as Python exits, and some in its hooks.
+EXIT_WHILE_BUSY = """
+import ctypes, threading, time, rocm_dispatch as rd
+from device_array import HOST, Tensor, new_capsule
 
+class Square:
+    def __init__(self, size):
+        self.parts = (ctypes.c_float * size**2)(), (ctypes.c_int64 * 2)(size, size)
+        self.tensor = Tensor(ctypes.addressof(self.parts[0]), HOST, 2, (2, 32, 1), self.parts[1])
+    def __dlpack_device__(self):
+        time.sleep(1e-4)
+        return 1, 0
+    def __dlpack__(self, stream):
+        return new_capsule(ctypes.addressof(self.tensor), b"dltensor", None)
 
-def layout_conditions(name, struct):
-    for field, kind in struct._fields_:
-        yield f"offsetof({name}, {field}) == {getattr(struct, field).offset}"
-        yield f"sizeof((({name}*)0)->{field}) == {ctypes.sizeof(kind)}"
-        is_real = kind in (ctypes.c_float, ctypes.c_double)
-        yield f"_Generic((({name}*)0)->{field}, float: 1, double: 1, default: 0) == {is_real:d}"
+def work(a, out):
+    while True:
+        rd.gemm(a, a, out=out, provider="builtin-cpu")
+        started.set()
+
+class SlowToGo:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.2)
+
+started, ctypes.last = threading.Event(), SlowToGo()
+for size in (1, 300):
+    threading.Thread(target=work, args=(Square(size), Square(size)), daemon=True).start()
+assert started.wait(60)
+time.sleep(0.05)
+"""
 
 
 class Package(harness.TestCase):
@@ -42,33 +61,33 @@ class Package(harness.TestCase):
         env.setdefault("PYTHONPATH", ROOT / "python")
         return self.run_program([sys.executable, "-B", "-c", code], env=env, status=status)
 
-    def test_structs_and_constants_are_the_headers(self):
-        conditions = []
-        for name, value in vars(_abi).items():
-            if name.startswith("ROCD_"):
-                conditions.append(f"{name} == {value}")
-            elif name.startswith("rocd_"):
-                conditions.append(f"sizeof({name}) == {ctypes.sizeof(value)}")
-                conditions += layout_conditions(name, value)
-        self.assertGreater(len(conditions), 300)
-        lines = [f'_Static_assert({condition}, "{condition}");' for condition in conditions]
-        includes = ["#include <stddef.h>", f'#include "{HEADER}"']
-        self.compile("\n".join(includes + lines), "-std=c11", "-fsyntax-only")
-
-    def test_prototypes_are_the_headers(self):
-        kinds = {"int32_t": ctypes.c_int32, "uint64_t": ctypes.c_uint64, "void": None}
-        kinds |= {"rocd_op": ctypes.c_int32, "rocd_status": ctypes.c_int32}
-        kinds |= {"rocd_device": _abi.rocd_device, "rocd_parallel_for_fn": ctypes.c_void_p}
-        for name, declared in _abi.FUNCTIONS.items():
-            found = re.search(rf"ROCD_API ([^(\n]*) {name}\(([^)]*)\)", HEADER.read_text())
-            wanted = [ctypes.c_char_p if found[1] == "const char*" else kinds[found[1]]]
-            for parameter in found[2].split(",") if found[2] != "void" else []:
-                wanted.append(ctypes.c_void_p if "*" in parameter else kinds[parameter.split()[0]])
-            self.assertEqual(list(declared), wanted, name)
-
     def test_the_version_is_the_headers(self):
         numbers = re.findall(r"#define ROCD_VERSION_\w+ (\d+)", HEADER.read_text())
-        self.assertEqual(__version__, ".".join(numbers))
+        code = "import rocm_dispatch; print(rocm_dispatch.__version__)"
+        printed = self.python(code, ROCM_DISPATCH_LIBRARY=LIB).stdout
+        self.assertEqual(printed.strip(), ".".join(numbers))
+
+    def test_daemon_threads_in_a_call_do_not_abort_pythons_exit(self):
+        path = f"{ROOT / 'python'}:{Path(__file__).parent}"
+        result = self.python(EXIT_WHILE_BUSY, ROCM_DISPATCH_LIBRARY=LIB, PYTHONPATH=path)
+        self.assertEqual(result.stderr, "")
+
+    def checkout(self):
+        package = self.tmp / "checkout/python/rocm_dispatch"
+        shutil.copytree(ROOT / "python/rocm_dispatch", package)
+        shutil.copytree(ROOT / "include", self.tmp / "checkout/include")
+        shutil.copytree(
+            LIB.parent / "python",
+            self.tmp / "checkout/build/python",
+            ignore=shutil.ignore_patterns("native"),
+        )
+        return package
+
+    def test_a_checkout_that_is_not_built_says_so_unless_another_build_is_named(self):
+        env = {"PYTHONPATH": self.checkout().parent}
+        shutil.rmtree(self.tmp / "checkout/build")
+        self.assertRegex(self.python(WHICH_LIBRARY, 1, **env).stderr, "lacks its extension")
+        self.python(WHICH_LIBRARY, ROCM_DISPATCH_LIBRARY=LIB, **env)
 
     def test_it_imports_no_array_package_and_its_variable_draws_no_warning(self):
         code = f"{WHICH_LIBRARY}import sys; print({{'numpy', 'torch'}} & sys.modules.keys())"
@@ -77,9 +96,7 @@ class Package(harness.TestCase):
         self.assertEqual(result.stderr, "")
 
     def test_the_order_of_the_search(self):
-        package = self.tmp / "checkout/python/rocm_dispatch"
-        shutil.copytree(ROOT / "python/rocm_dispatch", package)
-        shutil.copytree(ROOT / "include", self.tmp / "checkout/include")
+        package = self.checkout()
         env = {"PYTHONPATH": package.parent, "LD_LIBRARY_PATH": self.tmp / "system"}
         for folder in (self.tmp / "system", self.tmp / "checkout/build/lib", package / "lib"):
             folder.mkdir(parents=True)
@@ -93,8 +110,9 @@ class Package(harness.TestCase):
         self.compile(
             'const char* rocd_version(void) { return "9.8.7"; }', "-shared", "-fPIC", "-oold"
         )
+        env = {"PYTHONPATH": self.checkout().parent}
         for file, message in (("old", "has version 9.8.7, but"), ("absent", "No such file")):
-            result = self.python(WHICH_LIBRARY, status=1, ROCM_DISPATCH_LIBRARY=self.tmp / file)
+            result = self.python(WHICH_LIBRARY, 1, ROCM_DISPATCH_LIBRARY=self.tmp / file, **env)
             self.assertRegex(result.stderr, rf"(?s)LibraryNotFoundError.*/{file}.*{message}")
 
 

@@ -11,10 +11,10 @@ allocations = []
 
 
 class Tensor(device_array.DeviceArray):
-    is_cuda, requires_grad, itemsize = True, False, 1
+    is_cuda, requires_grad, version = True, False, 0
 
-    def data_ptr(self):
-        return self.tensor.data
+    def get_device(self):
+        return self.device
 
     def is_neg(self):
         return False
@@ -24,8 +24,8 @@ class Tensor(device_array.DeviceArray):
         return allocations[-1]
 
 
-def are_deterministic_algorithms_enabled():
-    return False
+def _increment_version(tensor):
+    tensor.version += 1
 
 
 def _is_capturing():
@@ -35,11 +35,12 @@ def _is_capturing():
 to_dlpack = Tensor.__dlpack__
 version = Namespace(hip="7.0")
 autograd = Namespace(
-    graph=Namespace(increment_version=lambda tensor: None), forward_ad=Namespace(_current_level=-1)
+    graph=Namespace(increment_version=_increment_version), forward_ad=Namespace(_current_level=-1)
 )
-cuda = Namespace(
-    current_stream=lambda device: Namespace(cuda_stream=current_streams[device].handle.value),
-    is_current_stream_capturing=_is_capturing,
+cuda = Namespace(is_current_stream_capturing=_is_capturing)
+_C = Namespace(
+    _cuda_getCurrentRawStream=lambda device: current_streams[device].handle.value,
+    _get_deterministic_algorithms=lambda: False,
 )
 
 
