@@ -8,12 +8,13 @@ from ._flash import flash_attn_func, flash_attn_varlen_func, flash_attn_with_kvc
 from ._install import install, uninstall
 from ._linear import Linear, linear
 from ._linear_4bit import Linear4bit
-from ._quantized_linear import QuantizedLinear
+from ._quantized_layers import QuantizedExperts, QuantizedLinear
 from ._sdpa import scaled_dot_product_attention
 
 __all__ = [
     "Linear",
     "Linear4bit",
+    "QuantizedExperts",
     "QuantizedLinear",
     "attention",
     "flash_attn_func",

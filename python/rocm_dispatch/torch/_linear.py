@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from .. import _native
+from .._errors import InvalidArgumentError
 from .._gemm import gemm
 from ._operator import define, operands, runs_directly
 
@@ -64,18 +65,31 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return on_rows(gemm_operator, input, weight.t(), bias)
 
 
+def change_class(layer: nn.Module, new: type[nn.Module]) -> None:
+    """In place, so that its parent and its hooks keep it."""
+    layer.__class__ = new
+    if "_old_forward" in vars(layer):  # Accelerate's hook calls this.
+        layer._old_forward = new.forward.__get__(layer)
+
+
+def align_parameters(layer: nn.Module) -> None:
+    """A safetensors file may start one at any byte, and each call would then copy it."""
+    for parameter in layer.parameters():
+        if parameter.data_ptr() % parameter.itemsize != 0:
+            parameter.data = parameter.data.clone()
+
+
 class Linear(nn.Linear):
     """torch.nn.Linear, with its products computed by this library."""
 
     @classmethod
     def from_linear(cls, layer: nn.Linear) -> Linear:
         """Shares the parameters, so weights that were tied stay so."""
+        if not layer.weight.is_floating_point():
+            raise InvalidArgumentError(f"the weights of {type(layer).__name__} are not dense")
         result = cls(layer.in_features, layer.out_features, False, torch.device("meta"))
         result.weight, result.bias = layer.weight, layer.bias
-        for parameter in result.parameters():
-            # A safetensors file may start it at any byte, and each call would then copy it.
-            if parameter.data_ptr() % parameter.itemsize != 0:
-                parameter.data = parameter.data.clone()
+        align_parameters(result)
         return result.train(layer.training)
 
     def forward(self, input: Tensor) -> Tensor:

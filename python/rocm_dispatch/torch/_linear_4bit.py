@@ -2,59 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from .. import _native
 from .._errors import InvalidArgumentError
-from .._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
+from .._four_bit import Quantized, dequantize_4bit, quantize_4bit
 from . import _checkpoint
-from ._linear import gemm_operator, on_rows
+from ._four_bit_operators import join, joined, joined_size, matmul_operator, split
+from ._linear import on_rows
 from ._nested_scales import NestedScales
-from ._operator import define, operands
+from ._operator import operands, runs_directly
+from ._packed_linear import PackedLinear
 
-_WEIGHTS = "Tensor packed, Tensor absmax, SymInt[] shape, str format, int blocksize"
-
-
-def _quantized(
-    packed: Tensor, absmax: Tensor, shape: list[int], format: str, blocksize: int
-) -> Quantized[Tensor]:
-    return Quantized(packed, absmax.view(torch.float32), tuple(shape), format, blocksize)
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[2:4])
-    ctx.format = inputs[4:]
+# torch.distributed.checkpoint follows each key of a state dict as a path of attributes.
+_BELOW_WEIGHT = {
+    **dict.fromkeys(("absmax", "quant_map", "nested_absmax", "nested_quant_map")),
+    "quant_state": SimpleNamespace(bitsandbytes__nf4=None, bitsandbytes__fp4=None),
+}
 
 
-def _backward(ctx: Any, dout: Tensor) -> tuple[Tensor | None, ...]:
-    dx = None
-    if ctx.needs_input_grad[0]:
-        weights = _dequantize_operator(dout.dtype, *ctx.saved_tensors, *ctx.format)
-        dx = gemm_operator(dout, weights, None)
-    dbias = dout.sum(0) if ctx.needs_input_grad[1] else None
-    return dx, dbias, *[None] * (len(ctx.needs_input_grad) - 2)
+def _is_sharded(tensor: Tensor) -> bool:
+    """As a DTensor, by fully_shard."""
+    return hasattr(tensor, "device_mesh")
 
 
-_matmul_operator = define(
-    "matmul_4bit",
-    f"(Tensor x, Tensor? bias, {_WEIGHTS}) -> Tensor",
-    run=lambda x, bias, *weights: matmul_4bit(x, _quantized(*weights), bias),
-    allocate=lambda x, bias, *weights: x.new_empty(x.shape[0], _quantized(*weights).shape[0]),
-    save=_save,
-    backward=_backward,
-)
-_dequantize_operator = define(
-    "dequantize_4bit",
-    f"(ScalarType dtype, {_WEIGHTS}) -> Tensor",
-    run=lambda dtype, *weights: dequantize_4bit(_quantized(*weights), dtype),
-    allocate=lambda dtype, *weights: weights[0].new_empty(_quantized(*weights).shape, dtype=dtype),
-)
-
-
-class Linear4bit(nn.Module):
+class Linear4bit(PackedLinear):
     """x @ W.T + bias, with W frozen in NF4 or FP4. The input and the bias get gradients.
 
     Its state dict is that of bitsandbytes' Linear4bit; loading that of a torch.nn.Linear quantizes
@@ -62,14 +38,12 @@ class Linear4bit(nn.Module):
 
     A call depends only on the parameters and the constructor's arguments, so a captured, traced or
     compiled graph follows load_state_dict. For that, nested scales are expanded when loaded.
+    The codes and the scales are one parameter, since each must have a key in the state dict.
     """
 
     format: str
     blocksize: int
-    weight: nn.Parameter
-    absmax: nn.Parameter
-    """The bits of f32 scales, as integers, which Module.half() and its kin leave alone."""
-    bias: nn.Parameter | None
+    bias: nn.Parameter | None  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -83,20 +57,15 @@ class Linear4bit(nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         """The weights start as zeros."""
-        super().__init__()
+        super().__init__(in_features, out_features, dtype)
         # The library checks the format and the block size.
         quantize_4bit(torch.empty(0, dtype=torch.float32, device="cpu"), format, blocksize)
-        self.in_features, self.out_features = in_features, out_features
-        count = in_features * out_features
-        zeros = Quantized(
-            torch.zeros((count + 1) // 2, dtype=torch.uint8, device=device),
-            torch.zeros(-(-count // blocksize), dtype=torch.float32, device=device),
-            (out_features, in_features),
-            format,
-            blocksize,
-            dtype or torch.get_default_dtype(),
-        )
-        self._adopt(zeros)
+        self.format, self.blocksize = format, blocksize
+        self._nested: NestedScales | None = None
+        self._source_dtype, self._storage_dtype = self.values_dtype, torch.uint8
+        size = joined_size(in_features * out_features, blocksize)
+        zeros = torch.zeros(size, dtype=torch.uint8, device=device)
+        self.register_parameter("weight", nn.Parameter(zeros, requires_grad=False))
         self.register_parameter("bias", None)
         if bias:
             self.bias = nn.Parameter(torch.zeros(out_features, dtype=dtype, device=device))
@@ -105,21 +74,44 @@ class Linear4bit(nn.Module):
     def from_linear(
         cls, layer: nn.Linear, *, format: str = "nf4", blocksize: int = 64
     ) -> Linear4bit:
-        """Quantizes the weight, and shares the bias."""
-        result = cls(layer.in_features, layer.out_features, bias=False, device="meta")
-        result._adopt(quantize_4bit(layer.weight.detach(), format, blocksize))
-        result.bias = layer.bias
+        """Quantizes the weight, unless it is bitsandbytes' and already is. Shares the bias."""
+        result = cls(layer.in_features, layer.out_features, False, device="meta")
+        result.format, result.blocksize = format, blocksize
+        entries = layer.state_dict()
+        if not _checkpoint.stored_format(entries):
+            dense = layer.dequantize() if isinstance(layer, PackedLinear) else layer.weight
+            entries = {"weight": dense}
+        result._load_entries(entries, assign=True)
+        result.values_dtype, result.bias = result._source_dtype, layer.bias
         return result.train(layer.training)
+
+    @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        weight = super().weight
+        if not torch.compiler.is_compiling() and (weight is not self.packed or _is_sharded(weight)):
+            vars(weight).update(_BELOW_WEIGHT)
+        return weight
+
+    @property
+    def absmax(self) -> Tensor:
+        return self.quantized.absmax
 
     @property
     def quantized(self) -> Quantized[Tensor]:
         """A view of the weights, as `dequantize_4bit` and `matmul_4bit` take them."""
-        return replace(_quantized(*self._weights()), dtype=self._source_dtype)
+        packed, *rest = self._weights()
+        whole = packed.full_tensor() if _is_sharded(packed) else packed
+        return split(joined(whole.detach(), *rest), self._source_dtype)
 
     def forward(self, input: Tensor) -> Tensor:
-        x, bias = operands(input, self.bias)
-        bias = None if bias is None else bias.to(x.dtype)
-        return on_rows(_matmul_operator, x, bias, *self._weights())
+        bias, weights = self.bias, self._weights()
+        if runs_directly(input, weights[0], bias) and (bias is None or bias.dtype == input.dtype):
+            return _native.matmul_4bit(input, joined(*weights), bias, None, None)
+        x, bias = operands(input, bias)
+        return on_rows(matmul_operator, x, None if bias is None else bias.to(x.dtype), *weights)
+
+    def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
+        return dequantize_4bit(self.quantized, dtype or self.values_dtype)
 
     def extra_repr(self) -> str:
         return (
@@ -130,12 +122,10 @@ class Linear4bit(nn.Module):
 
     def _weights(self) -> tuple[Any, ...]:
         shape = [self.out_features, self.in_features]
-        return self.weight, self.absmax, shape, self.format, self.blocksize
+        return self._parameters["weight"], shape, self.format, self.blocksize
 
-    def _adopt(
-        self, weights: Quantized[Tensor], nested: NestedScales | None = None, assign: bool = True
-    ) -> None:
-        """Takes the tensors themselves, or else copies them to where a graph may be reading."""
+    def _adopt(self, weights: Quantized[Tensor], nested: NestedScales | None, assign: bool) -> None:
+        """Makes a new parameter, or else copies to where a graph may be reading."""
         if not assign and (weights.format, weights.blocksize) != (self.format, self.blocksize):
             raise InvalidArgumentError(
                 f"weight has format={weights.format!r}, blocksize={weights.blocksize}, but the "
@@ -144,12 +134,22 @@ class Linear4bit(nn.Module):
             )
         self.format, self.blocksize, self._nested = weights.format, weights.blocksize, nested
         self._source_dtype, self._storage_dtype = weights.dtype, torch.uint8
-        scales = weights.absmax.view(torch.int32)
-        for name, tensor in (("weight", weights.packed), ("absmax", scales)):
-            if assign:
-                setattr(self, name, nn.Parameter(tensor, requires_grad=False))
-            else:
-                getattr(self, name).copy_(tensor)
+        own: Any = self.packed
+        new = join(weights)
+        if _is_sharded(own):
+            from torch.distributed.tensor import distribute_tensor
+
+            new = distribute_tensor(new, own.device_mesh, own.placements, src_data_rank=None)
+        if assign:
+            self.register_parameter("weight", nn.Parameter(new, requires_grad=False))
+        else:
+            own.copy_(new)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)  # type: ignore[no-untyped-call, unused-ignore]
+        if (scales := self._parameters.pop("absmax", None)) is not None:  # Pickled by release 1.0.
+            self.values_dtype = self._source_dtype
+            self.packed.data = join(Quantized(self.packed, scales, ()))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         entries = _checkpoint.write(self.quantized, self._nested, self._storage_dtype)
@@ -201,7 +201,7 @@ class Linear4bit(nn.Module):
         entries = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
         required = ["weight"] if self.bias is None else ["weight", "bias"]
         missing_keys += [prefix + key for key in required if key not in entries]
-        assign = local_metadata.get("assign_to_params_buffers", False) or self.weight.is_meta
+        assign = local_metadata.get("assign_to_params_buffers", False) or self.packed.is_meta
         try:
             with torch.no_grad():
                 self._load_entries(entries, assign)

@@ -85,6 +85,20 @@ def _by_rows(flat: Tensor, shape: tuple[int, ...]) -> Tensor:
     return flat.reshape(*shape[:-1], -1)
 
 
+def _even_out_groups(checkpoint: Checkpoint[Tensor], axis: int) -> None:
+    """Where the last group is short, smaller ones that repeat the scales give the same values."""
+    k, size = checkpoint.shape[-1], checkpoint.group_size
+    checkpoint.group_size = math.gcd(k, size)
+    groups = torch.arange(0, k, checkpoint.group_size, device=checkpoint.codes.device) // size
+    for name in ("scales", "zeros"):
+        if (tensor := getattr(checkpoint, name)) is not None:
+            if tensor.dim() < 2 or tensor.shape[axis] != -(-k // size):
+                raise InvalidArgumentError(
+                    f"{name} of shape {tuple(tensor.shape)} are not for groups of {size} in K = {k}"
+                )
+            setattr(checkpoint, name, tensor.index_select(axis, groups))
+
+
 def read_checkpoint(
     format: str,
     tensors: Mapping[str, Tensor],
@@ -117,8 +131,9 @@ def read_checkpoint(
     if format in ("nf4", "fp4"):  # bitsandbytes stores both flat.
         result.codes = _by_rows(result.codes, shape)
         scales = result.scales = _by_rows(scales, shape)
+    axis = -2 if format == "awq" or format.startswith("gptq") else -1
     if group_size is None and scales.dim() >= 2:
-        groups = scales.shape[-2 if format == "awq" or format.startswith("gptq") else -1]
+        groups = scales.shape[axis]
         size = result.group_size = k // max(groups, 1)
         # Any other size might be a usual one with a shorter last group.
         if size * groups != k or (groups > 1 and size & (size - 1) != 0):
@@ -126,7 +141,9 @@ def read_checkpoint(
                 f"{groups} groups in K = {k} do not tell their size; pass group_size="
             )
     index, size = result.group_index, result.group_size if result.group_size > 0 else k
-    if index is not None and index.shape[-1:] == (k,) and size > 0 and k % size == 0:
+    if index is not None and index.shape[-1:] == (k,) and size > 0:
         in_order = bool((index == torch.arange(k, device=index.device) // size).all())
         result.group_index = None if in_order else index
+    if result.group_index is None and 0 < size < k and k % size != 0:
+        _even_out_groups(result, axis)
     return result

@@ -17,7 +17,7 @@ from accuracy import DEVICE
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 import rocm_dispatch as rd
-from rocm_dispatch.torch import QuantizedLinear
+from rocm_dispatch.torch import QuantizedExperts, QuantizedLinear
 
 SEEDS = range(100 if os.environ.get("ROCD_TEST_FULL") == "1" else 2)
 GGUF_TYPES = [
@@ -65,7 +65,8 @@ class Makers(unittest.TestCase):
 
     def assert_decodes_to(self, expected, format, tensors, **sizes):
         on_device = {name: tensor.to(DEVICE) for name, tensor in tensors.items()}
-        layer = QuantizedLinear.from_checkpoint(format, on_device, **sizes)
+        kind = QuantizedLinear if expected.dim() == 2 else QuantizedExperts
+        layer = kind.from_checkpoint(format, on_device, **sizes)
         ours = rd.dequantize(layer.weights, expected.dtype).cpu()
         torch.testing.assert_close(
             ours, expected, rtol=0, atol=0, equal_nan=True, msg=lambda text: f"{format}: {text}"

@@ -12,7 +12,7 @@ from accuracy import DEVICE, worst_share
 from torch import nn
 
 import rocm_dispatch as rd
-from rocm_dispatch.torch import QuantizedLinear, _quantized_linear
+from rocm_dispatch.torch import QuantizedExperts, QuantizedLinear, _quantized_operators
 
 TYPES = (torch.float32, torch.float16, torch.bfloat16)
 
@@ -59,7 +59,7 @@ class Functions(unittest.TestCase):
         codes, x = torch.zeros(4, 18, dtype=torch.uint8), torch.zeros(32)
         good = rd.Checkpoint("q4_0", (4, 32), codes)
         for words, call in {
-            "'q3_k'; it must be one of dense, q4_0": lambda: rd.dequantize(
+            "'q3_k'; it must be 'dense', 'q4_0'": lambda: rd.dequantize(
                 rd.Checkpoint("q3_k", (4, 32), codes)
             ),
             r"shape \(128,\)": lambda: rd.dequantize(rd.Checkpoint("q4_0", (128,), codes)),
@@ -83,9 +83,9 @@ class Layer(unittest.TestCase):
         shifts = torch.arange(0, 32, 4, device=DEVICE)[:, None]
         codes = (tensors["proj.qweight"][:, None] >> shifts & 15).flatten(0, 1)
         dense = ((codes - 8) * tensors["proj.scales"][tensors["proj.g_idx"]].double()).T
-        self.addCleanup(setattr, _quantized_linear, "_MOST_DENSE_VALUES", 1 << 24)
+        self.addCleanup(setattr, _quantized_operators, "_MOST_DENSE_VALUES", 1 << 24)
         for dtype, most in itertools.product(TYPES, (1 << 24, 1280)):
-            _quantized_linear._MOST_DENSE_VALUES = most
+            _quantized_operators._MOST_DENSE_VALUES = most
             x = torch.randn(2, 5, 128, dtype=dtype, device=DEVICE, requires_grad=True)
             share = worst_share(
                 lambda x, bias: torch.func.functional_call(layer, {"bias": bias}, x),
@@ -98,7 +98,7 @@ class Layer(unittest.TestCase):
     def test_experts_and_their_gradients(self):
         torch.manual_seed(0)
         checkpoint = rd.quantize(torch.randn(4, 10, 64, device=DEVICE), "mxfp4")
-        layer = QuantizedLinear(checkpoint, torch.randn(4, 10, device=DEVICE))
+        layer = QuantizedExperts(checkpoint, torch.randn(4, 10, device=DEVICE))
         dense = rd.dequantize(checkpoint)
         picked = torch.randint(-1, 3, (9, 2), device=DEVICE)
 
@@ -133,11 +133,11 @@ class Layer(unittest.TestCase):
             with self.assertRaisesRegex(rd.InvalidArgumentError, words):
                 QuantizedLinear.from_checkpoint(format, tensors, **sizes)
         for scales in ((), (2,), (2, 1), (2, 201), (2, 2, 1)):
-            layer = QuantizedLinear.from_checkpoint("fp8", fp8((2, 201, 64), scales))
+            layer = QuantizedExperts.from_checkpoint("fp8", fp8((2, 201, 64), scales))
             self.assertEqual(layer.shape, (2, 201, 64))
 
     def test_an_index_that_int32_cannot_hold_does_not_wrap(self):
-        layer = QuantizedLinear(rd.quantize(torch.ones(2, 1, 32), "mxfp4"))
+        layer = QuantizedExperts(rd.quantize(torch.ones(2, 1, 32), "mxfp4"))
         with self.assertRaisesRegex(rd.InvalidArgumentError, "it must be from -1 to 1"):
             layer(torch.ones(1, 32), torch.tensor([[2**32]]))
 
