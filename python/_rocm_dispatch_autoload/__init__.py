@@ -5,6 +5,15 @@ import os
 import sys
 
 
+def _register_with_transformers() -> None:
+    from rocm_dispatch.torch._takeover import log
+
+    try:
+        importlib.import_module("rocm_dispatch.transformers")
+    except ImportError as error:  # The program must still run with a release that lacks our hooks.
+        log.warning("rocm_dispatch cannot register with this Transformers: %s", error)
+
+
 def after_torch() -> None:
     setting = os.environ.get("ROCM_DISPATCH_TORCH", "")
     if setting in ("", "0"):
@@ -16,9 +25,7 @@ def after_torch() -> None:
     from rocm_dispatch.torch._install import install
 
     install()
-    after_import(
-        "transformers.modeling_utils", lambda: importlib.import_module("rocm_dispatch.transformers")
-    )
+    after_import("transformers.modeling_utils", _register_with_transformers)
 
 
 def after_bitsandbytes() -> None:

@@ -30,6 +30,14 @@ def _is_sharded(tensor: Tensor) -> bool:
     return hasattr(tensor, "device_mesh")
 
 
+def _with_own_storage(part: Tensor) -> Tensor:
+    """The same memory. safetensors refuses a tensor that is only part of its storage."""
+    if type(part) is not Tensor or part.is_meta or part.numel() == 0:
+        return part
+    first = part.storage_offset() * part.itemsize
+    return part.new_empty(0).set_(part.untyped_storage()[first : first + part.nbytes])
+
+
 class Linear4bit(PackedLinear):
     """x @ W.T + bias, with W frozen in NF4 or FP4. The input and the bias get gradients.
 
@@ -152,7 +160,9 @@ class Linear4bit(PackedLinear):
             self.packed.data = join(Quantized(self.packed, scales, ()))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        entries = _checkpoint.write(self.quantized, self._nested, self._storage_dtype)
+        weights = self.quantized
+        weights.packed, weights.absmax = map(_with_own_storage, (weights.packed, weights.absmax))
+        entries = _checkpoint.write(weights, self._nested, self._storage_dtype)
         if self.bias is not None:
             entries["bias"] = self.bias if keep_vars else self.bias.detach()
         destination.update({prefix + key: tensor for key, tensor in entries.items()})

@@ -34,7 +34,21 @@ _NAMES: dict[str, _Names] = {
 _OPTIONAL = {"group_index", "weight_zero_point"}
 
 
-def _shape_of(format: str, codes: Tensor, tensors: Mapping[str, Tensor]) -> tuple[int, ...]:
+def _names_in(format: str) -> _Names:
+    return _NAMES.get(format, {"codes": ("weight",)})
+
+
+def tensor_names(format: str) -> list[str]:
+    """All that a layer may have, starting with its codes."""
+    return [name for names in _names_in(format).values() for name in names]
+
+
+def group_axis(format: str) -> int:
+    """The dimension of the scales that runs along K."""
+    return -2 if format == "awq" or format.startswith("gptq") else -1
+
+
+def shape_of(format: str, codes: Tensor, tensors: Mapping[str, Tensor]) -> tuple[int, ...]:
     shape = tuple(codes.shape)
     if format == "mxfp4" and len(shape) >= 3:
         return (*shape[:-2], 32 * shape[-2])
@@ -107,7 +121,7 @@ def read_checkpoint(
     scale_block: tuple[int, int] | None,
 ) -> Checkpoint[Tensor]:
     found: dict[str, Tensor] = {}
-    for role, names in _NAMES.get(format, {"codes": ("weight",)}).items():
+    for role, names in _names_in(format).items():
         name = next((name for name in names if name in tensors), None)
         if name is not None:
             found[role] = tensors[name].detach()
@@ -117,7 +131,7 @@ def read_checkpoint(
             )
     if "scales" not in found and (unused := tensors.keys() & _NAMES["fp8"]["scales"]):
         raise InvalidArgumentError(f"{format} has no {unused.pop()}, but the tensors do")
-    shape = _shape_of(format, found["codes"], tensors) if shape is None else tuple(shape)
+    shape = shape_of(format, found["codes"], tensors) if shape is None else tuple(shape)
     result = Checkpoint(format, shape, group_size=group_size or 0, group_rows=0, **found)
     scales, k = result.scales, shape[-1]
     if scales is None or format == "mxfp4":
@@ -131,7 +145,7 @@ def read_checkpoint(
     if format in ("nf4", "fp4"):  # bitsandbytes stores both flat.
         result.codes = _by_rows(result.codes, shape)
         scales = result.scales = _by_rows(scales, shape)
-    axis = -2 if format == "awq" or format.startswith("gptq") else -1
+    axis = group_axis(format)
     if group_size is None and scales.dim() >= 2:
         groups = scales.shape[axis]
         size = result.group_size = k // max(groups, 1)

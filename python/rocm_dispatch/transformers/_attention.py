@@ -1,18 +1,19 @@
-"""Transformers' attention and mask functions."""
+"""Transformers' attention function."""
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
 
 from .._errors import UnsupportedError
 from ..torch._attention import attention
+from ..torch._attention_operator import attend_directly
+from ..torch._operator import runs_directly
 from ..torch._takeover import report_fallback
+from ._mask import DescribedMask
 
 # Keywords with which a model asks for more than its mask says. The rest, such as sliding_window
 # and position_ids, repeat the mask or are not about attention.
@@ -25,16 +26,10 @@ _UNSUPPORTED = {
 }
 
 
-def make_mask(*args: Any, config: Any = None, **kwargs: Any) -> Any:
-    """A boolean mask, or None where it would be plainly causal or hide nothing."""
-    models = sys.modules.get(type(config).__module__.replace("configuration_", "modeling_"))
-    is_model = models is not None and "modeling_" in models.__name__
-    # Such a model would add this mask to its scores, or go without one.
-    if is_model and not hasattr(models, "ALL_ATTENTION_FUNCTIONS"):
-        raise UnsupportedError(
-            f"{config.model_type} has attention code of its own; leave out attn_implementation"
-        )
-    return sdpa_mask(*args, config=config, **kwargs)
+def _options_of(mask: Tensor | None) -> dict[str, Any] | None:
+    if isinstance(mask, DescribedMask):
+        return {"mask": mask.make()} if mask.options is None else dict(mask.options)
+    return None if mask is None else {"bias" if mask.is_floating_point() else "mask": mask}
 
 
 def _packing(query: Tensor, key: Tensor, keywords: dict[str, Any]) -> dict[str, Any]:
@@ -71,35 +66,37 @@ def attend(
                 f"{type(module).__name__} asks for {meaning} ({name}), which rocm_dispatch lacks; "
                 'use attn_implementation="eager"'
             )
-    packing = _packing(query, key, keywords)
+    options = _options_of(attention_mask)
+    if options is None:
+        is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+        # Without a mask, any keys past the queries are the empty part of a static cache.
+        options = {"causal": "top_left"} if is_causal and query.shape[2] > 1 else {}
+    if "cu_seqlens_q" not in options:
+        options |= _packing(query, key, keywords)
     learns_bias = position_bias is not None and position_bias.requires_grad
-    if learns_bias and dropout and softcap is None and s_aux is None and not packing:
+    is_plain = softcap is None and s_aux is None and "cu_seqlens_q" not in options
+    if learns_bias and dropout and is_plain:
         report_fallback("attention", "a position bias cannot be trained under dropout")
         result: tuple[Tensor, None] = sdpa_attention_forward(
             module, query, key, value, attention_mask, dropout, scaling, is_causal, position_bias
         )
         return result
 
-    causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
-    causal = causal and attention_mask is None and query.shape[2] > 1
-    mask, bias = attention_mask, position_bias
-    if mask is not None and mask.is_floating_point():
-        bias = mask if bias is None else mask + bias
-        mask = None
+    bias = options.pop("bias", None)
+    if position_bias is not None:
+        bias = position_bias if bias is None else bias + position_bias
     if bias is not None and bias.dtype != query.dtype:
         bias = bias.float()
-    if query.shape[0] == 1:  # Learned queries are shared by the batch.
+    if query.shape[0] == 1 != key.shape[0]:  # Learned queries are shared by the batch.
         query = query.expand(key.shape[0], -1, -1, -1)
-    out = attention(
-        *(query, key, value),
-        # Without a mask, any keys past the queries are the empty part of a static cache.
-        causal="top_left" if causal else False,
-        mask=mask,
-        bias=bias,
-        scale=scaling,
-        softcap=softcap,
-        sinks=s_aux,
-        dropout=dropout,
-        **packing,
-    )
+    sinks = None if s_aux is None else s_aux.float()
+    options |= {"bias": bias, "scale": scaling, "softcap": softcap, "sinks": sinks}
+    if (
+        runs_directly(query, key, value, bias, sinks, options.get("mask"))
+        and not dropout
+        and "cu_seqlens_q" not in options
+    ):
+        out = attend_directly(query, key, value, options)
+    else:
+        out = attention(query, key, value, dropout=dropout, **options)
     return out.transpose(1, 2).contiguous(), None

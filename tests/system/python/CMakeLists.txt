@@ -17,5 +17,5 @@ endif()
 rocd_torch_test(python_package
   arrays_test cases_test threads_test attention_test linear_test compile_test transforms_test
   agreement_test makers_test weights_test snippets_test options_test flash_test install_test
-  transformers_test)
+  transformers_test loading_test peft_test wrappers_test)
 rocd_torch_test(python_autoload autoload_test)

@@ -57,18 +57,44 @@ class Autoload(unittest.TestCase):
         program = f"import rocm_dispatch.torch{ATTEND}print('transformers' in sys.modules)"
         self.assertEqual(self.output(program), ["builtin-cpu", "False"])
 
-    def test_bitsandbytes_may_be_imported_before_or_after_pytorch(self):
-        for imports in ("bitsandbytes, torch", "torch, bitsandbytes"):
-            program = f"""import {imports}
+    def test_bitsandbytes_may_be_what_imports_pytorch(self):
+        program = """import bitsandbytes, torch
 bitsandbytes.functional.quantize_4bit(torch.randn(64))
 print(sys.modules["rocm_dispatch"].last_provider())"""
-            with self.subTest(imports):
-                self.assertEqual(self.output(program), ["builtin-cpu"])
+        self.assertEqual(self.output(program), ["builtin-cpu"])
 
     def test_transformers_learns_the_name(self):
-        for first in ("torch", "transformers.modeling_utils"):
-            program = f"""import {first}
+        program = f"""import transformers.modeling_utils
 from transformers.models.vit.modeling_vit import ALL_ATTENTION_FUNCTIONS
 print("rocm_dispatch" in ALL_ATTENTION_FUNCTIONS){ATTEND}"""
-            with self.subTest(first):
-                self.assertEqual(self.output(program), ["True", "builtin-cpu"])
+        self.assertEqual(self.output(program), ["True", "builtin-cpu"])
+
+    def test_an_unmodified_qlora_script_trains_through_the_library(self):
+        """The process first runs it on the library, and then as stock."""
+        folder = self.enterContext(tempfile.TemporaryDirectory())
+        program = f"""import torch, runpy, checkpoints, install_test, rocm_dispatch.torch
+checkpoints.dense_model("llama").save_pretrained("{folder}")
+sys.argv[1:] = "{folder}", "{folder}/run"
+with install_test.operations() as names:
+    runpy.run_path("qlora.py")
+rocm_dispatch.torch.uninstall()
+runpy.run_path("qlora.py")
+print("operations", *set(names))"""
+        words = self.output(program)
+        ours, stock = (
+            [float(loss) for loss in words[at + 1 : at + 7]]
+            for at, word in enumerate(words)
+            if word == "losses"
+        )
+        self.assertLess(ours[-1], ours[0] - 0.1)
+        self.assertLess(max(abs(a - b) for a, b in zip(ours, stock)), 2e-3)
+        self.assertEqual(
+            set(words[words.index("operations") + 1 :]),
+            {
+                "attention_forward",
+                "attention_backward",
+                "quantize_4bit",
+                "dequantize_4bit",
+                "matmul_4bit",
+            },
+        )

@@ -70,8 +70,8 @@ class FourBits(unittest.TestCase):
         model.load_state_dict(self.state | {STATE: self.quant_state(nested_offset=offset)})
         return model.requires_grad_(False)
 
-    def check(self, model):
-        torch.testing.assert_close(model.proj(self.x), self.expected)
+    def check(self, model, **tolerance):
+        torch.testing.assert_close(model.proj(self.x), self.expected, **tolerance)
 
     def test_the_checkpoint_gives_its_output_and_is_saved_back_unchanged(self):
         for model in (self.model(), self.model("meta", assign=True)):
@@ -161,6 +161,18 @@ class FourBits(unittest.TestCase):
             )
             torch.testing.assert_close(ours(self.x), theirs(self.x))
             self.assertLess((rd.dequantize_4bit(ours.quantized) - stock.weight).abs().max(), 0.011)
+
+    def test_it_takes_over_the_codes_of_a_bitsandbytes_layer(self):
+        theirs = bitsandbytes.nn.Linear4bit(256, 10, quant_type="fp4").to(DEVICE)
+        ours = Linear4bit.from_linear(theirs)
+        assert_same(ours.state_dict(), theirs.state_dict())
+        torch.testing.assert_close(ours(self.x), theirs(self.x))
+        self.assertIs(ours.bias, theirs.bias)
+        self.assertRaisesRegex(rd.InvalidArgumentError, "not dense", Linear.from_linear, theirs)
+
+    def test_a_layer_that_release_1_0_pickled_still_works(self):
+        layer = torch.load(CHECKPOINT.with_name("linear4bit_1_0.pt"), DEVICE, weights_only=False)
+        self.check(nn.ModuleDict({"proj": layer.half().float()}), atol=1e-3, rtol=0)
 
     def test_an_unquantized_state_dict_is_quantized(self):
         stock, layer = nn.Linear(33, 7, device=DEVICE), Linear4bit(33, 7, device=DEVICE)

@@ -1,11 +1,12 @@
 """attn_implementation="rocm_dispatch" against eager attention, on small random models."""
 
 import unittest
+from unittest import mock
 
 import torch
 import transformers
 from install_test import operations
-from transformers import AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel, masking_utils
 
 import rocm_dispatch as rd
 import rocm_dispatch.transformers
@@ -35,6 +36,9 @@ CONFIGS = {
     "qwen3_moe": DECODER
     | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16},
     "distilbert": {"vocab_size": 50, "dim": 32, "n_layers": 1, "n_heads": 4, "hidden_dim": 32},
+    "modernbert": DECODER | {"local_attention": 4, "num_key_value_heads": 4},
+    "llama4_text": DECODER
+    | {"attention_chunk_size": 4, "moe_layers": [], "intermediate_size_mlp": 8},
     "t5": T5,
     "whisper": WHISPER,
     "vit": DECODER | {"image_size": 8, "patch_size": 2},
@@ -42,10 +46,15 @@ CONFIGS = {
 TOKENS = torch.arange(1, 23).view(2, 11)
 
 
-def model(name, implementation, auto=AutoModel):
+def model(name, implementation, auto=AutoModel, **changes):
     torch.manual_seed(0)
-    config = AutoConfig.for_model(name, **CONFIGS.get(name, {}))
-    return auto.from_config(config, attn_implementation=implementation).eval()
+    config = AutoConfig.for_model(name, **CONFIGS.get(name, DECODER) | changes)
+    chosen = {"attn_implementation": implementation, "experts_implementation": implementation}
+    network = auto.from_config(config, **chosen).eval()
+    for key, parameter in network.named_parameters():
+        if key.endswith("_proj_bias"):  # Those of experts start as zeros.
+            parameter.data.normal_()
+    return network
 
 
 def inputs(name, padding):
@@ -69,12 +78,13 @@ def results(network, given):
 class Models(unittest.TestCase):
     def test_outputs_and_gradients_match_padded_and_not(self):
         for name in CONFIGS:
-            for padding in (None, torch.arange(11) < torch.tensor([[11], [8]])):
+            for padding in (None, torch.arange(11) < torch.tensor([[11], [9]])):
                 with self.subTest(name, padded=padding is not None):
                     wanted = results(model(name, "eager"), inputs(name, padding))
                     with operations() as names:
                         got = results(model(name, "rocm_dispatch"), inputs(name, padding))
                     self.assertIn("attention_backward", names)
+                    self.assertEqual("gemm" in names, name in ("gpt_oss", "qwen3_moe", "t5"))
                     torch.testing.assert_close(got, wanted, atol=1e-3, rtol=1e-3)
 
     def test_generation_matches_with_left_padding_and_either_cache(self):
@@ -105,6 +115,45 @@ class Models(unittest.TestCase):
         for options in ({"use_cache": False}, {"cu_seq_lens_q": bounds, "cu_seq_lens_k": bounds}):
             got = network(TOKENS.view(1, 22), position_ids=positions, **options)
             torch.testing.assert_close(got.last_hidden_state, wanted, atol=1e-4, rtol=1e-4)
+
+    def test_padding_windows_and_packing_arrive_as_options(self):
+        padding = {"attention_mask": torch.arange(11) >= torch.tensor([[0], [3]])}
+        packed = {"position_ids": torch.arange(11).repeat(1, 2), "use_cache": False}
+        dense_mask = mock.patch.object(masking_utils, "sdpa_mask", side_effect=AssertionError)
+        for name, tokens, options in (
+            ("gemma2", TOKENS, padding),
+            ("modernbert", TOKENS, padding),
+            ("gemma2", TOKENS.view(1, 22), packed),
+        ):
+            wanted = model(name, "eager")(tokens, **options).last_hidden_state
+            with dense_mask:
+                got = model(name, "rocm_dispatch")(tokens, **options).last_hidden_state
+            # Eager attention averages the values for a row that sees no key.
+            torch.testing.assert_close(got[:, 3:], wanted[:, 3:], atol=1e-4, rtol=1e-4)
+
+    def test_a_second_prefill_sees_its_window_of_the_cache(self):
+        def continued(network):
+            cache = network(TOKENS[:, :6], use_cache=True).past_key_values
+            return network(TOKENS[:, 6:], cache=cache).last_hidden_state
+
+        results = (continued(model("gemma2", each)) for each in ("rocm_dispatch", "eager"))
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+    def test_a_model_may_read_or_change_its_mask_or_compile_each_layer(self):
+        def hide_a_key(layer, args, kwargs):
+            mask = kwargs["attention_mask"]
+            mask[..., 1] = -1e9 if mask.is_floating_point() else False
+
+        padding = torch.arange(11) < torch.tensor([[11], [8]])
+        for change in (
+            lambda layer: layer.register_forward_pre_hook(hide_a_key, with_kwargs=True),
+            lambda layer: layer.compile(backend="eager", fullgraph=True),
+        ):
+            results = []
+            for network in (model("llama", each) for each in ("rocm_dispatch", "eager")):
+                change(network.layers[1])
+                results.append(network(TOKENS, padding, use_cache=False).last_hidden_state)
+            torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
     def test_a_position_bias_trains_under_dropout(self):
         with self.assertLogs("rocm_dispatch") as logs:
