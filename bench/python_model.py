@@ -34,7 +34,7 @@ def prefill_and_decode(model: Any) -> tuple[float, float]:
     def decode() -> Any:
         step = start
         for _ in range(STEPS):
-            step = model(step.logits.argmax(-1), cache=step.past_key_values)
+            step = model(step.logits.argmax(-1), cache=step.cache)
         return step.logits
 
     return prefill, speed(STEPS, decode)

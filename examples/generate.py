@@ -7,44 +7,22 @@ python generate.py "The old lighthouse" --nf4
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch import nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
-from transformers.pytorch_utils import Conv1D
 
-import rocm_dispatch.transformers
-from rocm_dispatch.torch import Linear, Linear4bit
+import rocm_dispatch
+from rocm_dispatch.transformers import from_pretrained
 
 MODEL = "distilbert/distilgpt2"
 
 
-def as_linear(layer: Any) -> nn.Linear:
-    """GPT-2's Conv1D is a linear layer with its weight transposed."""
-    if isinstance(layer, nn.Linear):
-        return layer
-    linear = nn.Linear(layer.nx, layer.nf, device="meta")
-    linear.weight, linear.bias = nn.Parameter(layer.weight.detach().T.contiguous()), layer.bias
-    return linear
-
-
-def replace_linears(model: nn.Module, convert: Callable[[nn.Linear], nn.Module]) -> None:
-    for name, layer in list(model.named_modules()):
-        if isinstance(layer, (nn.Linear, Conv1D)):
-            model.set_submodule(name, convert(as_linear(layer)))
-
-
 def load(name: str = MODEL, nf4: bool = False) -> Any:
-    # With use_kernels, Transformers would download kernels of its own for some layers.
-    model = AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32, attn_implementation="rocm_dispatch", use_kernels=False
-    )
-    if nf4:  # As is usual, the output layer is not quantized.
-        replace_linears(model.base_model, Linear4bit.from_linear)
-    replace_linears(model, Linear.from_linear)
-    return model.eval()
+    """The checkpoint may also be one that is already quantized."""
+    quantize = "nf4" if nf4 else None
+    return from_pretrained(AutoModelForCausalLM, name, quantize=quantize, dtype=torch.float32)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -105,6 +105,22 @@ nb::tuple attention(nb::handle q, nb::handle k, nb::handle v, nb::object out, nb
   return nb::make_tuple(out, lse);
 }
 
+// For vetted operands. Gives None, having done nothing, if they would have to be broadcast.
+nb::object attend(nb::handle q, nb::handle k, nb::handle v, nb::object out, bool grouped,
+                  nb::handle options) {
+  Call call("q", q, options, true);
+  Forward forward(call, k, v);
+  rocd_attention_args& args = forward.args;
+  const auto of_q = sizes_of(*args.q), of_k = sizes_of(*args.k), of_v = sizes_of(*args.v);
+  if (of_q.size() != 4 || of_k.size() != 4 || of_v.size() != 4 || of_q[0] != of_k[0] ||
+      of_k[0] != of_v[0] || of_k[1] != of_v[1] || (!grouped && of_q[1] != of_k[1])) {
+    return nb::none();
+  }
+  args.out = call.result("out", out, std::array{of_q[0], of_q[1], of_q[2], of_v[3]});
+  call.run<&Library::attention_forward>(ROCD_OP_ATTENTION_FORWARD, "attention_forward", args);
+  return out;
+}
+
 nb::tuple attention_backward(nb::handle dout, nb::handle q, nb::handle k, nb::handle v,
                              nb::handle out, nb::handle lse, nb::object dq, nb::object dk,
                              nb::object dv, nb::object dsinks, nb::handle options) {
@@ -134,6 +150,7 @@ nb::tuple attention_backward(nb::handle dout, nb::handle q, nb::handle k, nb::ha
 
 void bind_attention(nb::module_& module) {
   define(module, "attention", attention);
+  define(module, "attend", attend);
   define(module, "attention_backward", attention_backward);
 }
 

@@ -74,11 +74,12 @@ void Call::Release::operator()(dlpack::VersionedTensor* tensor) const {
   if (tensor->deleter != nullptr) tensor->deleter(tensor);
 }
 
-Call::Call(const char* name, nb::handle first, nb::handle options)
+Call::Call(const char* name, nb::handle first, nb::handle options, bool vetted)
     : keywords(options),
       first_name_(name),
       first_(nb::borrow(first)),
-      producer_(&producer_of(name, first)) {
+      producer_(&producer_of(name, first)),
+      vetted_(vetted) {
   const nb::handle stream = keywords.take("stream");
   if (producer_->begin.is_none()) {
     stream_ = to_address(stream);
@@ -120,7 +121,7 @@ Call::Operand& Call::admit(const char* name, nb::handle array, bool written) {
     options_.flags |= ROCD_CALL_DETERMINISTIC;
   }
   Operand& operand = add(array, producer);
-  if (!producer.admit.is_none()) {
+  if (!vetted_ && !producer.admit.is_none()) {
     operand.array = invoke(producer.admit, interned(name), array, nb::bool_(written));
   }
   borrow(name, operand, written);

@@ -38,7 +38,8 @@ struct Producer;
 class Call {
  public:
   // Results will be of the kind of `first`, and on its device. `options` is a dict or None.
-  Call(const char* name, nb::handle first, nb::handle options);
+  // `vetted` says that the caller has made the checks of the producers' `admit`.
+  Call(const char* name, nb::handle first, nb::handle options, bool vetted = false);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
 
@@ -113,6 +114,7 @@ class Call {
   const char* first_name_;
   nb::object first_;
   const Producer* producer_;
+  bool vetted_;
   const rocd_tensor* first_tensor_ = nullptr;
   rocd_context* context_ = nullptr;
   void* stream_ = nullptr;

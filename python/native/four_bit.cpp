@@ -69,7 +69,7 @@ nb::object dequantize_4bit(nb::handle weights, nb::handle dtype, nb::object out,
 
 nb::object matmul_4bit(nb::handle x, nb::handle weights, nb::handle bias, nb::object out,
                        nb::handle options) {
-  Call call("x", x, options);
+  Call call("x", x, options, options.is_none());
   rocd_quantized described = describe_4bit(call, weights, &Call::input);
   rocd_matmul_4bit_args args{
       .x = call.first_as_rows(), .weights = &described, .bias = call.optional("bias", bias)};

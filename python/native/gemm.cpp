@@ -34,7 +34,7 @@ nb::object gemm(nb::handle a, nb::handle b, nb::handle c, nb::handle alpha, nb::
 
 // x @ weight.T + bias, for x (..., K). A framework's views would take longer than a small product.
 nb::object linear(nb::handle x, nb::handle weight, nb::handle bias) {
-  Call call("a", x, nb::none());
+  Call call("a", x, nb::none(), true);
   const rocd_tensor& stored = *call.input("b", weight);
   if (stored.ndim != 2) invalid("weight must have two dimensions");
   const Matrix a = Matrix::rows_of(*call.first_as_rows());

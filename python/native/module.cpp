@@ -46,8 +46,8 @@ nb::object openmp_context(const nb::bytes& host, int32_t threads) {
   return nb::int_(reinterpret_cast<uintptr_t>(context));
 }
 
-// Whether each is None, or is of one of `types` and has memory of its own, with strides.
-bool are_plain(const nb::tuple& arrays, const nb::tuple& types) {
+// Whether each is None; or is of one of `types`, has strided memory, and has none of the `flaws`.
+bool are_plain(const nb::tuple& arrays, const nb::tuple& types, const nb::tuple& flaws) {
   for (const nb::handle array : arrays) {
     if (array.is_none()) continue;
     bool is_listed = false;
@@ -59,6 +59,9 @@ bool are_plain(const nb::tuple& arrays, const nb::tuple& types) {
         api->view_tensor(array.ptr(), &view) != 0) {
       PyErr_Clear();
       return false;
+    }
+    for (const nb::handle has : flaws) {
+      if (is_true(invoke(has, array))) return false;
     }
   }
   return true;

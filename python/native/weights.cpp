@@ -69,7 +69,7 @@ nb::object dequantize(nb::handle weights, nb::handle shape, nb::handle first_row
 
 nb::object matmul_quantized(nb::handle x, nb::handle weights, nb::handle bias, nb::handle experts,
                             nb::object out, nb::handle options) {
-  Call call("x", x, options);
+  Call call("x", x, options, options.is_none());
   const rocd_weights described = describe(call, weights);
   rocd_matmul_quantized_args args{.x = experts.is_none() ? call.first_as_rows() : call.first(),
                                   .weights = &described,

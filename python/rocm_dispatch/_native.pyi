@@ -1,12 +1,13 @@
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeAlias
 
 from ._four_bit import Quantized
 from ._types import Array, ArrayT
 from ._weights import AnyWeights, Checkpoint
 
-_Options = Mapping[str, object] | None
+# A product takes None to mean that its operands are vetted, as do `attend` and `linear` always.
+_Options: TypeAlias = Mapping[str, object] | None
 
 class Call:
     """Valid only until the function that was given it returns."""
@@ -29,7 +30,12 @@ def devices() -> list[tuple[str, str, str, str, int, int, int, bool, bool]]: ...
 def last_provider() -> str: ...
 def release_scratch(context: int | None, /) -> None: ...
 def openmp_context(host: bytes, threads: int, /) -> int | None: ...
-def are_plain(arrays: tuple[object, ...], types: tuple[type, ...], /) -> bool: ...
+def are_plain(
+    arrays: tuple[object, ...], types: tuple[type, ...], flaws: tuple[Callable[..., Any], ...], /
+) -> bool: ...
+def attend(
+    q: ArrayT, k: Array, v: Array, out: ArrayT | None, grouped: bool, options: _Options, /
+) -> ArrayT | None: ...
 def attention(
     q: ArrayT,
     k: Array,

@@ -54,7 +54,9 @@ void add_part(const Product& p, const Scratch<Real>& s, int64_t batch, Span colu
 
 template <class Real>
 void multiply_skinny(const Product& p, Team& team) {
-  const int64_t workers = team.workers_for(p.cycles());
+  // In a model b comes from memory, and one core then reads it several times slower than from
+  // cache.
+  const int64_t workers = team.workers_for(4 * p.cycles());
   const int64_t width = even_part(p.columns_each(workers), kMostColumns, kColumnUnit);
   const int64_t parts = ceil_div(p.n, width);
   const auto make_scratch = [&](Arena& arena) {

@@ -25,11 +25,17 @@ def _empty_like(tensor: Tensor, head_size: int) -> Tensor:
     return tensor.new_empty(batch, heads, rows, head_size)
 
 
-def attend_directly(q: Tensor, k: Tensor, v: Tensor, keywords: dict[str, Any]) -> Tensor:
-    """The operator's `out`, for a call that `runs_directly`, without dropout or packing."""
-    strides = q.stride()
-    out = _empty_like(q, v.shape[3]) if strides[1] < strides[2] else None
-    return _native.attention(q, k, v, out, None, False, keywords)[0]
+def attend_directly(
+    q: Tensor, k: Tensor, v: Tensor, grouped: bool, keywords: dict[str, Any]
+) -> Tensor | None:
+    """The operator's `out`, for a call that `runs_directly`, without dropout or packing.
+
+    None if the operands are not of four dimensions that fit.
+    """
+    strides, out = q.stride(), None
+    if len(strides) == 4 and strides[1] < strides[2] and v.dim() == 4:
+        out = _empty_like(q, v.shape[3])
+    return _native.attend(q, k, v, out, grouped, keywords)
 
 
 def _keywords(options: Options, dropout: Dropout | None) -> dict[str, Any]:

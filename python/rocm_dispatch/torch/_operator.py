@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from .._errors import InvalidArgumentError, UnsupportedError
 from .._torch_producer import in_forward_mode
 
 _ORDINARY = (Tensor, torch.nn.Parameter)
+# What keeps an operand from the direct path, without and with gradients enabled.
+_FLAWS = (Tensor.is_neg,), (Tensor.is_neg, operator.attrgetter("requires_grad"))
 
 
 def _refuse_forward_mode() -> None:
@@ -65,13 +68,7 @@ def runs_directly(*operands: Tensor | None) -> bool:
     """Whether a call may skip its operator and go to the extension, in a fraction of the time."""
     if _is_watched() or _C._is_any_autocast_enabled() or in_forward_mode():
         return False
-    if not _native.are_plain(operands, _ORDINARY):
-        return False
-    if _C.is_grad_enabled():
-        for operand in operands:
-            if operand is not None and operand.requires_grad:
-                return False
-    return True
+    return _native.are_plain(operands, _ORDINARY, _FLAWS[_C.is_grad_enabled()])
 
 
 def define(
@@ -110,7 +107,7 @@ def define(
     torch.library.register_fake(qualified, fake)
     if backward is not None:
         torch.library.register_autograd(qualified, backward, setup_context=save)
-    operator = getattr(torch.ops.rocm_dispatch, name).default
+    registered = getattr(torch.ops.rocm_dispatch, name).default
 
     def call(*args: Any) -> Any:
         _refuse_forward_mode()
@@ -121,7 +118,7 @@ def define(
             raise UnsupportedError(
                 "torch.func.grad, vjp and jacrev are not supported; use torch.autograd.grad"
             )
-        return operator(*args)
+        return registered(*args)
 
     return call
 

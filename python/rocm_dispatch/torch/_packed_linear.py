@@ -27,7 +27,7 @@ class _Values(LazyTensor):
     layer: Any
 
     @staticmethod
-    def __new__(cls, layer: PackedLinear) -> _Values:  # noqa: PLW0211, PYI034
+    def __new__(cls, layer: PackedLinear) -> _Values:  # noqa: PYI034
         shape = layer.out_features, layer.in_features
         result = Tensor._make_wrapper_subclass(
             cls, shape, dtype=layer.values_dtype, device=layer.packed.device

@@ -60,16 +60,6 @@ def _fit_mask(mask: Tensor, batch: tuple[int, ...]) -> Tensor:
     return _merge_batch(mask, batch)
 
 
-def _needs_no_reshaping(q: Tensor, k: Tensor, v: Tensor, grouped: bool) -> bool:
-    of_q, of_k, of_v = q.shape, k.shape, v.shape
-    return (
-        len(of_q) == len(of_k) == len(of_v) == 4
-        and of_q[0] == of_k[0] == of_v[0]
-        and of_k[1] == of_v[1]
-        and (grouped or of_q[1] == of_k[1])
-    )
-
-
 def scaled_dot_product_attention(
     query: Tensor,
     key: Tensor,
@@ -86,14 +76,11 @@ def scaled_dot_product_attention(
     Dropout draws its seed from PyTorch's CPU generator, and its mask is not PyTorch's.
     """
     causal = "top_left" if is_causal else ""
-    if (
-        runs_directly(query, key, value, attn_mask)
-        and dropout_p == 0
-        and _needs_no_reshaping(query, key, value, enable_gqa)
-    ):
+    if runs_directly(query, key, value, attn_mask) and dropout_p == 0:
         role = "mask" if attn_mask is None or attn_mask.dtype == torch.bool else "bias"
         keywords = {role: attn_mask, "causal": causal, "scale": scale}
-        return attend_directly(query, key, value, keywords)
+        if (direct := attend_directly(query, key, value, bool(enable_gqa), keywords)) is not None:
+            return direct
     if variant := _causal_variant(attn_mask):
         if is_causal:
             raise InvalidArgumentError("attn_mask is a CausalBias, so is_causal must be False")

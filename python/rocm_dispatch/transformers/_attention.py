@@ -91,12 +91,13 @@ def attend(
         query = query.expand(key.shape[0], -1, -1, -1)
     sinks = None if s_aux is None else s_aux.float()
     options |= {"bias": bias, "scale": scaling, "softcap": softcap, "sinks": sinks}
+    out = None
     if (
         runs_directly(query, key, value, bias, sinks, options.get("mask"))
         and not dropout
         and "cu_seqlens_q" not in options
     ):
-        out = attend_directly(query, key, value, options)
-    else:
+        out = attend_directly(query, key, value, True, options)
+    if out is None:
         out = attention(query, key, value, dropout=dropout, **options)
     return out.transpose(1, 2).contiguous(), None

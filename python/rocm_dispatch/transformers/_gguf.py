@@ -38,7 +38,7 @@ _ROPE_FACTORS = "rope_freqs.weight"
 
 def _halves_apart(rows: Tensor, heads: int) -> Tensor:
     """llama.cpp rotates neighbouring pairs of a head, and Transformers its two halves."""
-    return rows.unflatten(0, (heads, -1, 2)).transpose(1, 2).flatten(0, 2)
+    return torch.unflatten(rows, 0, (heads, -1, 2)).transpose(1, 2).flatten(0, 2)
 
 
 def _llama3_rope(factors: Tensor, config: Any) -> dict[str, Any]:

@@ -7,12 +7,13 @@ import os
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoConfig, PreTrainedConfig
+from transformers.pytorch_utils import Conv1D
 from transformers.utils import cached_file
 
 from .._errors import InvalidArgumentError, UnsupportedError
-from ..torch._linear import Linear, align_parameters, change_class
+from ..torch._linear import Linear, align_parameters, change_class, linear
 from ._gguf import GgufFile
 from ._mask import require_attention_interface
 from ._quantizer import PackedConfig
@@ -39,6 +40,16 @@ _FOR_THE_MODEL = (
     *("fusion_config", "generation_config", "trust_remote_code", "code_revision", "gguf_file"),
 )
 _DISTRIBUTING = ("distributed_config", "tp_plan", "tp_size")
+
+
+class DispatchedConv1D(Conv1D):  # type: ignore[misc]
+    """GPT-2's linear layer, whose weight is transposed."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight.T, self.bias)
+
+
+_DENSE_LAYERS: dict[type, type[nn.Module]] = {nn.Linear: Linear, Conv1D: DispatchedConv1D}
 
 
 def _some(kwargs: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -124,7 +135,7 @@ def from_pretrained(
     model = loaded[0] if isinstance(loaded, tuple) else loaded
     model.name_or_path = model.config.name_or_path = name
     for module in model.modules():
-        if type(module) is nn.Linear and not is_distributed:
-            change_class(module, Linear)
+        if type(module) in _DENSE_LAYERS and not is_distributed:
+            change_class(module, _DENSE_LAYERS[type(module)])
             align_parameters(module)
     return loaded

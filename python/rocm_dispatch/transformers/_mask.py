@@ -43,6 +43,10 @@ def require_attention_interface(config: Any) -> None:
         )
 
 
+def _closure(function: Any) -> tuple[Any, ...]:
+    return tuple(cell.cell_contents for cell in function.__closure__ or ())
+
+
 def _match(given: Any, pattern: Any, tensors: list[Tensor]) -> bool:
     """Whether two mask functions are put together alike. Collects what `given` has for `...`."""
     if pattern is Ellipsis:
@@ -50,12 +54,10 @@ def _match(given: Any, pattern: Any, tensors: list[Tensor]) -> bool:
         return isinstance(given, Tensor)
     if isinstance(pattern, tuple):
         alike = isinstance(given, tuple) and len(given) == len(pattern)
-        return alike and all(_match(*pair, tensors) for pair in zip(given, pattern))
+        return alike and all(_match(a, b, tensors) for a, b in zip(given, pattern))
     if callable(pattern):
-        return getattr(given, "__code__", None) is pattern.__code__ and _match(
-            *(tuple(cell.cell_contents for cell in f.__closure__ or ()) for f in (given, pattern)),
-            tensors,
-        )
+        alike = getattr(given, "__code__", None) is pattern.__code__
+        return alike and _match(_closure(given), _closure(pattern), tensors)
     return type(given) is type(pattern) and given == pattern
 
 
@@ -89,7 +91,8 @@ def _options_of(function: Any, window: int | None, batch_size: int) -> dict[str,
         # A batch that is flattened into one row, as told by its position_ids.
         apart = masks.packed_sequence_mask_function(...)
         for inner in (known, masks.remap_positions_for_packed_sequence(known, ...)):
-            if batch_size == 1 and _match(function, masks.and_masks(inner, apart), found := []):
+            found: list[Tensor] = []
+            if batch_size == 1 and _match(function, masks.and_masks(inner, apart), found):
                 return options | _packing(found[-1])
     return None
 

@@ -52,7 +52,7 @@ class _Placeholder(nn.Module):
         # A model's _init_weights reaches for these, and leaves alone whatever has the flag.
         self.weight = self.bias = torch.empty(0, 0, device="meta")
         for each in (self, self.weight):
-            each._is_hf_initialized = True  # type: ignore[attr-defined]
+            vars(each)["_is_hf_initialized"] = True
 
 
 class _Hide(WeightRenaming):  # type: ignore[misc]
@@ -150,7 +150,8 @@ class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
                 raise UnsupportedError(f"{head} has a bias, and shares the packed {source}")
 
     def _process_model_after_weight_loading(self, model: Any, **kwargs: Any) -> Any:
-        recipe, targets = self.quantization_config.recipe, vars(self).pop("_targets")
+        recipe, targets = self.quantization_config.recipe, self._targets
+        del self._targets  # They keep the files mapped.
         for name, target in targets.items():
             device = model.get_submodule(name)._parameters.pop(_HIDDEN).device
             try:

@@ -20,15 +20,17 @@ def count_parameters(
     model: nn.Module, only_trainable: bool = False, exclude_embeddings: bool = False
 ) -> int:
     """PreTrainedModel.num_parameters, with packed weights counted as they would be if dense."""
-    counts = {p: p.numel() for p in model.parameters() if p.requires_grad or not only_trainable}
+    counts: dict[Any, int] = {
+        p: p.numel() for p in model.parameters() if p.requires_grad or not only_trainable
+    }
     for module in model.modules():
         if isinstance(module, _PACKED) and not only_trainable:
             is_linear = isinstance(module, PackedLinear)
             shape: Any = (module.out_features, module.in_features) if is_linear else module.shape
-            counts[module._parameters["weight"]] = math.prod(shape)  # type: ignore[index]
+            counts[module._parameters["weight"]] = math.prod(shape)
     for module in model.modules():
         if exclude_embeddings and isinstance(module, (nn.Embedding, QuantizedEmbedding)):
-            counts.pop(module.weight, None)  # type: ignore[arg-type]
+            counts.pop(module.weight, None)
     return sum(counts.values())
 
 

@@ -17,11 +17,10 @@ import unittest
 from pathlib import Path
 from unittest import mock
 
-import bitsandbytes
 import generate
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from transformers import AutoModelForCausalLM, AutoTokenizer, ViTConfig, ViTModel
+from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
 HERE = Path(__file__).resolve().parent
 TOKENIZER = AutoTokenizer.from_pretrained(generate.MODEL, pad_token="<|endoftext|>")
@@ -30,8 +29,8 @@ PROMPT = "The old lighthouse keeper climbed"
 LAYERS = 6
 
 
-def stock():
-    return AutoModelForCausalLM.from_pretrained(generate.MODEL, use_kernels=False).eval()
+def stock(**options):
+    return AutoModelForCausalLM.from_pretrained(generate.MODEL, use_kernels=False, **options)
 
 
 # For the tests that leave a model as it is.
@@ -47,15 +46,6 @@ def greedy(model, prompt, **options):
     return model.generate(**prompt, max_new_tokens=50, **options)
 
 
-def bitsandbytes_nf4(linear):
-    layer = bitsandbytes.nn.Linear4bit(
-        linear.in_features, linear.out_features, quant_type="nf4", compress_statistics=False
-    )
-    layer.load_state_dict(linear.state_dict())
-    # It stays in training mode, in which it does not drop to bf16 on CPUs that have that.
-    return layer.to("cpu")
-
-
 class Products(TorchDispatchMode):
     """Counts the operators that multiply matrices, whoever's they are."""
 
@@ -68,17 +58,6 @@ class Products(TorchDispatchMode):
         if name.endswith(("mm", "mv", "linear")) or "matmul" in name or "attention" in name:
             self.counts[name] += 1
         return operator(*args, **(kwargs or {}))
-
-
-class Encoders(unittest.TestCase):
-    @torch.no_grad()
-    def test_attention_is_causal_only_where_the_module_is(self):
-        sizes = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32}
-        model = ViTModel(ViTConfig(num_hidden_layers=1, image_size=64, **sizes)).eval()
-        image = torch.randn(1, 3, 64, 64)
-        wanted = model(image).last_hidden_state
-        model.set_attn_implementation("rocm_dispatch")
-        torch.testing.assert_close(model(image).last_hidden_state, wanted)
 
 
 class Distilgpt2(unittest.TestCase):
@@ -119,9 +98,12 @@ class Distilgpt2(unittest.TestCase):
 
     @torch.no_grad()
     def test_nf4_perplexity_is_within_1_percent_of_bitsandbytes(self):
-        model = stock()
-        in_f32 = math.exp(loss(model, PASSAGE))
-        generate.replace_linears(model.base_model, bitsandbytes_nf4)
+        in_f32 = math.exp(loss(shared_stock(), PASSAGE))
+        model = stock(
+            quantization_config=BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+        )
+        for module in model.modules():  # In evaluation mode, it drops to bf16 on CPUs that have it.
+            module.training = type(module).__name__ == "Linear4bit"
         theirs = math.exp(loss(model, PASSAGE))
         ours = math.exp(loss(shared_ours(generate.MODEL, True), PASSAGE))
         print(

@@ -45,6 +45,24 @@ class PlainLinear(unittest.TestCase):
         self.assertEqual(stock.weight.grad.dtype, torch.float32)
         self.assertEqual(ours(x[:0]).shape, (0, 5))
 
+    @torch.no_grad()
+    def test_without_gradients_any_view_gives_pytorchs_result(self):
+        weight, bias = torch.randn(4, 5, device=DEVICE).T, torch.randn(5, device=DEVICE)
+        x = torch.randn(3, 6, 2, 4, device=DEVICE)
+        negated = torch.complex(x, x).conj().imag
+        for view in (
+            x,
+            x[0, 0, 0],
+            x[:, :1],
+            x[:, ::2],
+            x[:, 1:],
+            x.transpose(0, 2),
+            x[:0],
+            negated,
+        ):
+            wanted = nn.functional.linear(view, weight, bias)
+            torch.testing.assert_close(linear(view, weight, bias), wanted)
+
     def test_a_misaligned_weight_is_moved_once(self):
         stock = nn.Linear(1, 2)
         stock.weight.data = torch.frombuffer(bytearray(9), dtype=torch.float32, offset=1)[:, None]
