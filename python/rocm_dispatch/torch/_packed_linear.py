@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .._errors import UnsupportedError
-from ._lazy_tensor import LazyTensor
 from ._linear import Linear, change_class, linear
 
 
@@ -21,29 +20,35 @@ class UnpackedLinear(Linear):
         return linear(input, self.weight.to(input.dtype), bias)
 
 
-class _Values(LazyTensor):
-    """The dense weights of a layer."""
+class _Values(Tensor):
+    """A dense copy of a layer's weights, or a view of one. Once written, it replaces them."""
 
     layer: Any
+    whole: Tensor
 
     @staticmethod
-    def __new__(cls, layer: PackedLinear) -> _Values:  # noqa: PYI034
-        shape = layer.out_features, layer.in_features
-        result = Tensor._make_wrapper_subclass(
-            cls, shape, dtype=layer.values_dtype, device=layer.packed.device
-        )
-        result.layer = layer
+    def of(layer: Any, whole: Tensor, part: Tensor) -> Tensor:
+        values = part.as_subclass(_Values)
+        values.layer, values.whole = layer, whole
+        return values
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        with torch._C.DisableTorchFunctionSubclass():
+            result = func(*args, **(kwargs or {}))
+            for each in tree_leaves((args, kwargs)):
+                if isinstance(each, _Values):
+                    if each._version > 0 and isinstance(each.layer, PackedLinear):
+                        each.layer.unpack(each.whole)
+                    result = tree_map_only(Tensor, each._follow, result)
         return result
 
-    def values_for(self, operation: Any, written: bool) -> Tensor:
-        if isinstance(self.layer, PackedLinear):
-            if operation.is_view:  # What is written through one would be lost.
-                raise UnsupportedError("packed weights have no views; use layer.dequantize()")
-            if not written:
-                return self.layer.dequantize(self.dtype)
-            self.layer.unpack()
-        dense: Tensor = self.layer.weight.data
-        return dense
+    def _follow(self, result: Tensor) -> Tensor:
+        if type(result) is Tensor and torch._C._is_alias_of(result, self.whole):  # type: ignore[attr-defined]
+            return _Values.of(self.layer, self.whole, result)
+        return result
 
 
 class _PackedWeight(nn.Parameter):
@@ -53,19 +58,16 @@ class _PackedWeight(nn.Parameter):
 
     @property
     def data(self) -> Tensor:
-        if isinstance(self.layer, PackedLinear):
-            return _Values(self.layer)
-        dense: Tensor = self.layer.weight.data
-        return dense
+        if not isinstance(self.layer, PackedLinear):
+            return self.layer.weight.data  # type: ignore[no-any-return]
+        with torch.inference_mode(False):  # Or its writes would not be counted.
+            dense = self.layer.dequantize()
+            return _Values.of(self.layer, dense, dense)
 
     @data.setter
     def data(self, tensor: Tensor) -> None:
-        if isinstance(tensor, _Values):
-            if tensor.layer is self.layer:  # The last step of `weight.data += delta`.
-                return
-            tensor = tensor.clone()
         if tensor.is_floating_point() and isinstance(self.layer, PackedLinear):
-            self.layer.unpack()
+            self.layer.unpack(self.layer.dequantize())
         self.layer._parameters["weight"].data = tensor
 
 
@@ -107,9 +109,9 @@ class PackedLinear(nn.Linear):
         """A dense copy of the weights."""
         raise NotImplementedError
 
-    def unpack(self) -> None:
+    def unpack(self, values: Tensor) -> None:
         """Turns into a dense layer, in place. Quantizing again would lose most of an adapter."""
-        self._parameters["weight"] = nn.Parameter(self.dequantize(), requires_grad=False)
+        self._parameters["weight"] = nn.Parameter(values.data, requires_grad=False)
         change_class(self, UnpackedLinear)
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:

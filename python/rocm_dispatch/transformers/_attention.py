@@ -14,6 +14,7 @@ from ..torch._attention_operator import attend_directly
 from ..torch._operator import runs_directly
 from ..torch._takeover import report_fallback
 from ._mask import DescribedMask
+from ._model_code import follows_sdpa
 
 # Keywords with which a model asks for more than its mask says. The rest, such as sliding_window
 # and position_ids, repeat the mask or are not about attention.
@@ -28,7 +29,9 @@ _UNSUPPORTED = {
 
 def _options_of(mask: Tensor | None) -> dict[str, Any] | None:
     if isinstance(mask, DescribedMask):
-        return {"mask": mask.make()} if mask.options is None else dict(mask.options)
+        if mask.options is not None:
+            return dict(mask.options)
+        mask = mask.make()
     return None if mask is None else {"bias" if mask.is_floating_point() else "mask": mask}
 
 
@@ -68,7 +71,9 @@ def attend(
             )
     options = _options_of(attention_mask)
     if options is None:
-        is_causal = getattr(module, "is_causal", True) if is_causal is None else is_causal
+        if is_causal is None:
+            code = type(getattr(module, "config", module)).__module__
+            is_causal = follows_sdpa(code) and getattr(module, "is_causal", True)
         # Without a mask, any keys past the queries are the empty part of a static cache.
         options = {"causal": "top_left"} if is_causal and query.shape[2] > 1 else {}
     if "cu_seqlens_q" not in options:

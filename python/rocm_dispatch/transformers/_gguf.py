@@ -86,9 +86,11 @@ class GgufFile:
 
     def complete(self, config: Any) -> None:
         """Adds what Transformers leaves out of a configuration that it reads from the file."""
-        if (scaling := self._setting("rope.scaling.type")) not in (None, "none"):
+        scaling = self._setting("rope.scaling.type")
+        factor = self._setting("rope.scaling.factor") or self._setting("rope.scale_linear") or 1
+        if scaling != "none" and (scaling or factor != 1):
             raise UnsupportedError(
-                f"the GGUF file scales RoPE by {scaling}; pass the model's config="
+                f"the GGUF file scales RoPE by {scaling or factor}; pass the model's config="
             )
         if factors := self._tensors.get(_ROPE_FACTORS):
             config.rope_parameters |= _llama3_rope(torch.from_numpy(factors.data), config)

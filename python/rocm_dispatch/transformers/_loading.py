@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import copy
+import json
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.pytorch_utils import Conv1D
-from transformers.utils import cached_file
+from transformers.utils import cached_file, find_adapter_config_file
 
 from .._errors import InvalidArgumentError, UnsupportedError
 from ..torch._linear import Linear, align_parameters, change_class, linear
 from ._gguf import GgufFile
-from ._mask import require_attention_interface
+from ._model_code import require_attention_interface
 from ._quantizer import PackedConfig
 from ._recipe import Recipe, recipe_of
 
@@ -30,14 +32,9 @@ _HUB = (
 )
 # A configuration has these too, but would not act on them as the model's loader does.
 _FOR_THE_MODEL = (
-    *(
-        "dtype",
-        "torch_dtype",
-        "attn_implementation",
-        "experts_implementation",
-        "distributed_config",
-    ),
-    *("fusion_config", "generation_config", "trust_remote_code", "code_revision", "gguf_file"),
+    *("dtype", "torch_dtype", "attn_implementation", "experts_implementation", "gguf_file"),
+    *("fusion_config", "generation_config", "distributed_config"),
+    *("trust_remote_code", "code_revision"),
 )
 _DISTRIBUTING = ("distributed_config", "tp_plan", "tp_size")
 
@@ -63,6 +60,10 @@ def _load_config(cls: Any, name: str, kwargs: dict[str, Any]) -> Any:
         return copy.deepcopy(given)
     overrides = {k: kwargs.pop(k) for k in list(kwargs) if k not in (*_HUB, *_FOR_THE_MODEL)}
     where = _some(kwargs, *_HUB, *(() if given else ("gguf_file",)))
+    adapter = not given and "gguf_file" not in where and find_adapter_config_file(name, **where)
+    if adapter and not Path(name, "config.json").exists():  # Transformers takes the base model's.
+        name = json.loads(Path(adapter).read_bytes())["base_model_name_or_path"]
+        where.pop("revision", None)
     loader = getattr(cls, "config_class", None) or AutoConfig
     if loader is AutoConfig:
         where |= _some(kwargs, "trust_remote_code", "code_revision")
@@ -123,8 +124,9 @@ def from_pretrained(
             raise UnsupportedError("packed weights cannot be split by tensor or expert parallelism")
         kwargs["quantization_config"] = packed
     # With use_kernels, Transformers would download kernels to put in place of these.
+    attention = "eager" if config._attn_implementation == "eager" else "rocm_dispatch"
     kwargs = {
-        "attn_implementation": "rocm_dispatch",
+        "attn_implementation": attention,
         "experts_implementation": "rocm_dispatch",
         "use_kernels": False,
     } | kwargs

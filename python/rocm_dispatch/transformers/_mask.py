@@ -3,44 +3,36 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 from transformers import masking_utils as masks
 
-from .._errors import UnsupportedError
-from ..torch._lazy_tensor import LazyTensor
+from ._model_code import follows_sdpa, lacks_interface, refuse
 
 
-class DescribedMask(LazyTensor):
-    """The (B, 1, Sq, Sk) boolean mask, for a model that reads it, and options that say the same."""
+class DescribedMask(Tensor):
+    """Options of attention that turn into the (B, 1, Sq, Sk) mask if a model reads it."""
 
     options: dict[str, Any] | None
     """None once its values exist, since the model may then change them."""
     make: Callable[[], Tensor]
 
-    def values_for(self, operation: Any, written: bool) -> Tensor:
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+
+    def _dense(self) -> Tensor:
         self.options = None
         return self.make()
 
-
-@functools.cache
-def _has_own_attention(config_module: str) -> bool:
-    name = config_module.replace("configuration_", "modeling_")
-    if name == config_module or importlib.util.find_spec(name) is None:
-        return False
-    return not hasattr(importlib.import_module(name), "ALL_ATTENTION_FUNCTIONS")
-
-
-def require_attention_interface(config: Any) -> None:
-    """Any other model would add a boolean mask to its scores, or go without one."""
-    if not torch.compiler.is_compiling() and _has_own_attention(type(config).__module__):
-        raise UnsupportedError(
-            f'{config.model_type} has attention code of its own; use attn_implementation="eager"'
-        )
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, operation: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        args, kwargs = tree_map_only(DescribedMask, DescribedMask._dense, (args, kwargs or {}))
+        return operation(*args, **kwargs)
 
 
 def _closure(function: Any) -> tuple[Any, ...]:
@@ -107,13 +99,19 @@ def make_mask(
     attention_mask: Tensor | None = None,
     **rest: Any,
 ) -> Tensor | None:
-    """A boolean mask, or None where it would be plainly causal or hide nothing."""
-    require_attention_interface(rest.get("config"))
+    """What sdpa_mask gives or, for a model that has no SDPA, eager_mask."""
+    config = rest.get("config")
+    module = type(config).__module__
+    # Such a model would go without a mask, or add a boolean one to its scores.
+    if lacks_interface(module) and not config.sub_configs:  # type: ignore[union-attr]
+        raise refuse(config, "has attention code of its own")
+    is_boolean = follows_sdpa(module)
     sizes = batch_size, q_length, kv_length, q_offset, kv_offset
-    make = functools.partial(masks.sdpa_mask, *sizes, mask_function, attention_mask, **rest)
+    maker = masks.sdpa_mask if is_boolean else masks.eager_mask
+    make = functools.partial(maker, *sizes, mask_function, attention_mask, **rest)
     # One query's mask is small. A static cache has its length on the device, and room to spare.
     if (
-        q_length == 1
+        (q_length == 1 and is_boolean)
         or isinstance(q_offset, Tensor)
         or masks.is_tracing()
         or (options := _options_of(mask_function, rest.get("local_size"), batch_size)) is None
@@ -127,12 +125,14 @@ def make_mask(
         options["mask"] = padding[:, None, None]
     if options.keys() <= {"causal"}:  # Transformers has rules for when a model may be given None.
         skip = "allow_is_causal_skip" if options else "allow_is_bidirectional_skip"
-        if rest.get(skip, bool(options)) and (not options or q_length == kv_length):
+        if rest.get(skip, bool(options)) and (
+            not options or (is_boolean and q_length == kv_length)
+        ):
             return None
     mask = Tensor._make_wrapper_subclass(
         DescribedMask,
         (batch_size, 1, q_length, kv_length),
-        dtype=torch.bool,
+        dtype=torch.bool if is_boolean else rest.get("dtype", torch.float32),
         device=rest.get("device", "cpu"),
     )
     mask.options = options

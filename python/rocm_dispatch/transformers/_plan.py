@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torch import nn
-from transformers.core_model_loading import WeightConverter, WeightRenaming, rename_source_key
+from transformers import PreTrainedModel
+from transformers.core_model_loading import (
+    WeightConverter,
+    WeightRenaming,
+    apply_renamings,
+    rename_source_key,
+)
 from transformers.pytorch_utils import Conv1D
 from transformers.quantizers import HfQuantizer
 from transformers.quantizers.quantizers_utils import should_convert_module
@@ -38,10 +44,20 @@ class Target:
 
 
 def quantizable(model: Any) -> set[str]:
-    """The modules, but for the output layer and those that the model keeps in full precision."""
+    """The modules, but for the heads and those that the model keeps in full precision."""
     kept = [*(model._keep_in_fp32_modules or ()), *(model._keep_in_fp32_modules_strict or ())]
     skipped = HfQuantizer.get_modules_to_not_convert(model, None, kept)
-    return {name for name, _ in model.named_modules() if should_convert_module(name, skipped)}
+    body = set(model.base_model.modules())
+    return {
+        name
+        for name, module in model.named_modules()
+        if module in body and should_convert_module(name, skipped)
+    }
+
+
+def is_linear(module: nn.Module) -> bool:
+    """Other subclasses may compute something else."""
+    return type(module) in (nn.Linear, Conv1D) or type(module).__name__ == "FalconLinear"
 
 
 def _stacks_experts(converter: Any) -> bool:
@@ -65,10 +81,9 @@ class _Planner:
         candidates = [(f"{layer.name}.weight", 0), (layer.name, 0)]
         if layer.format == "imported" and last.isdigit():
             candidates.append((stem, int(last)))
+        converters = [] if layer.format == "imported" else self.converters
         for key, part in candidates:
-            name, pattern = rename_source_key(
-                key, self.renamings, self.converters, prefix, self.known
-            )
+            name, pattern = rename_source_key(key, self.renamings, converters, prefix, self.known)
             if name not in self.known:  # It may have been saved under the model's own name.
                 name, pattern = rename_source_key(key, [], [], prefix, self.known)
             if name not in self.known:
@@ -91,7 +106,7 @@ class _Planner:
         module, shape = self.model.get_submodule(owner), tuple(self.known[parameter].shape)
         if self.allowed is not None and owner not in self.allowed:
             return None
-        if leaf == "weight" and type(module) in (nn.Linear, Conv1D):
+        if leaf == "weight" and is_linear(module):
             return Target(owner, module, shape[::-1] if type(module) is Conv1D else shape)
         if type(module) is nn.Embedding and self.recipe.method in ("gguf", "rocm_dispatch"):
             return Target(owner, module, shape)
@@ -103,9 +118,25 @@ class _Planner:
             return None
         raise UnsupportedError(f"{layer.name} is quantized, but is for a {type(module).__name__}")
 
+    def _require_unused(self, layer: StoredLayer) -> None:
+        """A head, a tower or a block that the model lacks is left for Transformers to report."""
+        name, prefix = apply_renamings(layer.name, self.renamings), self.model.base_model_prefix
+        for path in (name, name.removeprefix(f"{prefix}."), f"{prefix}.{name}"):
+            module = self.model
+            for step in path.split("."):
+                if step not in module._modules:
+                    break
+                module = module._modules[step]
+            if not isinstance(module, (PreTrainedModel, nn.ModuleList)):
+                raise UnsupportedError(
+                    f"{layer.name} is quantized, but has no place in {type(module).__name__}"
+                )
+
     def add(self, layer: StoredLayer) -> None:
-        """One for which the model has no place is left for Transformers to report."""
-        if (place := self._locate(layer)) and (target := self._target(place[0], layer)):
+        if (place := self._locate(layer)) is None:
+            if not self.recipe.quantizes:
+                self._require_unused(layer)
+        elif target := self._target(place[0], layer):
             target = self.targets.setdefault(target.name, target)
             target.parts.setdefault(place[1], {})[place[2]] = layer
 

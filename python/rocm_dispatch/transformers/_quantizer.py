@@ -20,10 +20,11 @@ from transformers.utils.quantization_config import QuantizationConfigMixin
 from .._errors import Error, UnsupportedError
 from ..torch._linear_4bit import Linear4bit
 from ..torch._quantized_layers import QuantizedEmbedding, QuantizedExperts, QuantizedLinear
+from ..torch._takeover import log
 from ._plan import Target, plan, quantizable
 from ._recipe import Recipe
 from ._saving import count_parameters, describe_for_saving
-from ._stored_layer import linear_of, stored_layers, weights_of
+from ._stored_layer import StoredLayer, linear_of, stored_layers, weights_of
 
 _HIDDEN = "packed_by_rocm_dispatch"
 
@@ -45,8 +46,9 @@ class PackedConfig(QuantizationConfigMixin):  # type: ignore[misc]
 
 
 class _Placeholder(nn.Module):
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, shape: tuple[int, ...]) -> None:
         super().__init__()
+        self.out_features, self.in_features = shape[-2:]
         reserved = torch.empty(size, dtype=torch.uint8, device="meta")
         self.register_parameter(_HIDDEN, nn.Parameter(reserved, requires_grad=False))
         # A model's _init_weights reaches for these, and leaves alone whatever has the flag.
@@ -89,6 +91,28 @@ def _build(target: Target, recipe: Recipe, device: torch.device) -> nn.Module:
     return linear_of(parts[0][0], like, recipe, device)
 
 
+def _quantize_the_rest(model: Any, recipe: Recipe) -> None:
+    """What Transformers had to load dense, to split, join or transpose it."""
+    left = []
+    for name in sorted(quantizable(model)):
+        module = model.get_submodule(name)
+        for leaf, weight in list(module.named_parameters(recurse=False)):
+            is_loaded = getattr(weight, "_is_hf_initialized", False) and weight.is_floating_point()
+            if not is_loaded or weight.dim() < 2 or leaf.endswith("bias"):
+                continue
+            rows = weight.data.mT if getattr(module, "is_transposed", False) else weight.data
+            if type(module) is nn.Linear:
+                _put(model, name, Linear4bit.from_linear(module, format=recipe.method))
+            elif hasattr(module, "is_transposed") and rows.dim() == 3 and rows.shape[2] % 32 == 0:
+                parts = {0: {0: StoredLayer(name, "dense", {"weight": rows}, [])}}
+                target = Target(name, module, tuple(rows.shape), parts)
+                _put(model, f"{name}.{leaf}", _build(target, recipe, weight.device))
+            elif "Expert" in type(module).__name__ or isinstance(module, nn.Linear):
+                left.append(f"{name}.{leaf}")
+    if left:
+        log.warning("rocm_dispatch cannot quantize %s and %d like it", left[0], len(left) - 1)
+
+
 class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
     is_trainable = True
     is_compileable = True
@@ -124,9 +148,13 @@ class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
                 "rocm_dispatch"
             ):
                 raise UnsupportedError('packed experts need experts_implementation="rocm_dispatch"')
-            _put(model, name, _Placeholder(sum(layer.size() for layer in target.layers())))
-        for name in self._heads:
-            _put(model, name, _Placeholder(0))
+            _put(
+                model,
+                name,
+                _Placeholder(sum(layer.size() for layer in target.layers()), target.shape),
+            )
+        for name, source in self._heads.items():
+            _put(model, name, _Placeholder(0, self._targets[source].shape))
         for kind in ("missing", "unexpected"):
             attribute = f"_keys_to_ignore_on_load_{kind}"
             setattr(model, attribute, {*(getattr(model, attribute) or ()), _HIDDEN})
@@ -165,7 +193,7 @@ class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
             _put(model, name, head)
             model.all_tied_weights_keys[f"{name}.weight"] = f"{source}.weight"
         if recipe.quantizes:
-            self._quantize_the_rearranged(model, recipe.method)
+            _quantize_the_rest(model, recipe)
         for module in model.modules():
             module._is_hf_initialized = True
         model._weight_conversions = []  # They could not be undone on packed tensors.
@@ -174,14 +202,6 @@ class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
         model.is_loaded_in_4bit = True
         model.num_parameters = functools.partial(count_parameters, model)
         return model
-
-    @staticmethod
-    def _quantize_the_rearranged(model: Any, format: str) -> None:
-        """Those that Transformers had to load dense, to split or join them. New heads stay so."""
-        for name in quantizable(model):
-            module = model.get_submodule(name)
-            if type(module) is nn.Linear and getattr(module.weight, "_is_hf_initialized", False):
-                _put(model, name, Linear4bit.from_linear(module, format=format))
 
     def get_state_dict_and_metadata(self, model: Any) -> tuple[None, dict[str, str]]:
         settings = describe_for_saving(model, self._conv1d)

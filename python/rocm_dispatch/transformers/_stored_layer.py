@@ -19,7 +19,8 @@ from ..torch._quantized_layers import QuantizedLinear, saved_weights
 from ..torch._stored_weights import group_axis, read_checkpoint, shape_of, tensor_names
 from ._recipe import Recipe
 
-_KEY = re.compile(r"(.+_proj)_(blocks|scales)|(.+?)\.(weight\..+|[^.]+)")
+_OF_BITSANDBYTES = r"weight\.(?:nested_)?(?:absmax|quant_).*"
+_KEY = re.compile(rf"(.+_proj)_(blocks|scales)|(.+?)\.({_OF_BITSANDBYTES}|[^.]+)")
 _ACTIVATIONS = re.compile(r"(input|output|activation)_(scale|zero_point)")
 _ONLY_WHEN_PACKED = re.compile(
     r"q(weight|zeros)|scales|blocks|weight_(packed|\w*scale\w*)|weight\..+|SCB"

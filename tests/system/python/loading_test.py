@@ -131,6 +131,14 @@ class Loading(InFolder):
             transformers.AutoModelForSequenceClassification, folder, quantize="nf4", num_labels=3
         )
         self.assertEqual((type(network.pre_classifier), logits(network).shape), (Linear, (2, 3)))
+        again = from_pretrained(
+            type(network),
+            self.saved(
+                model("distilbert", "eager", transformers.AutoModelForSequenceClassification)
+            ),
+            quantize="nf4",
+        )
+        self.assertIs(type(again.classifier), Linear)
 
     def test_a_dense_checkpoint_leaves_no_product_to_pytorch(self):
         wanted = dense_model("qwen3_moe")
@@ -196,6 +204,12 @@ class Refusals(InFolder):
         transformers.BloomConfig().save_pretrained(self.root)
         with self.assertRaisesRegex(rd.UnsupportedError, "bloom has attention code of its own"):
             ours(self.root)
+        transformers.LlamaConfig().save_pretrained(self.root)
+        with self.assertRaisesRegex(rd.UnsupportedError, "attention weights"):
+            ours(self.root, output_attentions=True, attn_implementation="rocm_dispatch")
+        transformers.LlavaConfig().save_pretrained(self.root)  # Its parts have the attention.
+        with self.assertRaisesRegex(OSError, "no file named"):
+            from_pretrained(transformers.AutoModel, self.root)
 
     def test_tensors_that_would_be_ignored_or_misread(self):
         up, one = "model.layers.0.mlp.up_proj", torch.ones(1)
@@ -204,6 +218,7 @@ class Refusals(InFolder):
             "up_proj.lora_A has no meaning": lambda t: t.update({f"{up}.lora_A": one}),
             "but the model's are": lambda t: t.update({f"{up}.qweight": t[f"{up}.qweight"][:48]}),
             "is for a Embedding": lambda t: t.update({"model.embed_tokens.qweight": one}),
+            "no place in LlamaMLP": lambda t: t.update({"model.layers.0.mlp.0.up.qweight": one}),
             "no awq layer": lambda t: [t.pop(key) for key in list(t) if "_proj" in key],
         }.items():
             packed, _ = save_quantized("llama", "awq", self.folder())
@@ -218,6 +233,7 @@ class Refusals(InFolder):
         for words, extra in {
             "x is in Q2_K": lambda w: w.add_tensor("x", np.zeros((1, 84), np.uint8), **q2_k),
             "x.weight, which has no place": lambda w: w.add_tensor("x.weight", np.ones(1, "f")),
+            "scales RoPE by 4": lambda w: w.add_rope_scaling_factor(4.0),
             "scales RoPE by yarn": lambda w: w.add_rope_scaling_type(gguf.RopeScalingType.YARN),
         }.items():
             save_gguf(dense_model("llama"), self.root / "a", extra=extra)

@@ -9,7 +9,6 @@ from loading_test import CLOSE, InFolder, logits, ours
 from torch import nn
 from transformers_test import TOKENS
 
-import rocm_dispatch as rd
 from rocm_dispatch.torch import Linear4bit
 from rocm_dispatch.torch._packed_linear import PackedLinear
 
@@ -49,7 +48,7 @@ class Lora(InFolder):
         by_transformers = ours(dense, quantize="nf4")
         by_transformers.load_adapter(adapter)
         by_peft = peft.PeftModel.from_pretrained(ours(dense, quantize="nf4"), adapter)
-        for again in (by_peft, by_transformers):
+        for again in (by_peft, by_transformers, ours(adapter, quantize="nf4")):
             torch.testing.assert_close(logits(again), logits(network))
 
     def test_merging_keeps_the_logits_and_can_be_saved(self):
@@ -85,10 +84,13 @@ class Weight(unittest.TestCase):
         layer = Linear4bit.from_linear(nn.Linear(64, 8))
         values = layer.dequantize()
         self.assertTrue(torch.equal(layer.weight.data * 2, values * 2))
-        self.assertRaises(rd.UnsupportedError, lambda: layer.weight.data[0].zero_())
+        dense = nn.Linear(64, 8)
+        dense.weight.data = layer.weight.data
+        self.assertTrue(torch.equal(dense.weight, values))
         self.assertEqual((type(layer), layer.weight.dtype), (Linear4bit, torch.uint8))
-        torch.neg(values, out=layer.weight.data)
-        self.assertTrue(torch.equal(layer.weight, -values))
+        with torch.inference_mode():
+            layer.weight.data.T[0].zero_()
+        self.assertTrue(torch.equal(layer.weight, values * (torch.arange(64) > 0)))
         layer = Linear4bit(64, 8)
         layer.weight.data = values
         self.assertTrue(torch.equal(layer.weight, values))

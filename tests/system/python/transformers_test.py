@@ -39,6 +39,7 @@ CONFIGS = {
     "modernbert": DECODER | {"local_attention": 4, "num_key_value_heads": 4},
     "llama4_text": DECODER
     | {"attention_chunk_size": 4, "moe_layers": [], "intermediate_size_mlp": 8},
+    "splinter": DECODER,  # It has no SDPA, and leaves `is_causal` unset.
     "t5": T5,
     "whisper": WHISPER,
     "vit": DECODER | {"image_size": 8, "patch_size": 2},
@@ -154,6 +155,16 @@ class Models(unittest.TestCase):
                 change(network.layers[1])
                 results.append(network(TOKENS, padding, use_cache=False).last_hidden_state)
             torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+    def test_a_model_without_sdpa_may_compute_with_its_mask(self):
+        def halve(layer, args, kwargs):
+            return args, kwargs | {"attention_mask": kwargs["attention_mask"] / 2}
+
+        results = []
+        for network in (model("gpt_oss", each) for each in ("rocm_dispatch", "eager")):
+            network.layers[1].register_forward_pre_hook(halve, with_kwargs=True)
+            results.append(network(TOKENS).last_hidden_state)
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
     def test_a_position_bias_trains_under_dropout(self):
         with self.assertLogs("rocm_dispatch") as logs:
