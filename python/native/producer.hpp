@@ -30,7 +30,7 @@ inline const Producer& producer_of(const char* name, nb::handle array) {
   static auto& known = *new std::unordered_map<PyObject*, Producer>;
   const nb::handle type = array.type();
   if (const auto found = known.find(type.ptr()); found != known.end()) return found->second;
-  const nb::object choose = nb::module_::import_("rocm_dispatch._producer").attr("producer_of");
+  const nb::object choose = nb::module_::import_("rocm_dispatch._producers").attr("producer_of");
   const nb::object self = invoke(choose, nb::str(name), array);
   Producer producer{nb::borrow(type),        self,
                     self.attr("begin"),      self.attr("join"),

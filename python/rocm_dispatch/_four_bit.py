@@ -7,7 +7,7 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Generic
 
 from . import _native
-from ._producer import producer_of
+from ._producers import producer_of
 from ._types import Array, ArrayT, CallOptions
 
 if TYPE_CHECKING:

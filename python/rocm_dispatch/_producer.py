@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -76,18 +75,3 @@ def on_nvidia_gpu(name: str) -> UnsupportedError:
 
 def not_exportable(name: str, error: Exception) -> InvalidArgumentError:
     return InvalidArgumentError(f"{name} cannot be shared through DLPack: {error}")
-
-
-def producer_of(name: str, array: object) -> type[Producer]:
-    # An array's package is already imported, and no other needs to be.
-    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
-        from ._torch_producer import TorchProducer
-
-        return TorchProducer
-    if isinstance(array, getattr(sys.modules.get("numpy"), "ndarray", ())):
-        from ._numpy_producer import NumpyProducer
-
-        return NumpyProducer
-    if not hasattr(array, "__dlpack_device__"):
-        raise TypeError(f"{name} must be an array with DLPack, not {type(array).__name__}")
-    return Producer
