@@ -74,6 +74,8 @@ rocd_find_library(zlib HEADER zlib.h LIBRARY z INTO_SHARED SYMBOLS inflate)
 rocd_require(zlib_FOUND zlib zlib1g-dev)
 rocd_find_library(zstd HEADER zstd.h LIBRARY zstd INTO_SHARED SYMBOLS ZSTD_decompressStream)
 rocd_require(zstd_FOUND zstd libzstd-dev)
+rocd_find_library(lzma HEADER lzma.h LIBRARY lzma INTO_SHARED SYMBOLS lzma_stream_buffer_decode)
+rocd_require(lzma_FOUND liblzma liblzma-dev)
 
 if(ROCM_DISPATCH_BUILD_TOOLS)
   if(NOT TARGET CLI11::CLI11)

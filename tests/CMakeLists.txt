@@ -36,6 +36,25 @@ function(rocd_python_test file)
     "${ROCD_TEST_ENVIRONMENT};PYTHONPATH=${PROJECT_SOURCE_DIR}/tests;ROCD_BUILD_DIR=${PROJECT_BINARY_DIR}")
 endfunction()
 
+# Makes PROVIDER_host_fixups of host_fixups.cpp, which the stand-in HIP runtime runs in place of the
+# provider's fix-up kernels.
+function(rocd_host_fixups provider)
+  set(module ${provider}_host_fixups)
+  add_library(${module} MODULE host_fixups.cpp)
+  target_include_directories(${module} PRIVATE ${PROJECT_SOURCE_DIR}/src
+    ${PROJECT_SOURCE_DIR}/kernels ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${module} PRIVATE rocd_headers)
+  target_compile_options(${module} PRIVATE -O1)
+  add_dependencies(${module} rocd_${provider}_fixups)
+  get_target_property(gpus rocd_${provider}_fixups GPUS)
+  file(MAKE_DIRECTORY ${ROCD_TEST_DIR}/host_kernels)
+  foreach(gpu IN LISTS gpus)
+    add_custom_command(TARGET ${module} POST_BUILD
+      COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:${module}>
+        ${ROCD_TEST_DIR}/host_kernels/${provider}-fixups-${gpu}.so VERBATIM)
+  endforeach()
+endfunction()
+
 # A test of the machine's own GPU, which skips itself if there is none. The time is for an emulator.
 function(rocd_real_gpu_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "COMMAND;ENVIRONMENT")
@@ -70,7 +89,7 @@ set(folders
   framework/reference framework/standins/hip
   unit/support unit/platform unit/loader
   kernels/operations kernels/cpu kernels/gpu
-  libraries/aotriton libraries/blas libraries/bitsandbytes libraries/plugin
+  libraries/aiter libraries/aotriton libraries/blas libraries/bitsandbytes libraries/plugin
   system/api system/cli system/provision system/scenarios system/tuning system/examples
   robustness/faults robustness/fuzz
   project/docs project/layers project/package)

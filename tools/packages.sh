@@ -3,8 +3,8 @@
 
 build_packages=(
   g++ cmake ninja-build pkg-config ccache python3 python3-dev python3-venv
-  libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev libhwy-dev libbenchmark-dev
-  libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev nettle-dev liblzma-dev libbz2-dev
+  libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev liblzma-dev libhwy-dev libbenchmark-dev
+  libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev nettle-dev libbz2-dev
 )
 
 # The tests load the real HIP runtime and ROCm SMI, and check our declarations against their headers.

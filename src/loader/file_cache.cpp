@@ -78,7 +78,7 @@ std::vector<FoundFile> FileCache::find(const std::vector<SearchLocation>& locati
     for (const std::string& path : wanted_paths(location, wanted, *this)) {
       const auto status = file_status(path);
       const bool is_new =
-          status ? !status->is_directory && seen.insert(status->inode).second
+          status ? (wanted.is_data || !status->is_directory) && seen.insert(status->inode).second
                  : seen_broken.insert(real_path(parent_of(path)) + "/" + file_name_of(path)).second;
       if (!is_new) continue;
       if (found.size() == kMaxCandidates) {
@@ -86,7 +86,8 @@ std::vector<FoundFile> FileCache::find(const std::vector<SearchLocation>& locati
             kMaxCandidates, path);
         return found;
       }
-      FoundFile& file = found.emplace_back(inspect(path));
+      FoundFile& file =
+          found.emplace_back(wanted.is_data ? FoundFile{.path = path} : inspect(path));
       file.origin = location.origin;
       file.location = static_cast<int>(&location - locations.data());
       file.is_override = location.is_override;

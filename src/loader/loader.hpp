@@ -24,7 +24,7 @@ struct FoundFile {
   int location = 0;          ///< Its directory's place in the search order.
   bool is_override = false;  ///< Named, or in a directory named, by ROCM_DISPATCH_LIB_PATH.
   bool is_hosts = false;     ///< The host program has loaded it.
-  std::shared_ptr<const ElfFile> elf;  ///< Null if, and only if, `unreadable` is set.
+  std::shared_ptr<const ElfFile> elf;  ///< Null for a folder, and if `unreadable` is set.
   std::optional<Reason> unreadable;
 };
 
@@ -33,6 +33,7 @@ struct FoundFile {
 struct Wanted {
   std::function<bool(std::string_view file_name)> has_name;
   std::function<bool(const ElfFile&)> has_contents;
+  bool is_data = false;  ///< Nothing is inspected, and folders count too.
 };
 
 /// What loading a file would involve.

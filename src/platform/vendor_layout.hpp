@@ -6,7 +6,8 @@
 namespace rocd::impl::vendor_layout {
 
 /// Each names the prefix of one library.
-inline constexpr const char* kPrefixVariables[] = {"AOTRITON_INSTALLED_PREFIX", "MAGMA_HOME"};
+inline constexpr const char* kPrefixVariables[] = {"AOTRITON_INSTALLED_PREFIX", "MAGMA_HOME",
+                                                   "AITER_ASM_DIR"};
 
 /// Under a prefix, besides lib.
 inline constexpr const char* kComponentFolders[] = {"core-*/lib",
@@ -23,7 +24,8 @@ inline constexpr const char* kBlasFolders[] = {
     "blis-serial",       "blis64-pthread",    "blis64-openmp",   "blis64-serial"};
 
 /// Under site-packages.
-inline constexpr const char* kWheelFolders[] = {"torch/lib", "bitsandbytes", "_rocm_sdk_*/lib",
+inline constexpr const char* kWheelFolders[] = {"torch/lib", "bitsandbytes", "aiter_meta",
+                                                "_rocm_sdk_*/lib",
                                                 "_rocm_sdk_*/lib/rocm_sysdeps/lib"};
 
 /// Whether a Python package brings a ROCm, which the wheels around it may share.

@@ -37,7 +37,7 @@ std::vector<void*> load_module(const Hip& hip, const std::string& image,
 
 }  // namespace
 
-std::span<void* const> resident_kernels(const Hip& hip, const OpenFile& file,
+std::span<void* const> resident_kernels(const Hip& hip, const std::string& identity,
                                         const std::function<std::string()>& read_image,
                                         const std::string& path, std::span<const char* const> names,
                                         const char* fix) {
@@ -49,7 +49,7 @@ std::span<void* const> resident_kernels(const Hip& hip, const OpenFile& file,
   int device = 0;
   hip.check(hip.hipGetDevice(&device), "asking for the current GPU");
   const std::scoped_lock lock(mutex);
-  std::unique_ptr<ResidentModule>& kept = modules[{file.status().identity(), device, names.data()}];
+  std::unique_ptr<ResidentModule>& kept = modules[{identity, device, names.data()}];
   if (kept) return kept->kernels;
 
   auto module = std::make_unique<ResidentModule>(ResidentModule{read_image()});
@@ -108,7 +108,7 @@ void* builtin_kernel(const Hip& hip, const FoundFile& file, const gpu::EntryPoin
   };
   const auto names =
       std::span(kNames).subspan(siblings.data() - gpu::kEntryPoints, siblings.size());
-  return resident_kernels(hip, opened, read_image, file.path, names,
+  return resident_kernels(hip, file.elf->identity(), read_image, file.path, names,
                           kFix)[&entry - siblings.data()];
 }
 

@@ -14,10 +14,11 @@
 
 namespace rocd::impl {
 
-/// The kernels of an image in `file` on the current device, in the order of `names`, which must be
-/// static. A file is loaded once for each device and for good, since queued work and captured
-/// graphs may outlive a context. Throws ROCD_OUT_OF_MEMORY, or Declined with `path` and `fix`.
-std::span<void* const> resident_kernels(const Hip& hip, const OpenFile& file,
+/// The kernels of an image on the current device, in the order of `names`, which must be
+/// static. One of each `identity` is loaded once for each device and for good, since queued work
+/// and captured graphs may outlive a context. Throws ROCD_OUT_OF_MEMORY, or Declined with `path`
+/// and `fix`.
+std::span<void* const> resident_kernels(const Hip& hip, const std::string& identity,
                                         const std::function<std::string()>& read_image,
                                         const std::string& path, std::span<const char* const> names,
                                         const char* fix);

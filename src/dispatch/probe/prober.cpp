@@ -86,8 +86,8 @@ Prober::Job Prober::describe(const Candidate& candidate, const Device& device, P
                        .pci_address = device.gpu ? device.gpu->pci_address : "",
                        .target = device.gpu ? device.gpu->target.str() : device.arch};
   if (device.gpu) request.runtime = runtime_files();
-  request.library =
-      part.kernel != nullptr ? std::vector{candidate.file.path} : files_of(candidate.file);
+  const bool is_library = part.kernel == nullptr && candidate.file.elf != nullptr;
+  request.library = is_library ? files_of(candidate.file) : std::vector{candidate.file.path};
 
   // This library counts too: a newer one may call the vendor differently. Resolving links makes the
   // key the same whichever name a file was loaded by.

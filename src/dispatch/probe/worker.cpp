@@ -4,6 +4,7 @@
 #include "dispatch/probe/helper_process.hpp"
 #include "dispatch/probe/records.hpp"
 #include "dispatch/trial/known_answers.hpp"
+#include "loader/files.hpp"
 #include "providers/self_tested.hpp"
 
 namespace rocd::impl {
@@ -57,7 +58,9 @@ void test_library(Loader& loader, const Device& device, const Hip* hip,
                   const ProbeRequest& request) {
   reply({"loading"});
   try {
-    if (request.kernel.empty()) load_exactly(request.library);
+    // Code objects, alone or in a folder, are for HIP to load.
+    if (request.kernel.empty() && !is_directory(request.library.back()))
+      load_exactly(request.library);
     // Neither is destroyed: the process ends next, and a library's clean-up is not under test.
     const Candidate& candidate = *find_candidate(loader, device, request).release();
     const Subject subject{candidate, *candidate.load(loader).release(), device, hip};

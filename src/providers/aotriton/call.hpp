@@ -7,32 +7,10 @@
 #include "ops/problem.hpp"
 #include "providers/aotriton/fixups.hpp"
 #include "providers/aotriton/releases.hpp"
-#include "support/reason.hpp"
+#include "providers/attention_common/mask.hpp"
+#include "providers/attention_common/operands.hpp"
 
 namespace rocd::impl::aotriton {
-
-/// The simplest mask that hides the same keys. A decoding step's causal mask hides none.
-struct Mask {
-  enum Kind {
-    kNone,
-    kTopLeft,      ///< Causal. Preferred where both alignments agree.
-    kBottomRight,  ///< Causal.
-    kWindow,
-    kShiftedWindow  ///< Moves with lengths that only the device knows, so cannot be passed.
-  };
-
-  Kind kind = kNone;
-  /// For kWindow, query i sees keys [i - left, i + right]. Either may be negative.
-  int64_t left = 0, right = 0;
-  bool square = false;        ///< Every sequence has as many keys as queries.
-  bool keyless_rows = false;  ///< Of a dense problem. A packed one's are found on the device.
-};
-
-struct StridedTensor {
-  const char* name;
-  rocd_view view;
-  std::array<int64_t, 4> shape;
-};
 
 enum Gradient { kDout, kDq, kDk, kDv };
 
@@ -52,12 +30,6 @@ struct Buffers {
 
 struct AttentionCall {
   AttentionCall(const Problem& problem, const Release& target);
-
-  /// q, k, v, out and bias, the last of which may be absent.
-  [[nodiscard]] std::array<StridedTensor, 5> operands() const;
-
-  /// By Gradient. They are absent in forward.
-  [[nodiscard]] std::array<StridedTensor, 4> gradients() const;
 
   [[nodiscard]] bool packed() const { return args.cu_seqlens_q.data != nullptr; }
   [[nodiscard]] bool biased() const { return args.bias.data != nullptr; }
@@ -96,8 +68,5 @@ struct AttentionCall {
   bool backward;
   Mask mask;
 };
-
-/// Whether it is as the kernels are compiled to assume. An absent operand is.
-bool layout_fits(const StridedTensor& operand, const Release& release, Why why = {});
 
 }  // namespace rocd::impl::aotriton

@@ -69,7 +69,7 @@ abi::Geometry geometry_of(const AttentionCall& call) {
 }
 
 abi::Params1 forward_params(const AttentionCall& call, const Buffers& buffers) {
-  const auto [q, k, v, out, bias] = call.operands();
+  const auto [q, k, v, out, bias] = attention_operands(call.args);
   return {{.q = tensor_of(q, call),
            .k = tensor_of(k, call),
            .v = tensor_of(v, call),
@@ -84,7 +84,7 @@ abi::Params1 forward_params(const AttentionCall& call, const Buffers& buffers) {
 }
 
 abi::BackwardParams1 backward_params(const AttentionCall& call, const Buffers& buffers) {
-  const auto [q, k, v, out, bias] = call.operands();
+  const auto [q, k, v, out, bias] = attention_operands(call.args);
   const auto [dout, dq, dk, dv] = buffers.gradients;
   // With no strides, `dbias` is not written.
   abi::BackwardHead head{.q = tensor_of(q, call),
@@ -235,7 +235,8 @@ bool needs_triton_backend(const AttentionCall& call, std::string_view processor)
     return is_ordinary(operand, call.type);
   };
   return call.release.backends == Backends::kTriton || call.needs_backward() || call.packed() ||
-         call.biased() || call.args.scale <= 0 || !std::ranges::all_of(call.operands(), ordinary);
+         call.biased() || call.args.scale <= 0 ||
+         !std::ranges::all_of(attention_operands(call.args), ordinary);
 }
 
 }  // namespace rocd::impl::aotriton

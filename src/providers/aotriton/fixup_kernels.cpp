@@ -3,9 +3,6 @@
 #include <algorithm>
 #include <numbers>
 
-#include "loader/files.hpp"
-#include "providers/builtin_code.hpp"
-
 #include "common/arithmetic.hpp"
 
 namespace rocd::impl::aotriton {
@@ -65,31 +62,15 @@ Gradients gradients_of(const AttentionCall& call, const Buffers& buffers) {
   return gradients;
 }
 
-std::span<void* const> load_fixups(const Hip& hip, const std::string& path) {
-  const OpenFile file(path);
-  const auto read_whole = [&] { return file.read(0, file.status().size); };
-  return resident_kernels(hip, file, read_whole, path, kFixupNames, "Reinstall rocm_dispatch");
-}
-
 }  // namespace
 
 FixupKernels::FixupKernels(const Hip& hip, const std::string& path)
-    : hip_(hip), functions_(load_fixups(hip, path)) {}
-
-template <class Args>
-void FixupKernels::launch(Fixup kernel, Args args, std::array<int64_t, 3> threads,
-                          void* stream) const {
-  const auto blocks = static_cast<unsigned>(ceil_div(threads[0], kFixupThreads));
-  const std::array grid = {blocks, static_cast<unsigned>(threads[1]),
-                           static_cast<unsigned>(threads[2])};
-  hip_.check(hip_.launch(functions_[kernel], grid, kFixupThreads, &args, sizeof args, stream),
-             "launch a fix-up kernel for AOTriton");
-}
+    : hip_(hip), module_(hip, path, kFixupNames) {}
 
 void FixupKernels::copy_if_staged(const AttentionCall& call, const Buffers& buffers, Gradient which,
                                   void* stream) const {
   const rocd_attention_problem& args = call.args;
-  const StridedTensor callers = call.gradients()[which];
+  const StridedTensor callers = attention_gradients(call.args)[which];
   if (!call.stages(callers)) return;
   const bool by_key = which == kDk || which == kDv;
   CopyRows copy{.from = buffers.gradients[which].view,
@@ -99,8 +80,9 @@ void FixupKernels::copy_if_staged(const AttentionCall& call, const Buffers& buff
                 .columns = static_cast<int>(callers.shape[3]),
                 .element_bytes = static_cast<int>(type_bytes(call.type))};
   if (which == kDout) std::swap(copy.from, copy.to);
-  launch(kCopyRows, copy,
-         {copy.rows * callers.shape[3] / kColumnsPerThread, callers.shape[1], args.batch}, stream);
+  module_.launch(kCopyRows, copy,
+                 {copy.rows * callers.shape[3] / kColumnsPerThread, callers.shape[1], args.batch},
+                 stream);
 }
 
 void FixupKernels::stage(const StagedMask& mask, void* stream) const {
@@ -108,27 +90,30 @@ void FixupKernels::stage(const StagedMask& mask, void* stream) const {
   const rocd_attention_problem& args = mask.problem.as.attention;
   hip_.check(hip_.hipMemsetAsync(staging.seen.data, 0, mask.seen_bytes, stream),
              "stage a mask for AOTriton");
-  launch(kMaskToBias, staging,
-         {staging.keys, staging.heads * ceil_div(staging.rows, kMaskRowsPerThread), staging.batch},
-         stream);
-  launch(kCopySeenKeys, staging,
-         {args.seq_k * (args.dim + args.dim_v) / kColumnsPerThread, args.heads_k, args.batch},
-         stream);
+  module_.launch(
+      kMaskToBias, staging,
+      {staging.keys, staging.heads * ceil_div(staging.rows, kMaskRowsPerThread), staging.batch},
+      stream);
+  module_.launch(
+      kCopySeenKeys, staging,
+      {args.seq_k * (args.dim + args.dim_v) / kColumnsPerThread, args.heads_k, args.batch}, stream);
 }
 
 void FixupKernels::before(const AttentionCall& call, const Buffers& buffers, void* stream) const {
   const rocd_attention_problem& args = call.args;
   if (call.drops()) {
-    launch(kSeedDropout,
-           SeedDropout{buffers.philox, args.dropout_seed, args.dropout_offset,
-                       args.dropout_device_offset},
-           {1, 1, 1}, stream);
+    module_.launch(kSeedDropout,
+                   SeedDropout{buffers.philox, args.dropout_seed, args.dropout_offset,
+                               args.dropout_device_offset},
+                   {1, 1, 1}, stream);
   }
-  if (call.packed()) launch(kSelectRows, selection_of(call, buffers), {args.batch, 1, 1}, stream);
+  if (call.packed())
+    module_.launch(kSelectRows, selection_of(call, buffers), {args.batch, 1, 1}, stream);
   if (!call.backward) return;
 
   copy_if_staged(call, buffers, kDout, stream);
-  launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch}, stream);
+  module_.launch(kReadyRows, gradients_of(call, buffers), {args.seq_q, args.heads_q, args.batch},
+                 stream);
 }
 
 void FixupKernels::after(const AttentionCall& call, const Buffers& buffers, void* stream) const {
@@ -136,13 +121,13 @@ void FixupKernels::after(const AttentionCall& call, const Buffers& buffers, void
   if (!call.backward) {
     if (!call.converts_rows()) return;
     const FinishRows finish = finish_of(call, buffers);
-    return launch(kFinishRows, finish,
-                  {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
+    return module_.launch(kFinishRows, finish,
+                          {args.seq_q * finish.threads_per_row, args.heads_q, args.batch}, stream);
   }
 
   const Gradients gradients = gradients_of(call, buffers);
-  launch(kFinishQueries, gradients, {args.seq_q, args.heads_q, args.batch}, stream);
-  launch(kFinishKeys, gradients, {args.seq_k, args.heads_k, args.batch}, stream);
+  module_.launch(kFinishQueries, gradients, {args.seq_q, args.heads_q, args.batch}, stream);
+  module_.launch(kFinishKeys, gradients, {args.seq_k, args.heads_k, args.batch}, stream);
   for (const Gradient which : {kDq, kDk, kDv}) copy_if_staged(call, buffers, which, stream);
 }
 

@@ -1,13 +1,12 @@
 // Loads and launches the kernels of fixups.hpp.
 #pragma once
 
-#include <array>
-#include <span>
 #include <string>
 
 #include "platform/hip.hpp"
 #include "providers/aotriton/call.hpp"
 #include "providers/aotriton/staged_mask.hpp"
+#include "providers/attention_common/fixup_module.hpp"
 
 namespace rocd::impl::aotriton {
 
@@ -25,15 +24,12 @@ class FixupKernels {
   void after(const AttentionCall& call, const Buffers& buffers, void* stream) const;
 
  private:
-  template <class Args>
-  void launch(Fixup kernel, Args args, std::array<int64_t, 3> threads, void* stream) const;
-
   /// Between the caller's gradient and its place in the workspace, if it has one.
   void copy_if_staged(const AttentionCall& call, const Buffers& buffers, Gradient which,
                       void* stream) const;
 
   const Hip& hip_;
-  std::span<void* const> functions_;  ///< By Fixup.
+  FixupModule module_;
 };
 
 }  // namespace rocd::impl::aotriton

@@ -5,6 +5,7 @@
 #include <rocm_dispatch/provider.h>
 
 #include "common/lse.hpp"
+#include "providers/attention_common/fixup_grid.hpp"
 
 namespace rocd::impl::aotriton {
 
@@ -27,7 +28,6 @@ inline constexpr const char* kFixupNames[kFixupCount] = {
     "aotriton_copy_rows_v4",    "aotriton_ready_rows_v4",   "aotriton_finish_queries_v4",
     "aotriton_finish_keys_v4",  "aotriton_mask_to_bias_v4", "aotriton_copy_seen_keys_v4"};
 
-inline constexpr int kFixupThreads = 256;
 inline constexpr int kColumnsPerThread = 8;
 inline constexpr int kMaskRowsPerThread = 32;
 

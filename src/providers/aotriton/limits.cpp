@@ -207,8 +207,8 @@ bool computes_right(const AttentionCall& call, Version version, std::string_view
       !head_sizes_fit(call, processor, why) || !bias_fits(call, why) || !draws_fit(call, why)) {
     return false;
   }
-  return std::ranges::all_of(call.operands(), [&](const StridedTensor& operand) {
-    return layout_fits(operand, call.release, why);
+  return std::ranges::all_of(attention_operands(call.args), [&](const StridedTensor& operand) {
+    return has_aligned_rows(operand, call.release.stride_multiple, why);
   });
 }
 

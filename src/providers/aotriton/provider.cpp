@@ -6,6 +6,7 @@
 #include "providers/aotriton/kernels.hpp"
 #include "providers/aotriton/limits.hpp"
 #include "providers/aotriton/staged_mask.hpp"
+#include "providers/attention_common/fixup_module.hpp"
 #include "support/hash.hpp"
 
 namespace rocd::impl::aotriton {
@@ -15,23 +16,9 @@ constexpr const char* kName = "aotriton";
 constexpr uint32_t kOperations =
     ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) | ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD);
 
-std::string fixups_name(const std::string& processor) {
-  return text("aotriton-fixups-{}.co", processor);
-}
-
 bool can_build_fixups(const std::string& processor) {
   const Arch* arch = find_arch(processor);
   return arch != nullptr && arch->has_kernels && first_release_for(processor).has_value();
-}
-
-std::optional<std::string> find_fixups(Loader& loader, const std::string& processor) {
-  const std::string name = fixups_name(processor);
-  const Wanted wanted = {[&](std::string_view file_name) { return file_name == name; },
-                         [](const ElfFile&) { return false; }};
-  for (const FoundFile& file : loader.find(wanted)) {
-    if (file.elf && file.elf->exports(kFixupNames[kFinishRows])) return file.path;
-  }
-  return std::nullopt;
 }
 
 /// AOTriton gives such a call one workgroup for each head of each sequence.
@@ -86,7 +73,7 @@ class Library final : public Candidate {
     if (fixups_path_ || !call.needs_fixups()) return true;
     if (!why.asked()) return false;
     why.decline("no_fixup_kernel", "this call needs the fix-up kernels, and {} is not installed",
-                fixups_name(processor_));
+                fixups_name(kName, processor_));
     return can_build_fixups(processor_) &&
            why.fix("Build rocm_dispatch with {} in ROCM_DISPATCH_GPU_TARGETS", processor_);
   }
@@ -119,7 +106,7 @@ class Library final : public Candidate {
   }
 
   void restore(int64_t saved_state) override {
-    if ((saved_state & kHasFixups) != 0) fixups_path_ = fixups_name(processor_);
+    if ((saved_state & kHasFixups) != 0) fixups_path_ = fixups_name(kName, processor_);
     install_.exports_backward = (saved_state & kExportsBackward) != 0;
     missing_kernels_ = saved_state >> kMissingKernelsShift;
     install_.release = &release_of(version);
@@ -209,7 +196,8 @@ Candidates discover(Loader& loader, const Device& device) {
   const std::vector<FoundFile> files = loader.find(wanted);
   if (files.empty()) return {};
 
-  const std::optional<std::string> fixups_path = find_fixups(loader, device.gpu->target.processor);
+  const std::optional<std::string> fixups_path = find_fixups(
+      loader, fixups_name(kName, device.gpu->target.processor), kFixupNames[kFinishRows]);
   Candidates candidates;
   for (const FoundFile& file : files) {
     candidates.push_back(std::make_unique<Library>(loader, file, device, fixups_path));

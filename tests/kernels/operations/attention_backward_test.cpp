@@ -193,5 +193,11 @@ TEST(attention_backward, ScratchIsLinearInTheLength) {
   }
 }
 
+TEST(attention_backward, RandomPlainCalls) { verify_draws(draw_backward<draw_plain_call>); }
+
+TEST(attention_backward, PlainCallsOfEveryForm) {
+  for (const AttentionSpec& spec : plain_calls()) verify_backward(spec);
+}
+
 }  // namespace
 }  // namespace rocd::suite

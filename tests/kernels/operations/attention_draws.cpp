@@ -70,6 +70,29 @@ AttentionSpec draw_call(Random& random, bool friendly) {
   return spec;
 }
 
+AttentionSpec draw_plain_call(Random& random, bool friendly) {
+  AttentionSpec spec{.type = random.among({Type::bf16, Type::bf16, Type::bf16, Type::f16})};
+  spec.layout = friendly ? random.among({Layout::dense, Layout::bshd})
+                         : random.among({Layout::bshd, Layout::padded, Layout::every_second_row});
+  spec.dim = random.among({64, 128, 128, 128, 128, 192});
+  spec.dim_v = std::min<int64_t>(spec.dim, 128);
+  spec.causal = random.among<rocd_causal>({ROCD_CAUSAL_NONE, kTopLeft, kBottomRight});
+  spec.lse = !random.one_in(4);
+  spec.batch = random.between(1, 3);
+  spec.heads_k = random.between(1, 2);
+  int64_t group = random.among({1, 1, 2, 3, 4, 8});
+  // Vendors' tiles have up to 256 rows, and a causal workgroup takes two.
+  spec.seq_q = random.between(2, random.one_in(3) ? 600 : 40);
+  spec.seq_k = random.one_in(4) ? spec.seq_q : random.between(2, random.one_in(3) ? 600 : 40);
+  shrink_to_budget(random, {&spec.batch, &spec.heads_k, &group, &spec.seq_q, &spec.seq_k}, 48);
+  spec.heads_q = spec.heads_k * group;
+  if (random.one_in(3)) {
+    spec.lengths_q = draw_lengths(random, spec.batch, spec.seq_q);
+    spec.lengths_k = draw_lengths(random, spec.batch, spec.seq_k);
+  }
+  return spec;
+}
+
 AttentionSpec draw_serving_call(Random& random, bool friendly) {
   AttentionSpec spec = draw_shape(random, friendly);
   draw_options(random, friendly, spec);
@@ -118,6 +141,43 @@ AttentionSpec draw_dropout_call(Random& random, bool friendly) {
   AttentionSpec spec = draw_call(random, friendly);
   spec.dropout = random.among({0.1F, 0.25F, 0.5F, 0.9F});
   return spec;
+}
+
+std::vector<AttentionSpec> plain_calls() {
+  std::vector<AttentionSpec> calls;
+  for (const rocd_causal causal :
+       std::to_array<rocd_causal>({ROCD_CAUSAL_NONE, kTopLeft, kBottomRight})) {
+    const AttentionSpec plain = {.type = Type::bf16, .dim = 128, .causal = causal};
+    for (const auto& [type, dim] : {std::pair{Type::bf16, 128},
+                                    {Type::bf16, 192},
+                                    {Type::bf16, 64},
+                                    {Type::f16, 128},
+                                    {Type::f16, 64}}) {
+      AttentionSpec spec = plain;
+      spec.type = type;
+      spec.dim = dim;
+      spec.dim_v = std::min(dim, 128);
+      spec.batch = spec.heads_q = 2;
+      spec.seq_q = 5;
+      spec.seq_k = 9;
+      calls.push_back(spec);
+      spec.batch = 4;
+      spec.lengths_q = {5, 0, 3, 7};
+      spec.lengths_k = {9, 4, 0, 2};
+      calls.push_back(spec);
+    }
+    // Several tiles of queries, and then of keys; the last is partly filled.
+    for (const auto& [queries, keys] : {std::pair{520, 3}, {3, 520}}) {
+      AttentionSpec& spec = calls.emplace_back(plain);
+      spec.seq_q = queries;
+      spec.seq_k = keys;
+    }
+    calls.emplace_back(plain).heads_q = 8;
+    calls.emplace_back(plain).q_factor = 60;
+    calls.emplace_back(plain).q_factor = 1e9;
+    calls.emplace_back(plain).scale = -0.1F;
+  }
+  return calls;
 }
 
 }  // namespace rocd::suite

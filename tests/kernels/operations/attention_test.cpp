@@ -305,5 +305,11 @@ TEST(attention_forward, PagesThatHaveLeftTheWindowAreNotFollowed) {
   }
 }
 
+TEST(attention_forward, RandomPlainCalls) { verify_draws(draw_plain_call); }
+
+TEST(attention_forward, PlainCallsOfEveryForm) {
+  for (const AttentionSpec& spec : plain_calls()) verify(spec);
+}
+
 }  // namespace
 }  // namespace rocd::suite

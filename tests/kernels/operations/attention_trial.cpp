@@ -337,10 +337,15 @@ class AttentionTrial : public Trial {
       const int64_t terms = s_.dim + dim_v() + (g == 0 ? longest_keys(s_) : rows);
       Expectation& expected = gradients_[g]->expected;
       expected = within_earned_bound(exact[g], plain[g], {s_.type, terms, typical});
-      // Here every product is 0. RDNA 3's inexact sums then err by far less than a 16-bit
-      // subnormal.
-      for (std::size_t i = 0; i < exact[g].size(); ++i) {
-        if (exact[g][i] == 0 && minuends[g][i] == 0) expected.bounds[i] = 0;
+      // In a row of zeros every product is 0, whereas one element can cancel by chance. RDNA 3's
+      // inexact sums then err by far less than a 16-bit subnormal.
+      const int64_t columns = g == 2 ? dim_v() : s_.dim;
+      for (int64_t first = 0; first < std::ssize(exact[g]); first += columns) {
+        const auto has_zeros = [&](const std::vector<double>& values) {
+          return std::count(&values[first], &values[first] + columns, 0) == columns;
+        };
+        if (has_zeros(exact[g]) && has_zeros(minuends[g]))
+          std::fill_n(&expected.bounds[first], columns, 0);
       }
     }
   }

@@ -57,20 +57,9 @@ endforeach()
 standin_aotriton(0.11.2-suffixed SUFFIX _TEprivate)
 standin_aotriton(0.13.0-hip7 HIP 7)
 
-add_library(aotriton_host_fixups MODULE host_fixups.cpp)
-target_include_directories(aotriton_host_fixups PRIVATE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/kernels)
-target_link_libraries(aotriton_host_fixups PRIVATE rocd_headers)
-target_compile_options(aotriton_host_fixups PRIVATE -O1)
-add_dependencies(standin_aotriton aotriton_host_fixups rocd_aotriton_fixups)
-get_property(fixup_targets GLOBAL PROPERTY ROCD_AOTRITON_FIXUP_TARGETS)
-file(MAKE_DIRECTORY ${ROCD_TEST_DIR}/host_kernels)
-foreach(target IN LISTS fixup_targets)
-  add_custom_command(TARGET aotriton_host_fixups POST_BUILD
-    COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE:aotriton_host_fixups>
-      ${ROCD_TEST_DIR}/host_kernels/aotriton-fixups-${target}.so VERBATIM)
-endforeach()
-
+rocd_host_fixups(aotriton)
+add_dependencies(standin_aotriton aotriton_host_fixups)
+get_target_property(fixup_targets rocd_aotriton_fixups GPUS)
 if(NOT gfx942 IN_LIST fixup_targets)
   message(STATUS "No AOTriton tests: they need gfx942 in ROCM_DISPATCH_GPU_TARGETS")
   return()

@@ -17,7 +17,7 @@ add_custom_command(OUTPUT ${seeds}/elf/0
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${seeds}
   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${PROJECT_SOURCE_DIR}/tests
     ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/seeds.py ${seeds} ${seed_libraries}
-  DEPENDS seeds.py ${cases} fuzz_seed_gnu fuzz_seed_sysv
+  DEPENDS seeds.py ../../libraries/aiter/aiter_files.py ${cases} fuzz_seed_gnu fuzz_seed_sysv
   COMMENT "Writing the fuzz targets' seeds" VERBATIM)
 add_custom_target(fuzz_seeds DEPENDS ${seeds}/elf/0)
 
@@ -49,3 +49,4 @@ fuzz_target(verdict rocd_dispatch 3000)
 fuzz_target(record "rocd_cases;rocd_ops" 3000)
 fuzz_target(stored rocd_dispatch 2000)
 fuzz_target(snapshot rocd_dispatch 400)
+fuzz_target(archive rocd_providers 1000)

@@ -8,12 +8,14 @@ import zlib
 from pathlib import Path
 
 from framework.harness import Gpu
+from libraries.aiter import aiter_files
 
 CASES = Path(__file__).resolve().parents[2] / "data/cases"
 FAT_BINARY_MARKER = b"BUNDLES GO HERE"
 ZLIB, ZSTD = 0, 1
 LIBRARIES = {
     "": "1.0.0",
+    "aiter": "0.0.0",
     "aotriton": "0.11.2",
     "bitsandbytes": "0.49.2",
     "builtin-gpu": "0.1.0",
@@ -166,12 +168,14 @@ def snapshot(provider, version):
 
 def main():
     header = "rocm-dispatch probe verdict 1\t0123456789abcdef\tlibrocblas.so for gemm\n"
+    archives = aiter_files.archives("gfx950")
     corpora = {
         "target_id": ["gfx90a:xnack-\ngfx90a:sramecc+:xnack-", "gfx10-3-generic\n GFX1030"],
         "visibility": ["3,0", "0x2, +1,03", "GPU-bb,GPU-aa22000000000002", "11.0.0", " +9.0.10"],
         "topology": [topology("gfx942", "gfx1100"), topology("gfx1036", "gfx90a")],
         "bundle": bundles(),
         "elf": elf_files(sys.argv[2:]),
+        "archive": [*archives.values(), aiter_files.zipped(archives)],
         "case_file": case_files(),
         "snapshot": [snapshot(*library) for library in LIBRARIES.items()],
         "record": records(),

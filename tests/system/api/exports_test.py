@@ -37,7 +37,7 @@ class Exports(unittest.TestCase):
         self.assertEqual(exports(LIBRARY), declared | {f"rocd_{name}" for name in private})
 
     def test_the_library_needs_nothing_of_rocm(self):
-        self.assertLessEqual(needed(LIBRARY), {"libz.so.1", "libzstd.so.1"})
+        self.assertLessEqual(needed(LIBRARY), {"libz.so.1", "libzstd.so.1", "liblzma.so.5"})
         self.assertIn("[librocm_dispatch.so.1]", output("readelf", "-d", LIBRARY))
 
     def test_each_kernel_pack_exports_one_symbol(self):

@@ -19,6 +19,8 @@ class Tensor:
 
     @staticmethod
     def of(dtype: str, shape: list[int], values: list[float]) -> Tensor:
+        if dtype == "BF16":  # Truncated.
+            return Tensor(dtype, shape, b"".join(struct.pack("<f", value)[2:] for value in values))
         return Tensor(dtype, shape, struct.pack(f"<{len(values)}{FORMATS[dtype]}", *values))
 
     def values(self) -> list[float]:

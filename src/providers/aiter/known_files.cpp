@@ -1,0 +1,73 @@
+#include "providers/aiter/known_files.hpp"
+
+namespace rocd::impl::aiter {
+namespace {
+
+constexpr KnownFile kFiles[] = {
+    {0x7ce54457, "gfx942/fmha_v3_fwd/MI300/fwd_hd128_bf16_rtne.co"},
+    {0xc8e49750, "gfx942/fmha_v3_fwd/MI300/fwd_hd128_bf16_rtne_group.co"},
+    {0x2a647607, "gfx942/fmha_v3_fwd/MI300/fwd_hd128_bf16_causal_rtne.co"},
+    {0xa5d5e312, "gfx942/fmha_v3_fwd/MI300/fwd_hd128_bf16_causal_rtne_group.co"},
+    {0x81354023, "gfx942/fmha_v3_fwd/MI300/fwd_hd192x128_bf16_rtne.co"},
+    {0x0ac3011f, "gfx942/fmha_v3_fwd/MI300/fwd_hd192x128_bf16_rtne_group.co"},
+    {0xd9c84b47, "gfx942/fmha_v3_fwd/MI300/fwd_hd192x128_bf16_causal_rtne.co"},
+    {0x8fdc75b5, "gfx942/fmha_v3_fwd/MI300/fwd_hd192x128_bf16_causal_rtne_group.co"},
+    {0xd891ac95, "gfx942/fmha_v3_fwd/MI308/fwd_hd128_bf16_rtne.co"},
+    {0xfb85c457, "gfx942/fmha_v3_fwd/MI308/fwd_hd128_bf16_rtne_group.co"},
+    {0xf2206c7d, "gfx942/fmha_v3_fwd/MI308/fwd_hd128_bf16_causal_rtne.co"},
+    {0x5bb81f9e, "gfx942/fmha_v3_fwd/MI308/fwd_hd128_bf16_causal_rtne_group.co"},
+    {0xcffb30fa, "gfx942/fmha_v3_fwd/MI308/fwd_hd192x128_bf16_rtne.co"},
+    {0x3bb776b6, "gfx942/fmha_v3_fwd/MI308/fwd_hd192x128_bf16_rtne_group.co"},
+    {0xe7335dc7, "gfx942/fmha_v3_fwd/MI308/fwd_hd192x128_bf16_causal_rtne.co"},
+    {0x7d580ee6, "gfx942/fmha_v3_fwd/MI308/fwd_hd192x128_bf16_causal_rtne_group.co"},
+    {0x55d7f7ef, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_a32_pssk.co"},
+    {0x7e373961, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_a32_pssk_group.co"},
+    {0xd03fcd24, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_causal_a32_pssk.co"},
+    {0xded79728, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_causal_a32_pssk_group.co"},
+    {0xebe73998, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_causal_br_a32_pssk.co"},
+    {0x33037fec, "gfx942/fmha_v3_bwd/bwd_hd64_fp16_causal_br_a32_pssk_group.co"},
+    {0xa56d57b6, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_a32_rtne_pssk.co"},
+    {0xb624fe2a, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_a32_rtne_pssk_group.co"},
+    {0x361cb21e, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_causal_a32_rtne_pssk.co"},
+    {0xb1810085, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_causal_a32_rtne_pssk_group.co"},
+    {0x436f8170, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_causal_br_a32_rtne_pssk.co"},
+    {0x55546461, "gfx942/fmha_v3_bwd/bwd_hd64_bf16_causal_br_a32_rtne_pssk_group.co"},
+    {0x86c5fe84, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_a32_psskddv.co"},
+    {0x8d95e43e, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_a32_psskddv_group.co"},
+    {0xcde1759e, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_causal_a32_psskddv.co"},
+    {0x07113990, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_causal_a32_psskddv_group.co"},
+    {0xc6d920c7, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_causal_br_a32_psskddv.co"},
+    {0x491b2e7d, "gfx942/fmha_v3_bwd/bwd_hd128_fp16_causal_br_a32_psskddv_group.co"},
+    {0x747d143e, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_a32_rtne_psskddv.co"},
+    {0x8387d3d3, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_a32_rtne_psskddv_group.co"},
+    {0x96e0dfd4, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_causal_a32_rtne_psskddv.co"},
+    {0x242a5346, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_causal_a32_rtne_psskddv_group.co"},
+    {0x61e78b7b, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_causal_br_a32_rtne_psskddv.co"},
+    {0xf61ffcb1, "gfx942/fmha_v3_bwd/bwd_hd128_bf16_causal_br_a32_rtne_psskddv_group.co"},
+    {0xe0b6df54, "gfx950/fmha_v3_fwd/fwd_hd128_bf16.co"},
+    {0xce8fe647, "gfx950/fmha_v3_fwd/fwd_hd128_bf16_group.co"},
+    {0x6958dc24, "gfx950/fmha_v3_fwd/fwd_hd128_bf16_causal.co"},
+    {0x31752c6c, "gfx950/fmha_v3_fwd/fwd_hd128_bf16_causal_group.co"},
+    {0x651bae83, "gfx950/fmha_v3_fwd/fwd_hd192_hd128_bf16.co"},
+    {0xaf485a53, "gfx950/fmha_v3_fwd/fwd_hd192_hd128_bf16_group.co"},
+    {0xcfe4fd3c, "gfx950/fmha_v3_fwd/fwd_hd192_hd128_bf16_causal.co"},
+    {0xee64f16e, "gfx950/fmha_v3_fwd/fwd_hd192_hd128_bf16_causal_group.co"},
+    {0x401179f1, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_a32_psskddv.co"},
+    {0xe88f950b, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_a32_psskddv_group.co"},
+    {0xe01af19e, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_causal_a32_psskddv.co"},
+    {0xc5efce37, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_causal_a32_psskddv_group.co"},
+    {0x46d42a3b, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_causal_br_a32_psskddv.co"},
+    {0x946dc58d, "gfx950/fmha_v3_bwd/bwd_hd128_fp16_causal_br_a32_psskddv_group.co"},
+    {0x47960576, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_a32_psskddv.co"},
+    {0x202e5637, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_a32_psskddv_group.co"},
+    {0x1558fa26, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_causal_a32_psskddv.co"},
+    {0xa818785d, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_causal_a32_psskddv_group.co"},
+    {0x47c268a9, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_causal_br_a32_psskddv.co"},
+    {0x520a3bd8, "gfx950/fmha_v3_bwd/bwd_hd128_bf16_causal_br_a32_psskddv_group.co"},
+};
+
+}  // namespace
+
+std::span<const KnownFile> known_files() { return kFiles; }
+
+}  // namespace rocd::impl::aiter
