@@ -52,6 +52,7 @@ foreach(target IN LISTS targets)
     set(compiled_for_${${target}_compilation} ${target})
   endif()
   list(APPEND code_objects ${code_object})
+  set_property(GLOBAL PROPERTY ROCD_GPU_ASSEMBLIES_${target} ${assemblies})
 
   if(Python3_FOUND)
     set(report ${PROJECT_BINARY_DIR}/gpu-report/${target})

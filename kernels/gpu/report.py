@@ -1,8 +1,7 @@
 #!/usr/bin/env python3
-"""Reports what each GPU kernel needs and does, from the compiler's assembly.
+"""Reports what each GPU kernel needs and which instructions it has, from the compiler's assembly.
 
-The main loop is the outermost loop with the most multiplications. Its counts are of instructions
-as written, so they include nested loops once, and the paths for rare options.
+tools/gpu_model estimates what they cost.
 """
 
 from __future__ import annotations
@@ -10,7 +9,6 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections import Counter, defaultdict
 from pathlib import Path
 
 RESOURCES = {
@@ -22,51 +20,18 @@ RESOURCES = {
     "code_bytes": "codeLenInByte",
 }
 
-# The first pattern that matches classifies an instruction.
-KINDS = {
-    "matrix": r"v_(mfma|wmma)",
-    "dot": r"v_(dual_)?dot2",
-    "fma": r"v_(dual_|pk_)?(fma|mad_mix)",
-    "vector": r"v_",
-    "lds_read": r"ds_(read|load)",
-    "lds_write": r"ds_(write|store)",
-    "exchange": r"ds_",
-    "wide_load": r"global_load_(dwordx4|b128)",
-    "load": r"(global|flat|buffer|scratch)_load",
-    "barrier": r"s_barrier(_wait)?$",
+USES = {
+    "matrix": r"\tv_(mfma|wmma)",
+    "dot": r"\tv_(dual_)?dot2",
+    "wide_load": r"\tglobal_load_(dwordx4|b128)",
 }
 
 KERNEL = re.compile(
     r"^(rocd_\w+):.*?^\.Lfunc_end\d+:(.*?; Occupancy: \d+)", re.MULTILINE | re.DOTALL
 )
 BLOCK = re.compile(r"^(?:\.L(BB\w+):|; %bb\.\d+:)", re.MULTILINE)
-INSTRUCTION = re.compile(r"^\t([a-z]\w+)", re.MULTILINE)
 LDS_ACCESS = re.compile(r"\tds_(?:read|load|write|store)")  # Exchanges touch no memory.
 LDS_WAIT = re.compile(r"lgkmcnt\(0\)|dscnt 0x0\b")
-KIND = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in KINDS.items()))
-
-
-def count_kinds(code: str) -> Counter[str]:
-    matches = map(KIND.match, INSTRUCTION.findall(code))
-    return Counter(match.lastgroup for match in matches if match and match.lastgroup)
-
-
-def outermost_loops(body: str) -> list[Counter[str]]:
-    """Follows the comments with which LLVM places each basic block in its loop."""
-    pieces = BLOCK.split(body)
-    parents: dict[str, str] = {}
-    blocks: list[tuple[str, str]] = []
-    for label, code in zip(pieces[1::2], pieces[2::2]):
-        if member := re.search(r"in Loop: Header=(\w+)", code):
-            blocks.append((member[1], code))
-        elif "Loop Header" in code:
-            blocks.append((label, code))
-            if parent := re.search(r"Parent Loop (\w+) Depth=1", code):
-                parents[label] = parent[1]
-    loops: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for header, code in blocks:
-        loops[parents.get(header, header)] += count_kinds(code)
-    return list(loops.values())
 
 
 def unguarded_barriers(body: str) -> int:
@@ -82,12 +47,8 @@ def describe(body: str, summary: str) -> dict[str, int]:
     row = {}
     for name, labels in RESOURCES.items():
         row[name] = max(map(int, re.findall(rf"; (?:{labels})(?::| =) (\d+)", summary)))
-    loop = max(
-        outermost_loops(body),
-        key=lambda counts: (counts["matrix"], counts["dot"] + counts["fma"]),
-        default=Counter[str](),
-    )
-    return row | {kind: loop[kind] for kind in KINDS} | {"unguarded": unguarded_barriers(body)}
+    uses = {name: int(re.search(pattern, body) is not None) for name, pattern in USES.items()}
+    return row | uses | {"unguarded": unguarded_barriers(body)}
 
 
 def read_kernels(assembly: str) -> dict[str, dict[str, int]]:
@@ -95,7 +56,7 @@ def read_kernels(assembly: str) -> dict[str, dict[str, int]]:
 
 
 def as_table(kernels: dict[str, dict[str, int]]) -> str:
-    columns = [*RESOURCES, *KINDS, "unguarded"]
+    columns = [*RESOURCES, *USES, "unguarded"]
     width = max(map(len, kernels))
     lines = [" ".join(["kernel".ljust(width), *columns])]
     for name, row in kernels.items():

@@ -2,7 +2,11 @@
 
 #include <climits>
 
+#include "ops/known_call.hpp"
+
 namespace rocd::impl {
+
+std::vector<KnownCall> Candidate::known_calls(rocd_op, rocd_type) const { return {}; }
 
 std::unique_ptr<Candidate> absent_candidate(std::string_view provider,
                                             std::string_view how_to_get) {

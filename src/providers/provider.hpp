@@ -28,6 +28,7 @@ struct Device {
 
 using Launch = rocd_launch;
 
+struct KnownCall;
 struct TestedKernel;
 
 /// A candidate's place among providers, for one problem.
@@ -119,6 +120,9 @@ class Candidate : public CandidateFacts {
   /// Of the problem, it may read only the operation and type, unless `ranks_by_shape`.
   [[nodiscard]] virtual Rank rank(const Problem&) const = 0;
   [[nodiscard]] virtual bool ranks_by_shape(rocd_op) const { return false; }
+
+  /// For the probe, beside the operation's own: calls that reach kernels which those would miss.
+  [[nodiscard]] virtual std::vector<KnownCall> known_calls(rocd_op op, rocd_type type) const;
 
   /// Empty unless `load` gives SelfTestedKernels.
   [[nodiscard]] virtual std::span<const TestedKernel> tested_kernels() const { return {}; }

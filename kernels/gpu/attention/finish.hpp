@@ -42,14 +42,17 @@ struct AttentionCombine {
     const Row row = {static_cast<int>(block.x), static_cast<int>(block.y)};
     if (row.query >= sequence.queries) return;
     const int64_t first = row.partial_index(arguments, sequence);
-    const SoftmaxState total = weigh(arguments.partial_states + first, arguments.splits, shared);
+    const uint32_t number = block.x * arguments.group + block.y % arguments.group;
+    const uint32_t splits =
+        splits_of(arguments, arguments.row_tiles - 1 - number / arguments.tile_rows);
+    const SoftmaxState total = weigh(arguments.partial_states + first, splits, shared);
     const float factor = finish_softmax(arguments, sequence, row, total, thread_index() == 0);
 
     for (int64_t column = thread_index(); column < problem.dim_v; column += kThreads) {
       const float* values = arguments.partial_out + first * problem.dim_v + column;
       float sum = 0.0f;
 #pragma unroll 8
-      for (uint32_t split = 0; split < arguments.splits; ++split) {
+      for (uint32_t split = 0; split < splits; ++split) {
         sum = fma(values[split * problem.dim_v], shared.weights[split], sum);
       }
       const int64_t at = row.offset(problem.out, sequence) + column * problem.out.stride[3];

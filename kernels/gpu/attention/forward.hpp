@@ -24,6 +24,12 @@ class Attention {
   static constexpr int kValueHigh = kHead / kFragmentRows;
   // Queries that are bound for registers pass through the keys' buffer.
   static constexpr int kQueryTileRows = kShape.queries_in_lds ? kRows : kKeys;
+  // With two waves on a SIMD, nothing else hides the latency of LDS.
+  static constexpr Schedule kSchedule = {
+      .reads_ahead = kTarget.is_cdna() && sizeof(T) == 2 && kHead == 128 && kWide > 1 ? 4 : 0,
+      .unrolled = kShape.any_head ? 1 : 2};
+  // Zeroing the packs ends their old values' lives, which the most crowded kernels need.
+  static constexpr bool kPadsLoads = kShape.general || kShape.any_head;
   static constexpr int kTableRows = max(kRows, kQueryTileRows);
 
   using KeyTile = Tile<T, kKeys, kHead>;
@@ -56,7 +62,7 @@ class Attention {
   };
 
   static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
-    const AttentionBlock block(arguments, block_index(arguments.origin), kShape);
+    const AttentionBlock block(arguments, interleaved_block(arguments), kShape);
     if (block.rows <= 0) return;
     Attention attention(arguments, block, shared);
     if (block.keys.begin < block.keys.end) attention.attend();
@@ -95,6 +101,8 @@ class Attention {
     Range seen_by_all = block_.visible(arguments_, last_row, wave_row_);
     seen_by_all.end = options_.is_linear() ? min(seen_by_all.end, keys.end) : 0;
 
+    const bool drops = kShape.dropout && arguments_.dropout.threshold != 0;
+
     shared_.rows.describe(arguments_, block_);
     int first = finder_.seek(keys.begin);
     if (kShape.general && first >= keys.end) return;
@@ -109,7 +117,7 @@ class Attention {
       if (!kShape.general) next = first + kKeys;  // As it is, but this way it takes no register.
       const bool wanted =
           wave_row_ < block_.rows && first < seen_by_any.end && first + kKeys > seen_by_any.begin;
-      Scores scores = {};
+      Scores scores;
       score(scores, shared_.key_offsets[turn], wanted, first == start);
       barrier();
       store_values(shared_.key_offsets[turn]);
@@ -125,8 +133,8 @@ class Attention {
         options_.scale(scores);
       }
       softmax_.update(scores, values_);
-      if (kShape.dropout && arguments_.dropout.threshold != 0) drop(scores, first);
-      shared_.relay.multiply(values_, shared_.values, scores, wave_row_);
+      if (drops) drop(scores, first);
+      shared_.relay.template multiply<kSchedule>(values_, shared_.values, scores, wave_row_);
     }
   }
 
@@ -138,16 +146,29 @@ class Attention {
     offsets.v[Core::depth_of_row(key)] = finder_.offset(problem_.v);
   }
 
+  ROCD_INLINE void fetch(const Cache& cache, const int64_t* offsets, int step, int column) {
+    if constexpr (kPadsLoads) {
+      cache.fetch(staged_, offsets, step, column);
+    } else {
+      cache.fetch_unpadded(staged_, offsets, step, column);
+    }
+  }
+
   ROCD_INLINE void fetch_keys(const KeyOffsets& offsets, int column) {
     const int thread = thread_index_here();
-    k_.from(column).fetch(staged_, offsets.k + KeyCopy::row(0, thread), KeyCopy::kRowStep,
-                          KeyCopy::depth(thread));
+    fetch(k_.from(column), offsets.k + KeyCopy::row(0, thread), KeyCopy::kRowStep,
+          KeyCopy::depth(thread));
   }
 
   ROCD_INLINE void store_keys(const KeyOffsets& offsets, int column) {
     const Cache keys = k_.from(column);
     keys.convert(staged_);
-    if (keys.in_packs()) return KeyCopy::store(shared_.keys, staged_);
+    if (keys.in_packs()) {
+      KeyCopy::store(shared_.keys, staged_);
+      if (kPadsLoads || keys.columns >= kHead || KeyCopy::depth() < keys.columns) return;
+      const Pack zeros[KeyCopy::kPacks] = {};
+      return KeyCopy::store(shared_.keys, zeros);
+    }
     gather<kThreads>(shared_.keys, [&](int key, int at) { return keys.read(offsets.k[key], at); });
   }
 
@@ -193,10 +214,16 @@ class Attention {
     }
   }
 
+  static ROCD_INLINE void clear(Scores& scores) {
+#pragma unroll
+    for (int i = 0; i < kScoreHigh * kWide; ++i) scores[i / kWide][i % kWide] = Fragment{};
+  }
+
   /// Expects the tile's first columns of K in flight, and leaves its V in flight.
   ROCD_INLINE void score(Scores& scores, const KeyOffsets& offsets, bool wanted, bool first_tile) {
     const int columns = kShape.any_head ? k_.columns : kHead;
     int column = 0;
+    if constexpr (kShape.any_head) clear(scores);
     do {
       if (kShape.any_head && (first_tile || columns > kHead)) load_queries(column);
       barrier();
@@ -206,13 +233,15 @@ class Attention {
       if (column < columns) {
         fetch_keys(offsets, column);
       } else {
-        // RDNA 4's widest wave tile has no registers left for these addresses.
-        const bool crowded = kTarget.family == Family::kRdna4 && kWide > 1;
+        // These have no registers left for the addresses.
+        const bool crowded = (kTarget.family == Family::kRdna4 && kWide > 1) ||
+                             (kWave == 32 && kShape.general && kShape.any_head);
         const int thread = crowded ? thread_index_here() : thread_index();
-        v_.fetch(staged_, offsets.v + ValueCopy::depth(0, thread), 1, ValueCopy::row(thread));
+        fetch(v_, offsets.v + ValueCopy::depth(0, thread), 1, ValueCopy::row(thread));
       }
       if (!wanted) continue;
-      Core::multiply(scores, shared_.keys, 0, [&](int j, int step) {
+      if constexpr (!kShape.any_head) clear(scores);  // Here the zeros are the products' constants.
+      Core::template multiply<kSchedule>(scores, shared_.keys, 0, [&](int j, int step) {
         if constexpr (kShape.queries_in_lds) {
           return Core::right(shared_.queries, wave_row_, j, step);
         } else {

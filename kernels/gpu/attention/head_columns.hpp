@@ -53,20 +53,15 @@ struct HeadColumns {
                          int column) const {
 #pragma unroll
     for (Pack& pack : packs) pack = Pack{};
-    if (!in_packs() || column >= columns) return;
-    const auto fetch_as = [&]<class Stored>(Stored) {
-      constexpr int kWords = kPackSize<T> * sizeof(Stored) / 4;
-      const auto* const first = reinterpret_cast<const Stored*>(data) + column;
-#pragma unroll
-      for (int i = 0; i < kPacks; ++i) {
-        const auto words = load<Vector<uint32_t, kWords>>(first + offsets[i * step]);
-#pragma unroll
-        for (int w = 0; w < kWords; ++w) packs[i][w] = words[w];
-      }
-    };
-    if (element_bytes() == sizeof(T)) return fetch_as(T{});
-    if (sizeof(T) == 2 || type == ROCD_TYPE_E4M3FN) return fetch_as(uint8_t{});
-    fetch_as(uint16_t{});
+    if (in_packs() && column < columns) load_packs(packs, offsets, step, column);
+  }
+
+  /// The same, but a column past the last stands for another, which saves zeroing the packs.
+  template <int kPacks>
+  ROCD_INLINE void fetch_unpadded(Pack (&packs)[kPacks], const int64_t* offsets, int step,
+                                  int column) const {
+    if (in_packs() && columns > 0)
+      load_packs(packs, offsets, step, min(column, columns - kPackSize<T>));
   }
 
   template <int kPacks>
@@ -89,6 +84,24 @@ struct HeadColumns {
   }
 
  private:
+  template <int kPacks>
+  ROCD_INLINE void load_packs(Pack (&packs)[kPacks], const int64_t* offsets, int step,
+                              int column) const {
+    const auto fetch_as = [&]<class Stored>(Stored) {
+      constexpr int kWords = kPackSize<T> * sizeof(Stored) / 4;
+      const auto* const first = reinterpret_cast<const Stored*>(data) + column;
+#pragma unroll
+      for (int i = 0; i < kPacks; ++i) {
+        const auto words = load<Vector<uint32_t, kWords>>(first + offsets[i * step]);
+#pragma unroll
+        for (int w = 0; w < kWords; ++w) packs[i][w] = words[w];
+      }
+    };
+    if (element_bytes() == sizeof(T)) return fetch_as(T{});
+    if (sizeof(T) == 2 || type == ROCD_TYPE_E4M3FN) return fetch_as(uint8_t{});
+    fetch_as(uint16_t{});
+  }
+
   [[nodiscard]] ROCD_INLINE int element_bytes() const {
     return type == kTypeOf<T> ? sizeof(T) : type == ROCD_TYPE_E4M3FN ? 1 : 2;
   }

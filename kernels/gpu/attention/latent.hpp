@@ -64,7 +64,7 @@ class LatentAttention {
   };
 
   static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
-    const AttentionBlock block(arguments, block_index(arguments.origin), kShape);
+    const AttentionBlock block(arguments, interleaved_block(arguments), kShape);
     if (block.rows <= 0) return;
     LatentAttention attention(arguments, block, shared);
     attention.attend();

@@ -37,11 +37,11 @@ struct AttentionBlock {
         kv_head(shape.dropout ? uniform(block.y / arguments.groups_per_kv_head) : block.y),
         map(arguments.map, sequence, kv_head) {
     const uint32_t slices = shape.any_head ? arguments.slices : 1;
-    split = uniform(block.x % arguments.splits);
-    const uint32_t rest = uniform(block.x / arguments.splits);
-    slice = uniform(rest % slices);
-    // Under a causal mask the last rows have the most keys, so they start first.
-    first_row = static_cast<int>(arguments.row_tiles - 1 - uniform(rest / slices)) * shape.rows();
+    slice = uniform(block.x % slices);
+    const KeySplit own = key_split(arguments, uniform(block.x / slices));
+    const uint32_t from_last = uniform(own.tile), splits = splits_of(arguments, from_last);
+    split = uniform(own.index);
+    first_row = static_cast<int>(arguments.row_tiles - 1 - from_last) * shape.rows();
     rows = min(shape.rows(), sequence.queries * arguments.group - first_row);
 
     // The split follows the lengths on the device, so a captured graph stays balanced as they grow.
@@ -53,8 +53,7 @@ struct AttentionBlock {
     }
     const uint32_t count = max(0, all.end - all.begin);
     const uint32_t tiles = (count + shape.keys - 1) / shape.keys;
-    const int share =
-        static_cast<int>(uniform((tiles + arguments.splits - 1) / arguments.splits)) * shape.keys;
+    const int share = static_cast<int>(uniform((tiles + splits - 1) / splits)) * shape.keys;
     keys.begin = all.begin + static_cast<int>(split) * share;
     keys.end = keys.begin + min(share, static_cast<int>(count) - static_cast<int>(split) * share);
   }

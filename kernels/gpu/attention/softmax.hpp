@@ -34,30 +34,34 @@ class OnlineSoftmax {
   /// Turns scores into weights, and rescales the weighted values so far to match.
   template <int kValueHigh>
   ROCD_INLINE void update(Scores& scores, Fragment (&values)[kValueHigh][kWide]) {
-    float tops[kWide];
-    bool changed = false;
+    float tops[kWide], shifts[kWide];
+    bool moves = false;
 #pragma unroll
     for (int j = 0; j < kWide; ++j) {
-      float top = states_[j].largest;
+      tops[j] = states_[j].largest;
 #pragma unroll
       for (int i = 0; i < kHigh * Core::kRun; ++i) {
-        top = largest(top, scores[i / Core::kRun][j][i % Core::kRun]);
+        tops[j] = largest(tops[j], scores[i / Core::kRun][j][i % Core::kRun]);
       }
-      tops[j] = largest_of_lanes<Core::kColumns>(top);
-      changed |= tops[j] != states_[j].largest;
+      shifts[j] = fma(-states_[j].largest, to_exponent(), float{kBoost});
+      moves |= !(__builtin_fabsf(shifts[j]) < kLargestShift) ||
+               fma(tops[j], to_exponent(), shifts[j]) > kBoost + kHeadroom;
     }
-    // After the first few tiles, the largest logit seldom moves.
-    if (any_lane(changed)) {
+    if (any_lane(moves)) {
 #pragma unroll
       for (int j = 0; j < kWide; ++j) {
-        const float rescale = exp2((states_[j].largest - softmax_base(tops[j])) * to_exponent());
-        states_[j] = {tops[j], states_[j].sum * rescale};
+        const float top = largest_of_lanes<Core::kColumns>(tops[j]), base = softmax_base(top);
+        const float rescale = exp2((states_[j].largest - base) * to_exponent());
+        states_[j] = {top, states_[j].sum * rescale};
 #pragma unroll
         for (int i = 0; i < kValueHigh; ++i) values[i][j] *= rescale;
+#pragma unroll
+        for (int i = 0; i < kHigh; ++i) scores[i][j] -= base;
+        shifts[j] = kBoost;
       }
     }
 #pragma unroll
-    for (int j = 0; j < kWide; ++j) exponentiate(scores, j);
+    for (int j = 0; j < kWide; ++j) exponentiate(scores, j, shifts[j]);
   }
 
   /// Writes the state of each of the wave's rows.
@@ -72,26 +76,23 @@ class OnlineSoftmax {
   }
 
  private:
+  /// A row keeps its base until a weight would pass 2^kHeadroom, so that few tiles rescale. f16 has
+  /// little room above its boost.
+  static constexpr float kHeadroom = kSame<T, f16> ? 1.9f : 8.0f;
+  /// Up to here the base, in units of the exponent, is exact enough to be added by an FMA. A row
+  /// beyond it subtracts the base first, on the path that rescales.
+  static constexpr float kLargestShift = 256;
+
   [[nodiscard]] ROCD_INLINE float to_exponent() const { return unit_ * kLog2E; }
 
-  [[nodiscard]] ROCD_INLINE float weight(float below_largest) const {
-    return exp2(kBoost ? fma(below_largest, to_exponent(), float{kBoost})
-                       : below_largest * to_exponent());
-  }
-
-  ROCD_INLINE void exponentiate(Scores& scores, int j) {
-    using Pair = Vector<float, 2>;  // CDNA has packed additions.
-    const float base = softmax_base(states_[j].largest);
-    Pair sums = {states_[j].sum, 0.0f};
+  ROCD_INLINE void exponentiate(Scores& scores, int j, float shift) {
+    float sums[2] = {states_[j].sum, 0.0f};
 #pragma unroll
     for (int i = 0; i < kHigh; ++i) {
-      const Fragment below = scores[i][j] - base;
 #pragma unroll
-      for (int r = 0; r < Core::kRun; r += 2) {
-        const Pair weights = {weight(below[r]), weight(below[r + 1])};
-        scores[i][j][r] = weights[0];
-        scores[i][j][r + 1] = weights[1];
-        sums += weights;
+      for (int r = 0; r < Core::kRun; ++r) {
+        scores[i][j][r] = exp2(fma(scores[i][j][r], to_exponent(), shift));
+        sums[r % 2] += scores[i][j][r];
       }
     }
     // Left free, the additions sink below the next product and keep every weight in a register.

@@ -104,7 +104,7 @@ class AttentionBackward {
   };
 
   static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
-    const BackwardJob job(arguments, block_index(arguments.origin), kShape);
+    const BackwardJob job(arguments, interleaved_block(arguments), kShape);
     if (job.count <= 0) return;
     AttentionBackward backward(arguments, job, shared);
     if (!job.is_empty()) backward.sweep();
@@ -166,7 +166,8 @@ class AttentionBackward {
       }
       to_weights(scores, slopes);
       if constexpr (kGained) gains_.template apply<Core>(scores, sums_);
-      shared_.relay.multiply(sums_, shared_.tiles.summed, scores, wave_row_);
+      shared_.relay.template multiply<Schedule{kShape.reads_ahead, 2}>(sums_, shared_.tiles.summed,
+                                                                       scores, wave_row_);
     } while (job_.has(next));
   }
 

@@ -129,8 +129,9 @@ class ResidentFeed {
 
   ROCD_INLINE void multiply(Scores& sums, int operand) {
     Tiling::fill(sums, 0.0f);
-    Core::multiply(sums, tiles_.swept[operand], 0,
-                   [&](int j, int step) { return own_[operand][j * kSteps + step]; });
+    Core::template multiply<Schedule{kShape.reads_ahead}>(
+        sums, tiles_.swept[operand], 0,
+        [&](int j, int step) { return own_[operand][j * kSteps + step]; });
   }
 
   const BackwardJob& job_;
@@ -212,9 +213,9 @@ class StreamedFeed {
                              job_.first_column, thread_index_here());
       }
       if (!wanted) continue;
-      Core::multiply(sums, tiles_.chunk.swept, 0, [&](int j, int step) {
-        return Core::right(tiles_.chunk.own, wave_row_, j, step);
-      });
+      Core::template multiply<Schedule{.unrolled = 2}>(
+          sums, tiles_.chunk.swept, 0,
+          [&](int j, int step) { return Core::right(tiles_.chunk.own, wave_row_, j, step); });
     } while (byte < width);
   }
 

@@ -27,12 +27,13 @@ inline constexpr Target kTarget = {kFamily, 64};
 inline constexpr Target kTarget = {kFamily, 32};
 #endif
 
-/// A workgroup with more than half of LDS is alone on its compute unit.
+/// A workgroup with more than half of LDS is alone on its compute unit. gfx950 has 160 KiB.
 template <class Kernel>
-inline constexpr int kLeastWaves = (kFamily == Family::kCdna2 || kFamily == Family::kCdna4) &&
-                                           sizeof(typename Kernel::Shared) <= 32768
-                                       ? 2
-                                       : 1;
+inline constexpr int kLeastWaves =
+    kFamily == Family::kCdna4 ||
+            (kFamily == Family::kCdna2 && sizeof(typename Kernel::Shared) <= 32768)
+        ? 2
+        : 1;
 
 // Older compilers work out address spaces before they break a kernel's objects into values, and so
 // miss that the pointers in them are global. Inlined last, the kernel has been broken up by then.
@@ -127,6 +128,9 @@ ROCD_INLINE uint32_t opaque(uint32_t value) {
 
 /// No instruction is scheduled across this, which bounds how many loads are hoisted at once.
 ROCD_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
+
+/// The same, but vector and scalar arithmetic may cross.
+ROCD_INLINE void keep_reads_and_products_in_order() { __builtin_amdgcn_sched_barrier(0x406); }
 
 /// The low (0) or high (1) halves of two words, with that of `first` in the low half.
 ROCD_INLINE uint32_t join_halves(uint32_t first, uint32_t second, int half) {

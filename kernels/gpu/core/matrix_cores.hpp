@@ -11,6 +11,12 @@ namespace rocd::impl::gpu {
 
 inline constexpr int kFragmentRows = 16;
 
+/// What a product may spend on speed.
+struct Schedule {
+  int reads_ahead = 0;  ///< Registers, on matrix cores: operands that are read from LDS early.
+  int unrolled = 1;     ///< Code, on vector units: steps of the depth in one trip of the loop.
+};
+
 template <class T>
 struct FragmentLayout {
   static constexpr bool kMatrix = kTarget.has_matrix_cores(kTypeOf<T>);
@@ -105,9 +111,17 @@ struct MatrixCore : FragmentLayout<T> {
   }
 
   /// `right_of(index, step)` gives an Operand.
-  template <int kHigh, int kWide, class Tile, class Right>
+  template <Schedule kSchedule = Schedule{}, int kHigh, int kWide, class Tile, class Right>
   static ROCD_INLINE void multiply(Fragment (&sums)[kHigh][kWide], Tile& left, uint32_t first_row,
                                    Right right_of) {
+    constexpr int kAhead = kSchedule.reads_ahead;
+    constexpr int kCount = Tile::kDepthBytes / kStepBytes * kHigh;
+    Operand lefts[kCount];
+    const auto read = [&](int at) {
+      if (at < kCount) lefts[at] = right(left, first_row, at % kHigh, at / kHigh);
+    };
+#pragma unroll
+    for (int at = 0; at < kAhead; ++at) read(at);
 #pragma unroll
     for (int step = 0; step < Tile::kDepthBytes / kStepBytes; ++step) {
       Operand columns[kWide];
@@ -115,7 +129,9 @@ struct MatrixCore : FragmentLayout<T> {
       for (int j = 0; j < kWide; ++j) columns[j] = right_of(j, step);
 #pragma unroll
       for (int i = 0; i < kHigh; ++i) {
-        const Operand rows = right(left, first_row, i, step);
+        read(step * kHigh + i + kAhead);
+        if (kAhead > 0) keep_reads_and_products_in_order();
+        const Operand& rows = lefts[step * kHigh + i];
 #pragma unroll
         for (int j = 0; j < kWide; ++j) sums[i][j] = multiply_step(rows, columns[j], sums[i][j]);
         // RDNA's operands are large, and other waves hide their loads.
@@ -163,32 +179,39 @@ struct VectorCore : FragmentLayout<T> {
 
   template <class Tile>
   static ROCD_INLINE Operand right(Tile& tile, uint32_t first_row, int index, int step) {
-    return tile.template at<Operand>(Tile::locate(first_row + Layout::column(), 0),
-                                     index * Layout::kColumns, step * kStepBytes);
+    const uint32_t byte = step * kStepBytes;
+    return tile.template at<Operand>(Tile::locate(first_row + Layout::column(), byte & ~15U),
+                                     index * Layout::kColumns, byte & 15);
   }
 
   static constexpr uint32_t depth_of_row(uint32_t row) { return row; }
   static constexpr uint32_t row_of_depth(uint32_t depth) { return depth; }
 
-  template <int kHigh, int kWide, class Tile, class Right>
+  template <Schedule kSchedule = Schedule{}, int kHigh, int kWide, class Tile, class Right>
   static ROCD_INLINE void multiply(Fragment (&sums)[kHigh][kWide], Tile& left, uint32_t first_row,
                                    Right right_of) {
-    const uint32_t origin = Tile::locate(first_row + Layout::row(0), 0);
-    for (int step = 0; step < Tile::kDepthBytes / kStepBytes; ++step) {
-      Factor columns[kWide];
+    // The steps of a trip share their addresses, up to a whole panel's.
+    constexpr int kTrip = kSchedule.unrolled;
+    for (int first = 0; first < Tile::kDepthBytes / kStepBytes; first += kTrip) {
+      const uint32_t origin = Tile::locate(first_row + Layout::row(0), first * kStepBytes);
 #pragma unroll
-      for (int j = 0; j < kWide; ++j) columns[j] = unpack(right_of(j, step));
+      for (int step = 0; step < kTrip; ++step) {
+        Factor columns[kWide];
 #pragma unroll
-      for (int i = 0; i < kHigh; ++i) {
+        for (int j = 0; j < kWide; ++j) columns[j] = unpack(right_of(j, first | step));
 #pragma unroll
-        for (int r = 0; r < Layout::kRun; ++r) {
-          const Factor row =
-              unpack(left.template at<Operand>(origin, i * kFragmentRows + r, step * kStepBytes));
+        for (int i = 0; i < kHigh; ++i) {
 #pragma unroll
-          for (int j = 0; j < kWide; ++j) sums[i][j][r] = dot(row, columns[j], sums[i][j][r]);
+          for (int r = 0; r < Layout::kRun; ++r) {
+            const Factor row =
+                unpack(left.template at<Operand>(origin, i * kFragmentRows + r, step * kStepBytes));
+#pragma unroll
+            for (int j = 0; j < kWide; ++j) sums[i][j][r] = dot(row, columns[j], sums[i][j][r]);
+          }
+          // Waves of 32 hold twice the sums per lane, and have no room to load far ahead.
+          if (kWave == 32 && i % 2 == 1) keep_order();
         }
-        // Waves of 32 hold twice the sums per lane, and have no room to load far ahead.
-        if (kWave == 32 && i % 2 == 1) keep_order();
+        if (kTrip > 2 || (kWave == 32 && kTrip > 1)) keep_order();
       }
     }
   }
@@ -234,11 +257,11 @@ struct Relay {
   using WeightTile = Tile<T, kColumns, kDepth>;
 
   /// The depth of `left` must be in the order of Core::depth_of_row.
-  template <int kSumHigh, int kHigh, int kWide, class Left>
+  template <Schedule kSchedule = Schedule{}, int kSumHigh, int kHigh, int kWide, class Left>
   ROCD_INLINE void multiply(Fragment (&sums)[kSumHigh][kWide], Left& left,
                             const Fragment (&weights)[kHigh][kWide], int first_column) {
     if constexpr (Core::kMatrix) {
-      Core::multiply(sums, left, 0, [&](int j, int step) {
+      Core::template multiply<kSchedule>(sums, left, 0, [&](int j, int step) {
         float own[kPackSize<T>];
 #pragma unroll
         for (int i = 0; i < kPackSize<T>; ++i) {
@@ -258,8 +281,8 @@ struct Relay {
                                         i / kWide * kFragmentRows * sizeof(T)) = run;
       }
       wave_barrier();
-      Core::multiply(sums, left, 0,
-                     [&](int j, int step) { return Core::right(tile, first_column, j, step); });
+      Core::template multiply<kSchedule>(
+          sums, left, 0, [&](int j, int step) { return Core::right(tile, first_column, j, step); });
     }
   }
 

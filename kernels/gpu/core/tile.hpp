@@ -11,20 +11,27 @@ namespace rocd::impl::gpu {
 /// It is cut into panels 64 bytes deep. The four packs of a panel's row are shuffled by the row's
 /// number, so that 8 rows read at one depth, or 8 rows written 8 apart, spread over the banks. That
 /// costs no memory, which leaves room for a second workgroup where padding would not.
-template <class T, int kRowCount, int kDepthCount>
+template <class T, int kRowCount, int kDepthCount, bool kGapless = false>
 struct Tile {
   using Element = T;
   static constexpr int kRows = kRowCount;
   static constexpr int kDepth = kDepthCount;
   static constexpr int kDepthBytes = kDepth * sizeof(T);
   static constexpr int kPanels = kDepthBytes / 64;
-  // The gap puts one row's panels on different banks.
-  static constexpr int kPanelBytes = kRows * 64 + (kPanels > 1 ? 64 : 0);
+  // The gap puts one row's panels on different banks. Where two workgroups' tiles must fill LDS
+  // exactly, the second panel has each pair of rows swapped instead.
+  static constexpr bool kSwapsRows = kGapless && kPanels == 2;
+  static constexpr int kPanelBytes = kRows * 64 + (kPanels > 1 && !kSwapsRows ? 64 : 0);
+  /// The bits of an address that are combined by XOR.
+  static constexpr uint32_t kMixed = kSwapsRows ? 128 : 64;
   static_assert(kDepthBytes % 64 == 0);
 
   static constexpr uint32_t locate(uint32_t row, uint32_t byte) {
-    const uint32_t shuffle = (row >> 1 ^ row >> 3) % 4;
-    return byte / 64 * kPanelBytes + row * 64 + (byte % 64 ^ shuffle * 16);
+    // gfx950 has 64 banks, and serves 16 rows at two depths together.
+    const uint32_t wider = kTarget.family == Family::kCdna4 ? row >> 2 & 2 : 0;
+    const uint32_t shuffle = (row >> 1 ^ row >> 3) % 4 ^ wider;
+    return byte / 64 * kPanelBytes + (kSwapsRows ? row ^ byte / 64 : row) * 64 +
+           (byte % 64 ^ shuffle * 16);
   }
 
   /// What lies `row` and `byte` beyond a located origin, with whose own row and byte they must
@@ -32,48 +39,71 @@ struct Tile {
   template <class Value>
   ROCD_INLINE Value& at(uint32_t origin, uint32_t row = 0, uint32_t byte = 0) {
     const uint32_t step = locate(row, byte);
-    return *reinterpret_cast<Value*>(bytes + (origin ^ step % 64) + step / 64 * 64);
+    return *reinterpret_cast<Value*>(bytes + (origin ^ step % kMixed) + step / kMixed * kMixed);
+  }
+
+  /// Stores the words of some successive elements of `Stored`, `depth` of them beyond the origin. A
+  /// tile of f32 widens bf16.
+  template <class Stored, class Words>
+  ROCD_INLINE void put(uint32_t origin, uint32_t row, uint32_t depth, Words words) {
+    if constexpr (kSame<Stored, T>) {
+      at<Words>(origin, row, depth * sizeof(T)) = words;
+    } else {
+      static_assert(kSame<Stored, bf16> && kSame<T, float>);
+      constexpr int kCount = sizeof(Words) / 2, kRun = min(kCount, kPackSize<T>);
+#pragma unroll
+      for (int first = 0; first < kCount; first += kRun) {
+        Vector<uint32_t, kRun> run;
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) {
+          const uint32_t word = words[(first + i) / 2];
+          run[i] = i % 2 == 0 ? word << 16 : word & 0xffff0000;
+        }
+        at<decltype(run)>(origin, row, (depth + first) * sizeof(T)) = run;
+      }
+    }
   }
 
   alignas(16) char bytes[kPanels * kPanelBytes];
 };
 
 /// One thread's share of a tile, held in registers while its loads are in flight.
-template <class Tile, int kThreads>
-inline constexpr int kPacksPerThread = Tile::kRows * Tile::kDepthBytes / sizeof(Pack) / kThreads;
+template <class Tile, int kThreads, class T>
+inline constexpr int kPacksPerThread = Tile::kRows * Tile::kDepth / kPackSize<T> / kThreads;
 
 /// For memory that is contiguous along the depth. A thread's packs lie in different rows.
-template <class Tile, int kThreads>
+template <class Tile, int kThreads, class T = typename Tile::Element>
 struct AlongDepth {
-  static constexpr int kPacks = kPacksPerThread<Tile, kThreads>;
-  static constexpr int kPacksPerRow = Tile::kDepthBytes / sizeof(Pack);
+  static constexpr int kPacks = kPacksPerThread<Tile, kThreads, T>;
+  static constexpr int kPacksPerRow = Tile::kDepth / kPackSize<T>;
   static constexpr int kRowStep = kThreads / kPacksPerRow;
 
   static ROCD_INLINE int row(int pack, int thread = thread_index()) {
     return thread / kPacksPerRow + pack * kRowStep;
   }
   static ROCD_INLINE int depth(int thread = thread_index()) {
-    return thread % kPacksPerRow * kPackSize<typename Tile::Element>;
+    return thread % kPacksPerRow * kPackSize<T>;
+  }
+
+  static ROCD_INLINE uint32_t origin(int thread = thread_index()) {
+    return Tile::locate(row(0, thread), depth(thread) * sizeof(typename Tile::Element));
   }
 
   static ROCD_INLINE Pack& place(Tile& tile, int pack, int thread = thread_index()) {
-    const uint32_t origin =
-        Tile::locate(row(0, thread), depth(thread) * sizeof(typename Tile::Element));
-    return tile.template at<Pack>(origin, pack * kRowStep);
+    return tile.template at<Pack>(origin(thread), pack * kRowStep);
   }
 
   static ROCD_INLINE void store(Tile& tile, const Pack (&packs)[kPacks]) {
 #pragma unroll
-    for (int i = 0; i < kPacks; ++i) place(tile, i) = packs[i];
+    for (int i = 0; i < kPacks; ++i) tile.template put<T>(origin(), i * kRowStep, 0, packs[i]);
   }
 };
 
 /// For memory that is contiguous along the rows. A thread's packs hold the same rows at successive
 /// depths, and it transposes them in registers.
-template <class Tile, int kThreads>
+template <class Tile, int kThreads, class T = typename Tile::Element>
 struct AlongRows {
-  using T = typename Tile::Element;
-  static constexpr int kPacks = kPacksPerThread<Tile, kThreads>;
+  static constexpr int kPacks = kPacksPerThread<Tile, kThreads, T>;
   static constexpr int kDepthGroups = Tile::kDepth / kPacks;
   // Adjacent lanes cover one cache line, and no more, since their rows share banks.
   static constexpr int kAdjacent = min(8, Tile::kRows / kPackSize<T>);
@@ -88,13 +118,13 @@ struct AlongRows {
 
   static ROCD_INLINE void store(Tile& tile, const Pack* packs, int thread = thread_index()) {
     constexpr int kRun = min(kPacks, kPackSize<T>);
-    const uint32_t origin = Tile::locate(row(thread), depth(0, thread) * sizeof(T));
+    const uint32_t origin =
+        Tile::locate(row(thread), depth(0, thread) * sizeof(typename Tile::Element));
 #pragma unroll
     for (int first = 0; first < kPacks; first += kRun) {
 #pragma unroll
       for (int r = 0; r < kPackSize<T>; ++r) {
-        auto run = across<kRun>(packs + first, r);
-        tile.template at<decltype(run)>(origin, r, first * sizeof(T)) = run;
+        tile.template put<T>(origin, r, first, across<kRun>(packs + first, r));
       }
     }
   }

@@ -44,6 +44,14 @@ ROCD_INLINE Index3 block_index(const GridOrigin& origin) {
   return {origin.x + block.x, origin.y + block.y, origin.z + block.z};
 }
 
+/// For attention's main kernels.
+template <class Arguments>
+ROCD_INLINE Index3 interleaved_block(const Arguments& arguments) {
+  const Index3 block = block_index(arguments.origin);
+  const Place place = interleave_heads({block.x, block.y}, arguments.grid_x, arguments.head_shift);
+  return {place.x, place.y, block.z};
+}
+
 /// The value of lane ^ mask.
 ROCD_INLINE float exchange(float value, uint32_t mask) {
   const auto bits = bit_cast<uint32_t>(value);
@@ -106,6 +114,11 @@ ROCD_INLINE Pack narrow_operands(const float (&values)[kPackSize<T>]) {
     for (int i = 0; i < kPackSize<T>; ++i) elements[i] = narrow<T>(values[i]);
     return bit_cast<Pack>(elements);
   }
+}
+
+/// narrow_operands keeps only such a NaN.
+ROCD_INLINE float canonical(float value) {
+  return __builtin_isnan(value) ? __builtin_nanf("") : value;
 }
 
 /// One wide access to memory. The GPU needs no more than an element's alignment for it.

@@ -7,7 +7,7 @@
 namespace rocd::impl::gpu {
 
 /// Takes the place of GEMM's reader of B. A thread decodes a run of one row, under one scale.
-template <class Tile, int kThreads>
+template <class Tile, int kThreads, class>
 class QuantizedReader {
   using T = typename Tile::Element;
   static constexpr int kCodes = Tile::kRows * Tile::kDepth / kThreads;
@@ -52,13 +52,16 @@ class QuantizedReader {
   }
 
  private:
-  static ROCD_INLINE int row() { return thread_index() / kThreadsPerRow; }
-  static ROCD_INLINE int depth() { return thread_index() % kThreadsPerRow * kCodes; }
+  // Eight adjacent lanes store eight rows, which lie on different banks.
+  static ROCD_INLINE int row() {
+    return thread_index() / (8 * kThreadsPerRow) * 8 + thread_index() % 8;
+  }
+  static ROCD_INLINE int depth() { return thread_index() / 8 % kThreadsPerRow * kCodes; }
 
   ROCD_INLINE void store_run(Tile& tile, uint32_t origin, bool inside) const {
     float scale = scale_.value(weights_);
     scale = inside ? scale : 0.0f;
-    if (kSame<T, bf16> && __builtin_isnan(scale)) scale = __builtin_nanf("");
+    if (kSame<T, bf16>) scale = canonical(scale);
 #pragma unroll
     for (int first = 0; first < kCodes; first += kPackSize<T>) {
       float values[kPackSize<T>];

@@ -1,9 +1,8 @@
-// GEMM. A workgroup computes a tile of the output transposed, sums(n, m) = B^T A^T, which leaves
-// each lane with neighbours along n. LDS is double-buffered, with one barrier per step of the
-// depth, and the next step's loads are in flight during this one's products.
+// GEMM. The next step's loads are in flight during this one's products.
 #pragma once
 
-#include "gpu/core/matrix_cores.hpp"
+#include "gpu/gemm/output_tile.hpp"
+#include "gpu/gemm/tile_pair.hpp"
 
 namespace rocd::impl::gpu {
 
@@ -15,13 +14,12 @@ struct Panel {
   int64_t first_depth;
 };
 
-/// Brings the tiles of a strided operand into LDS. Rows past the last stand for it, and their sums
-/// are never written.
-template <class Tile, int kThreads>
+/// Brings the tiles of a strided operand into LDS. Rows past the last stand for others, and their
+/// sums are never written.
+template <class Tile, int kThreads, class T>
 class DenseReader {
-  using T = typename Tile::Element;
-  using Straight = AlongDepth<Tile, kThreads>;
-  using Crosswise = AlongRows<Tile, kThreads>;
+  using Straight = AlongDepth<Tile, kThreads, T>;
+  using Crosswise = AlongRows<Tile, kThreads, T>;
 
  public:
   ROCD_INLINE DenseReader(const GemmArguments&, const GemmOperand& operand, const Panel& panel)
@@ -31,19 +29,29 @@ class DenseReader {
                                                                      panel.block.y, panel.first_row,
                                                                      panel.first_depth)) {
     const bool straight = operand.layout == Layout::kAlongDepth;
-#pragma unroll
-    for (int i = 0; i < Straight::kPacks; ++i) {
-      const int row =
-          straight ? min(Straight::row(i), rows_ - 1) : min(Crosswise::row(), rows_ - kPackSize<T>);
-      offsets_[i] = offset(row, straight ? Straight::depth() : Crosswise::depth(i));
-    }
+    first_offset_ = straight
+                        ? offset(min(Straight::row(0), rows_ - 1), Straight::depth())
+                        : offset(min(Crosswise::row(), rows_ - kPackSize<T>), Crosswise::depth(0));
+    step_ = straight ? offset(Straight::kRowStep, 0) : offset(0, 1);
   }
 
   /// `left` is what remains of the depth, from this tile on.
   ROCD_INLINE void fetch(int left) {
     if (!in_packs(left)) return;
+    const T* from = corner_ + first_offset_;
+    const bool is_short =
+        Straight::kPacks > 1 && rows_ < Tile::kRows && operand_.layout == Layout::kAlongDepth;
+    if (is_short) {
+      const int row = Straight::row(0, thread_index_here());
 #pragma unroll
-    for (int i = 0; i < Straight::kPacks; ++i) staged_[i] = load<Pack>(corner_ + offsets_[i]);
+      for (int i = 0; i < Straight::kPacks; ++i) {
+        staged_[i] = load<Pack>(from);
+        from += row + (i + 1) * Straight::kRowStep < rows_ ? step_ : 0;
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < Straight::kPacks; ++i) staged_[i] = load<Pack>(from + i * step_);
+    }
   }
 
   /// Completes the fetch, and moves on to the next tile.
@@ -54,7 +62,12 @@ class DenseReader {
     for (Pack& pack : staged_) pack = pinned(pack);
     if (!in_packs(left)) {
       gather<kThreads>(tile, [&](int row, int depth) {
-        return row < rows_ && depth < left ? corner_[offset(row, depth)] : T{};
+        const T value = row < rows_ && depth < left ? corner_[offset(row, depth)] : T{};
+        if constexpr (kSame<typename Tile::Element, T>) {
+          return value;
+        } else {
+          return widen(value);
+        }
       });
     } else if (operand_.layout == Layout::kAlongDepth) {
       Straight::store(tile, staged_);
@@ -75,159 +88,48 @@ class DenseReader {
   const GemmOperand operand_;  ///< A copy stays in scalar registers.
   int rows_;
   const T* corner_;
-  int64_t offsets_[Straight::kPacks];
+  int64_t first_offset_, step_;  ///< Of this thread's packs.
   Pack staged_[Straight::kPacks];
 };
 
-/// Writes alpha * sum + beta * c for N outputs from (m, n). If N > 1 they are contiguous.
-template <class T, int N>
-ROCD_INLINE void write_outputs(const GemmArguments& arguments, Index3 block, int64_t m, int64_t n,
-                               const Sum<T>* sums) {
-  if constexpr (sizeof(T) == 2) {
-    if (arguments.has_f32_result) return write_outputs<float, N>(arguments, block, m, n, sums);
-  }
-  Sum<T> results[N];
-#pragma unroll
-  for (int i = 0; i < N; ++i) results[i] = static_cast<Sum<T>>(arguments.alpha) * sums[i];
-  if (const auto* c = static_cast<const T*>(arguments.c.data)) {
-    Sum<T> addends[N];
-    load_widened<N>(c + offset_in(arguments.c, block.z, block.y, m, n), addends);
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      results[i] = fma(static_cast<Sum<T>>(arguments.beta), addends[i], results[i]);
-    }
-  }
-  store_narrowed<N>(
-      static_cast<T*>(arguments.out.data) + offset_in(arguments.out, block.z, block.y, m, n),
-      results);
-}
-
-/// The m x n sums of one batch's split.
-template <class T>
-ROCD_INLINE Sum<T>* partial_sums(const GemmArguments& arguments, Index3 block, uint32_t split) {
-  const int64_t batch = int64_t{block.z} * arguments.inner_batch + block.y;
-  return static_cast<Sum<T>*>(arguments.partial) +
-         (batch * arguments.splits + split) * arguments.m * arguments.n;
-}
-
-template <class T, GemmShape kShape, template <class, int> class ReaderOfB>
+template <class T, ProductShape kShape, template <class, int, class> class ReaderOfB>
 class Gemm {
-  using Core = CoreFor<T>;
-
-  static constexpr int kDepth = kShape.depth_bytes / sizeof(T);
-  static constexpr int kWaves = kShape.threads / kWave;
-  static constexpr int kWavesN = kShape.m < kShape.n ? kWaves : 2;
-  static constexpr int kWaveN = kShape.n / kWavesN;
-  static constexpr int kWaveM = kShape.m / (kWaves / kWavesN);
-  static constexpr int kHigh = kWaveN / kFragmentRows;
-  static constexpr int kWide = kWaveM / Core::kColumns;
-
-  using TileA = Tile<T, kShape.m, kDepth>;
-  using TileB = Tile<T, kShape.n, kDepth>;
+  using Product = TilePair<T, kShape>;
 
  public:
   using Arguments = GemmArguments;
   static constexpr int kThreads = kShape.threads;
-
-  union Shared {
-    struct {
-      TileA a;
-      TileB b;
-    } buffers[2];
-    Outlet<T, kHigh> outlets[kWaves];
-  };
+  using Shared = typename Product::Shared;
 
   static ROCD_INLINE void run(const Arguments& arguments, Shared& shared) {
-    const Index3 block = block_index(arguments.origin);
-    const Share share(arguments, block.x);
-    const int64_t first_depth = share.split * arguments.split_depth;
-    DenseReader<TileA, kThreads> a(arguments, arguments.a,
-                                   {block, share.m.first, share.m.count, first_depth});
-    ReaderOfB<TileB, kThreads> b(arguments, arguments.b,
-                                 {block, share.n.first, share.n.count, first_depth});
-    const uint32_t wave_m = wave_index() / kWavesN * kWaveM;
-    const uint32_t wave_n = wave_index() % kWavesN * kWaveN;
+    const OutputTile<T, kShape> tile(arguments);
+    DenseReader<typename Product::TileA, kThreads, T> a(
+        arguments, arguments.a, {tile.block, tile.rows.first, tile.rows.count, tile.first_depth});
+    ReaderOfB<typename Product::TileB, kThreads, T> b(
+        arguments, arguments.b,
+        {tile.block, tile.columns.first, tile.columns.count, tile.first_depth});
 
-    typename Core::Fragment sums[kHigh][kWide] = {};
-    int64_t left = min(arguments.split_depth, arguments.k - first_depth);
-    a.fetch(tile_depth(left));
-    b.fetch(tile_depth(left));
-    for (int turn = 0; left > 0; turn ^= 1) {
-      auto& buffer = shared.buffers[turn];
-      a.store(buffer.a, tile_depth(left));
-      b.store(buffer.b, tile_depth(left));
-      left -= kDepth;
+    typename Product::Sums sums = {};
+    int64_t left = tile.depth;
+    const auto store = [&] {
+      a.store(shared.tiles.a, tile_depth(left));
+      b.store(shared.tiles.b, tile_depth(left));
+      left -= kShape.depth;
+    };
+    const auto fetch = [&] {
       a.fetch(tile_depth(left));
       b.fetch(tile_depth(left));
-      barrier();
-      Core::multiply(sums, buffer.b, wave_n,
-                     [&](int j, int step) { return Core::right(buffer.a, wave_m, j, step); });
-    }
-
-    barrier();
-    shared.outlets[wave_index()].drain(sums, [&](int m, int n, const Sum<T>* values) {
-      write(arguments, block, share, static_cast<int>(wave_m) + m, static_cast<int>(wave_n) + n,
-            values);
+    };
+    const bool wanted = static_cast<int>(Product::wave_m()) < tile.rows.count;
+    Product::sweep(sums, shared, wanted, [&] { return left > 0; }, store, fetch);
+    Product::drain(sums, shared, [&](int m, int n, const Sum<T>* values) {
+      tile.write(arguments, m, n, values);
     });
   }
 
  private:
-  /// A tile along one axis. The last one moves back until it is whole, so that it loads like any
-  /// other, and skips the outputs that its neighbour writes.
-  struct Span {
-    int64_t first;
-    int skipped, count;
-
-    static ROCD_INLINE Span of(uint32_t index, int size, int64_t extent) {
-      const int64_t own = int64_t{index} * size;
-      const int64_t start = max<int64_t>(0, min(own, extent - size));
-      return {start, static_cast<int>(own - start), static_cast<int>(min<int64_t>(size, extent))};
-    }
-  };
-
-  struct Share {
-    Span m, n;
-    uint32_t split;
-
-    /// Walks the output in bands of eight tiles, so that workgroups that run together share both
-    /// operands in the L2 cache.
-    ROCD_INLINE Share(const Arguments& arguments, uint32_t index) {
-      const uint32_t tiles = arguments.tiles_m * arguments.tiles_n;
-      split = uniform(index / tiles);
-      index -= split * tiles;
-      const uint32_t band = uniform(index / arguments.tiles_n) / 8 * 8;
-      const uint32_t height = min(8u, arguments.tiles_m - band);
-      index -= band * arguments.tiles_n;
-      const uint32_t across = uniform(index / height);
-      m = Span::of(band + index - across * height, kShape.m, arguments.m);
-      n = Span::of(across, kShape.n, arguments.n);
-    }
-  };
-
   static constexpr int tile_depth(int64_t left) {
-    return static_cast<int>(min<int64_t>(left, kDepth));
-  }
-
-  static ROCD_INLINE void write(const Arguments& arguments, Index3 block, const Share& share, int m,
-                                int n, const Sum<T>* sums) {
-    constexpr int kWidth = Outlet<T, kHigh>::kWidth;
-    if (m < share.m.skipped || m >= share.m.count) return;
-    const int begin = max(0, share.n.skipped - n);
-    const int end = min(kWidth, share.n.count - n);
-    const int64_t row = share.m.first + m;
-    const int64_t column = share.n.first + n;
-    if (arguments.splits > 1) {
-      Sum<T>* partial = partial_sums<T>(arguments, block, share.split) + row * arguments.n + column;
-      if (end - begin == kWidth) return store(partial, load<Vector<Sum<T>, kWidth>>(sums));
-      for (int i = begin; i < end; ++i) partial[i] = sums[i];
-    } else if (end - begin == kWidth && arguments.out.stride[3] == 1 &&
-               (!arguments.c.data || arguments.c.stride[3] == 1)) {
-      write_outputs<T, kWidth>(arguments, block, row, column, sums);
-    } else {
-      for (int i = begin; i < end; ++i) {
-        write_outputs<T, 1>(arguments, block, row, column + i, sums + i);
-      }
-    }
+    return static_cast<int>(min<int64_t>(left, kShape.depth));
   }
 };
 

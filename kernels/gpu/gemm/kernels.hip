@@ -4,7 +4,7 @@
 namespace rocd::impl::gpu {
 
 template <Kernel kKernel, rocd_type kType>
-using DenseGemm = Gemm<Element<kType>, gemm_shape(kKernel), DenseReader>;
+using DenseGemm = Gemm<Element<kType>, gemm_shape(kKernel, kType, kTarget), DenseReader>;
 
 ROCD_GPU_gemm(ROCD_GPU_DEFINE)
 

@@ -17,8 +17,8 @@ struct GridOrigin {
 /// Attention counts rows and keys in 32 bits. Lengths stay below this, and it is an open window.
 inline constexpr int32_t kLengthLimit = 1 << 30;
 
-/// What a softmax over some of the keys has gathered: the largest logit, and the sum of
-/// exp(logit - largest).
+/// What a softmax over some of the keys has gathered: the largest logit or one a little below it,
+/// and the sum of exp(logit - largest).
 struct SoftmaxState {
   float largest, sum;
 };
@@ -48,15 +48,22 @@ struct MaskMap {
   uint32_t reserved;
 };
 
+inline constexpr uint32_t kMostUnevenSplits = 8;
+
 /// A row is a (query, head) pair, and the heads that share a KV head are adjacent rows, so one pass
-/// over K and V serves them all. The grid is (row tile and slice and split, group, sequence).
+/// over K and V serves them all. The grid is (row tile and split and slice, group, sequence).
 struct AttentionArguments {
   GridOrigin origin;
   int32_t group;  ///< Query heads in a tile: all of a KV head's, or with dropout one.
   uint32_t groups_per_kv_head;
   uint32_t row_tiles;
   uint32_t slices;  ///< Of V's columns, for a head that is wider than the kernel's.
-  uint32_t splits;  ///< Of the keys.
+  uint32_t splits;  ///< Of the keys, at most.
+  /// If the first is not 0, tiles with more keys have more splits: so many have each.
+  uint32_t tiles_with_split[kMostUnevenSplits];
+  uint32_t tile_rows;
+  uint32_t grid_x, head_shift;  ///< For interleave_heads.
+  uint32_t reserved;
   int32_t window_left, window_right;
   rocd_type type;
   float inverse_softcap;  ///< The GPU's quick reciprocal would make a huge cap's 0.
@@ -112,6 +119,7 @@ struct BackwardArguments {
   rocd_type type;
   Dropout dropout;
   float inverse_softcap;
+  uint32_t grid_x, head_shift;  ///< For interleave_heads.
   uint32_t reserved;
   MaskMap map;
   rocd_view statistics;  ///< QueryStatistics, shaped as lse.
@@ -149,6 +157,7 @@ struct GemmArguments {
   uint32_t tiles_m, tiles_n;
   uint32_t splits;
   uint32_t inner_batch;
+  uint32_t die_shift, reserved;  ///< For gather_on_die.
   rocd_type type;
   uint32_t has_f32_result;  ///< From 16-bit operands. `c` is f32 too.
   double alpha, beta;

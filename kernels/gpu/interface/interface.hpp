@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/interface/arguments.hpp"
+#include "gpu/interface/grid_order.hpp"
 #include "gpu/interface/kernel_table.hpp"
 #include "gpu/interface/shapes.hpp"
 
@@ -17,6 +18,6 @@ struct Interface {
 inline constexpr char kInterfaceSymbol[] = "rocd_gpu_interface";
 
 /// Raise it whenever an argument struct, an entry point or a shape changes.
-inline constexpr uint32_t kInterfaceVersion = 11;
+inline constexpr uint32_t kInterfaceVersion = 12;
 
 }  // namespace rocd::impl::gpu

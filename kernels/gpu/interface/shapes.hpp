@@ -97,6 +97,7 @@ struct BackwardShape {
   int swept;      ///< Rows of the other side, per tile.
   bool streamed;  ///< Takes any head. Otherwise a wave holds its own rows in registers.
   bool general;
+  int reads_ahead;  ///< Of LDS, by the products.
 
   [[nodiscard]] constexpr int rows() const { return waves * wave_rows; }
 };
@@ -108,19 +109,42 @@ constexpr BackwardShape backward_shape(Kernel kernel, rocd_type type, Target tar
                         head <= (target.family == Family::kRdna3 ? 64 : 128);
   const bool roomy = target.family == Family::kCdna2 || target.family == Family::kCdna4;
   const int swept = head == 64 && (roomy || target.family == Family::kRdna4) ? 64 : 32;
-  return {head,      kMostThreads / target.wave, roomy ? 32 : 16, swept,
-          !resident, row_of(kernel).is_general};
+  return {head,
+          kMostThreads / target.wave,
+          roomy ? 32 : 16,
+          swept,
+          !resident,
+          row_of(kernel).is_general,
+          roomy && resident && head == 128 && !row_of(kernel).is_general ? 3 : 0};
 }
 
-struct GemmShape {
-  int m, n;
-  int depth_bytes;
+/// The 4-bit products read this many codes at once when k is a multiple of it.
+inline constexpr int kCodeRun = 32;
+
+struct ProductShape {
+  int m, n, depth;
   int threads;
+  /// LDS holds bf16 as f32, so that vector units unpack each element once and not at every use.
+  bool widens = false;
 };
 
-constexpr GemmShape gemm_shape(Kernel kernel) {
-  const bool skinny = row_of(kernel).rows == Rows::kFew;
-  return skinny ? GemmShape{16, 64, 128, 128} : GemmShape{128, 128, 64, 256};
+constexpr ProductShape square_shape(rocd_type type, Target target) {
+  const int bytes = static_cast<int>(type_bytes(type));
+  // These are bound by arithmetic, and need the registers that deeper loads would take.
+  if (type == ROCD_TYPE_F64 || !target.has_matrix_cores(type))
+    return {128, 128, 64 / bytes, 256, type == ROCD_TYPE_BF16};
+  // With a smaller tile gfx950's matrix cores would wait for LDS, or for weights to be decoded.
+  const int m = target.family == Family::kCdna4 && bytes == 2 ? 256 : 128;
+  return {m, 128, 128 / bytes, 256};  // A row is a whole cache line.
+}
+
+constexpr ProductShape gemm_shape(Kernel kernel, rocd_type type, Target target) {
+  if (kernel == Kernel::kMatmul4BitSkinny && target.has_matrix_cores(type)) {
+    return {16, 64, 256 / 16 * kCodeRun, 256};
+  }
+  if (row_of(kernel).rows == Rows::kFew)
+    return {16, 64, 128 / static_cast<int>(type_bytes(type)), 128};
+  return square_shape(type, target);
 }
 
 /// The workgroup of the kernels that have no shape above.
@@ -133,9 +157,6 @@ inline constexpr int kSetupRows = 16;
 /// Values per workgroup of quantize and dequantize: the largest block size.
 inline constexpr int kConvertValues = 4096;
 
-/// The 4-bit products read this many codes at once when k is a multiple of it.
-inline constexpr int kCodeRun = 32;
-
 /// Rows of W per wave of the matrix-vector product.
 inline constexpr int kMatvecRows = 4;
 
@@ -145,14 +166,9 @@ inline constexpr int kOctet = 8;
 inline constexpr int kDecodedRows = 8;
 inline constexpr int kDecodedColumns = kPlainThreads / kDecodedRows * kOctet;
 
-struct QuantizedShape {
-  int m, n, depth;
-  int threads;
-};
-
-constexpr QuantizedShape quantized_shape(Kernel kernel, rocd_type type, Target target) {
+constexpr ProductShape quantized_shape(Kernel kernel, rocd_type type, Target target) {
   const Rows rows = row_of(kernel).rows;
-  if (rows == Rows::kMany) return {128, 128, 64 / static_cast<int>(type_bytes(type)), 256};
+  if (rows == Rows::kMany) return square_shape(type, target);
   if (rows == Rows::kFew && target.has_matrix_cores(type)) {
     return {16, 64, 2 * target.wave, 4 * target.wave};
   }

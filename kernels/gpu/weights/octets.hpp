@@ -25,11 +25,6 @@ ROCD_INLINE void with_octets(const TileLayout& layout, Action action) {
   }
 }
 
-/// narrow_operands keeps only such a NaN.
-ROCD_INLINE float canonical(float value) {
-  return __builtin_isnan(value) ? __builtin_nanf("") : value;
-}
-
 /// Fetching only starts loads, with no branch among them, so that they can stay in flight. Decoding
 /// needs every lane active.
 template <CodeKind kCodes, int kRows>

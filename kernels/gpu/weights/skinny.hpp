@@ -8,7 +8,7 @@
 
 namespace rocd::impl::gpu {
 
-template <class T, QuantizedShape kShape>
+template <class T, ProductShape kShape>
 class SkinnyProduct {
   static constexpr int kWaves = kShape.threads / kWave;
   static constexpr int kLaneRows = 4;

@@ -96,7 +96,8 @@ class Doctor {
     const Candidate& candidate = entry.candidate();
     const std::string subject = subject_of(state, candidate);
     for (const Reason& note : candidate.notes) {
-      if (note.code == "executable_stack") add(false, about(subject, note));
+      constexpr std::string_view kFaults[] = {"executable_stack", "truncated_file", "damaged_file"};
+      if (std::ranges::count(kFaults, note.code) > 0) add(false, about(subject, note));
     }
     if (candidate.rejection) {
       if (is_missed(state, candidate, op, type)) add(false, about(subject, *candidate.rejection));

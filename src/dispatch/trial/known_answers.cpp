@@ -120,6 +120,7 @@ TestResult test_type(const Subject& subject, rocd_op op, rocd_type type, Refusal
   std::vector<KnownCall> calls;
   while (auto call = operation_of(op).known_call(op, type, calls.size()))
     calls.push_back(std::move(*call));
+  std::ranges::move(subject.candidate.known_calls(op, type), std::back_inserter(calls));
   return test_calls(subject, calls, refusals);
 }
 

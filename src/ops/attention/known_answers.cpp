@@ -282,15 +282,14 @@ std::optional<KnownCall> attention_call(rocd_op op, rocd_type type, std::size_t 
       {.causal = ROCD_CAUSAL_BOTTOM_RIGHT, .alibi = true},
       {.softcap = 2},
       {.sequences = {{3, 2}}, .heads_q = 4, .sinks = true},
-      {.sequences = {{5, 9}, {7, 7}},
-       .heads_k = 1,
-       .dim = 128,
-       .causal = ROCD_CAUSAL_BOTTOM_RIGHT,
-       .lse = true},
       {.kv_type = ROCD_TYPE_E4M3FN}};
   if (index >= std::size(shapes)) return std::nullopt;
   if (shapes[index].kv_type && op == ROCD_OP_ATTENTION_BACKWARD) return std::nullopt;
   return attention(op, type, shapes[index]);
+}
+
+KnownCall attention_of_shape(rocd_op op, rocd_type type, const AttentionShape& shape) {
+  return attention(op, type, shape);
 }
 
 std::vector<KnownCall> attention_kernel_calls(rocd_op op, rocd_type type, TileSize tile,

@@ -106,9 +106,6 @@ bool AttentionCall::layouts_fit(Why why) const {
            why.decline("layout", "{} has only one row, or rows that overlap", operand.name);
   };
   if (!all_operands(*this, fits)) return false;
-  if (!kernel.backward && args.lse.data != nullptr && !lse_is_dense(args)) {
-    return why.decline("layout", "lse is not dense");
-  }
   return !kernel.packed || (args.cu_seqlens_q.stride == 1 && args.cu_seqlens_k.stride == 1) ||
          why.decline("layout", "cu_seqlens is not dense");
 }
@@ -129,8 +126,9 @@ std::optional<std::size_t> AttentionCall::find_kernel(Why why) const {
         "unsupported_mask", "the mask is {}",
         kernel.mask == Mask::kTopLeft ? "top-left, and queries may outnumber keys" : "a window");
   } else if (args.scale < kLeastScale || args.scale > kGreatestScale) {
-    why.decline("known_fault", "it masks scores before it scales them, so a scale of {} gives NaN",
-                args.scale);
+    why.decline("known_fault",
+                "the scale is {}, and it can give NaN unless that is between {} and {}", args.scale,
+                kLeastScale, kGreatestScale);
   } else if (sizes_fit(why) && layouts_fit(why)) {
     return found - kKernels.begin();
   }
@@ -154,7 +152,7 @@ int64_t AttentionCall::sequences_per_launch() const {
   return most;
 }
 
-uint64_t AttentionCall::lay_out(void* workspace, Backward& backward) const {
+uint64_t AttentionCall::lay_out(void* workspace, Buffers& buffers) const {
   uint64_t bytes = 0;
   const auto take = [&](int64_t size) {
     void* start = workspace != nullptr ? static_cast<char*>(workspace) + bytes : nullptr;
@@ -167,19 +165,28 @@ uint64_t AttentionCall::lay_out(void* workspace, Backward& backward) const {
     return rocd_view{take(heads * head * type_bytes(type)),
                      {kernel.packed ? 0 : args.heads_q * head, head, columns, 1}};
   };
+  if (!kernel.backward) {
+    const bool is_direct = args.lse.data != nullptr && lse_is_dense(args);
+    buffers = {.problem = args,
+               .lse = is_direct ? args.lse : dense(args.rows_q, 1, ROCD_TYPE_F32),
+               .type = kernel.type,
+               .is_causal = kernel.mask != Mask::kNone};
+    if (!kernel.packed) buffers.problem.seq_k = keys;
+    return bytes;
+  }
   const bool grouped = args.heads_q != args.heads_k;
-  backward = {.problem = args,
-              .lse = dense(args.rows_q, 1, ROCD_TYPE_F32),
-              .delta = dense(args.rows_q, 1, ROCD_TYPE_F32),
-              .dq = dense(args.rows_q, args.dim, ROCD_TYPE_F32),
-              .dk = grouped ? dense(args.rows_k, args.dim, kernel.type) : args.dk,
-              .dv = grouped ? dense(args.rows_k, args.dim, kernel.type) : args.dv,
-              .large = {.rows = static_cast<LargeRow*>(
-                            take(heads * args.rows_q * int64_t{sizeof(LargeRow)})),
-                        .flags = static_cast<int32_t*>(
-                            take(args.batch * args.heads_k * int64_t{sizeof(int32_t)})),
-                        .limit = largest_usable_lse(kernel.type)},
-              .type = kernel.type};
+  buffers = {.problem = args,
+             .lse = dense(args.rows_q, 1, ROCD_TYPE_F32),
+             .delta = dense(args.rows_q, 1, ROCD_TYPE_F32),
+             .dq = dense(args.rows_q, args.dim, ROCD_TYPE_F32),
+             .dk = grouped ? dense(args.rows_k, args.dim, kernel.type) : args.dk,
+             .dv = grouped ? dense(args.rows_k, args.dim, kernel.type) : args.dv,
+             .large = {.rows = static_cast<LargeRow*>(
+                           take(heads * args.rows_q * int64_t{sizeof(LargeRow)})),
+                       .flags = static_cast<int32_t*>(
+                           take(args.batch * args.heads_k * int64_t{sizeof(int32_t)})),
+                       .limit = largest_usable_lse(kernel.type)},
+             .type = kernel.type};
   return bytes;
 }
 

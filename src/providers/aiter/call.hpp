@@ -21,8 +21,8 @@ class AttentionCall {
   /// How many sequences one launch may take, since offsets have 32 bits.
   [[nodiscard]] int64_t sequences_per_launch() const;
 
-  /// Divides `workspace`, which may be null, among backward's buffers, and gives its size.
-  uint64_t lay_out(void* workspace, Backward& backward) const;
+  /// Divides `workspace`, which may be null, among the call's buffers, and gives its size.
+  uint64_t lay_out(void* workspace, Buffers& buffers) const;
 
   const rocd_attention_problem& args;
   Chip chip;

@@ -55,8 +55,69 @@ class alignas(16) Columns {
   unsigned char bits_[2 * kColumnsPerThread];
 };
 
+inline constexpr float kInfinity = __builtin_huge_valf();
+
+/// AITER's exponent is score * scale less the rounded product of the largest score and the scale.
+/// From about 2^30 that rounding makes a row zeros or NaN, and its LSE tells.
+ROCD_PER_THREAD bool is_ordinary(float logit) { return __builtin_fabsf(logit) < 0x1p24F; }
+
+/// Works a row out again, by the arithmetic of LargeRowGradients. It changes nothing unless some
+/// logit explains AITER's result, or else it would hide a broken kernel from the probe.
+ROCD_PER_THREAD void attend(const Buffers& args, long sequence, long head, long row, Rows keys,
+                            float& lse) {
+  constexpr int kValues = 128;
+  const rocd_attention_problem& p = args.problem;
+  const long kv_head =
+      static_cast<int>(head) / (static_cast<int>(p.heads_q) / static_cast<int>(p.heads_k));
+  const auto* query = row_of<const uint16_t>(p.q, sequence, head, row);
+  float sums[kValues] = {}, highest = -kInfinity, total = 0;
+  bool is_explained = false;
+  for (long key = keys.first; key < keys.first + keys.count && !__builtin_isnan(total); ++key) {
+    const auto* k = row_of<const uint16_t>(p.k, sequence, kv_head, key);
+    const auto* v = row_of<const uint16_t>(p.v, sequence, kv_head, key);
+    float score = 0;
+    for (long i = 0; i < p.dim; ++i) {
+      score = __builtin_fmaf(load_element(query, ROCD_TYPE_BF16, i),
+                             load_element(k, ROCD_TYPE_BF16, i), score);
+    }
+    const float logit = __builtin_fmaf(score, p.scale, 0);
+    is_explained |= !is_ordinary(2 * logit);
+    if (logit == -kInfinity) continue;
+    const float next = logit > highest ? logit : highest;
+    const float kept = __builtin_expf(highest - next), weight = __builtin_expf(logit - next);
+    highest = next;
+    total = total * kept + weight;
+#pragma GCC unroll 128
+    for (int i = 0; i < kValues; ++i)
+      sums[i] = sums[i] * kept + weight * load_element(v, ROCD_TYPE_BF16, i);
+  }
+  if (!is_explained) return;
+  auto* out = row_of<uint16_t>(p.out, sequence, head, row);
+  const float factor = total == 0 ? 0 : 1 / total;
+#pragma GCC unroll 128
+  for (int i = 0; i < kValues; ++i) store_element(out, ROCD_TYPE_BF16, i, sums[i] * factor);
+  lse = highest + __builtin_logf(total);
+}
+
+ROCD_PER_THREAD void finish_rows(const Buffers& args, long thread, long head, long sequence) {
+  const rocd_attention_problem& p = args.problem;
+  const Rows queries = rows_of(p.cu_seqlens_q, sequence, p.seq_q);
+  if (thread >= queries.count) return;
+  const long row = queries.first + thread;
+  float lse = *row_of<float>(args.lse, sequence, head, row);
+  const bool is_usable = is_ordinary(lse);
+  if (!is_usable) {
+    Rows keys = rows_of(p.cu_seqlens_k, sequence, p.seq_k);
+    if (args.is_causal) keys.count -= queries.count - 1 - thread;
+    attend(args, sequence, head, row, keys, lse);
+  }
+  if (p.lse.data != nullptr && (!is_usable || p.lse.data != args.lse.data)) {
+    *row_of<float>(p.lse, sequence, head, row) = lse;
+  }
+}
+
 /// AITER gives a row no weights if its LSE is +inf.
-ROCD_PER_THREAD void ready_rows(const Backward& args, long thread, long head, long sequence) {
+ROCD_PER_THREAD void ready_rows(const Buffers& args, long thread, long head, long sequence) {
   const rocd_attention_problem& p = args.problem;
   if (thread == 0 && head < p.heads_k) args.large.flags[sequence * p.heads_k + head] = 0;
   const Rows queries = rows_of(p.cu_seqlens_q, sequence, p.seq_q);
@@ -78,7 +139,6 @@ ROCD_PER_THREAD void ready_rows(const Backward& args, long thread, long head, lo
   }
   *row_of<float>(args.delta, sequence, head, row) = delta;
 
-  constexpr float kInfinity = __builtin_huge_valf();
   const float lse = *row_of<const float>(p.lse, sequence, head, row);
   *row_of<float>(args.lse, sequence, head, row) =
       lse == -kInfinity || args.large.include(lse) ? kInfinity : lse;
@@ -94,7 +154,7 @@ ROCD_PER_THREAD void sum_heads(const uint16_t* first, long stride, int heads, ro
   Columns::of(sums, type).store(to);
 }
 
-ROCD_PER_THREAD void gather_gradients(const Backward& args, long thread, long head, long sequence) {
+ROCD_PER_THREAD void gather_gradients(const Buffers& args, long thread, long head, long sequence) {
   const rocd_attention_problem& p = args.problem;
   const auto per_row = static_cast<uint32_t>(p.dim) / kColumnsPerThread;
   const long row = static_cast<uint32_t>(thread) / per_row;
@@ -125,16 +185,15 @@ struct NoDropout {
   ROCD_PER_THREAD float operator()(int, int, int) const { return 1; }
 };
 
-ROCD_PER_THREAD LargeRowGradients<float, NoDropout> large_rows(const Backward& args,
-                                                               long sequence) {
+ROCD_PER_THREAD LargeRowGradients<float, NoDropout> large_rows(const Buffers& args, long sequence) {
   return {args.problem, args.type, args.large, sequence, {}};
 }
 
-ROCD_PER_THREAD void finish_queries(const Backward& args, long row, long head, long sequence) {
+ROCD_PER_THREAD void finish_queries(const Buffers& args, long row, long head, long sequence) {
   large_rows(args, sequence).finish_query(static_cast<int>(head), static_cast<int>(row));
 }
 
-ROCD_PER_THREAD void finish_keys(const Backward& args, long key, long kv_head, long sequence) {
+ROCD_PER_THREAD void finish_keys(const Buffers& args, long key, long kv_head, long sequence) {
   large_rows(args, sequence).finish_key(static_cast<int>(kv_head), static_cast<int>(key));
 }
 

@@ -26,6 +26,10 @@ struct Kernel {
 
   bool operator==(const Kernel&) const = default;
 
+  [[nodiscard]] rocd_op op() const {
+    return backward ? ROCD_OP_ATTENTION_BACKWARD : ROCD_OP_ATTENTION_FORWARD;
+  }
+
   [[nodiscard]] bool runs_on(Chip chip) const { return chip != Chip::kMi350 || dim != 64; }
 
   /// Below the processor's folder, as "fmha_v3_fwd/MI300/fwd_hd128_bf16_rtne.co".

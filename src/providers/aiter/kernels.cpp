@@ -22,9 +22,7 @@ struct Part {
 /// A tensor as one launch is told of it.
 struct Operand {
   Operand(const rocd_view& view, Part part, int64_t element_bytes = 2)
-      : data{view.data != nullptr
-                 ? static_cast<const char*>(view.data) + part.first * view.stride[0] * element_bytes
-                 : nullptr},
+      : data{static_cast<const char*>(view.data) + part.first * view.stride[0] * element_bytes},
         batch(number(part.count > 1 ? view.stride[0] * element_bytes : 0)),
         head(number(view.stride[1] * element_bytes)),
         row(number(view.stride[2] * element_bytes)) {}
@@ -43,10 +41,11 @@ int64_t option_of(const AttentionCall& call) {
   return call.kernel.mask != Mask::kNone && is_irregular ? 3 : 5;
 }
 
-abi::ForwardArguments forward_arguments(const AttentionCall& call, Part part) {
+abi::ForwardArguments forward_arguments(const AttentionCall& call, const Buffers& buffers,
+                                        Part part) {
   const rocd_attention_problem& args = call.args;
   const Operand q(args.q, part), k(args.k, part), v(args.v, part), out(args.out, part);
-  const Operand lse(args.lse, part, sizeof(float));
+  const Operand lse(buffers.lse, part, sizeof(float));
   return {.out = out.data,
           .q = q.data,
           .k = k.data,
@@ -61,7 +60,7 @@ abi::ForwardArguments forward_arguments(const AttentionCall& call, Part part) {
           .group = number(args.heads_q / args.heads_k),
           .k_strides = k.rows_first(),
           .option = number(option_of(call)),
-          .writes_lse = {args.lse.data != nullptr},
+          .writes_lse = {1},
           .keys = number(call.keys),
           .dim = number(args.dim),
           .dim_v = number(args.dim_v),
@@ -75,7 +74,7 @@ abi::ForwardArguments forward_arguments(const AttentionCall& call, Part part) {
           .starts_k = {args.cu_seqlens_k.data}};
 }
 
-abi::BackwardArguments backward_arguments(const AttentionCall& call, const Backward& buffers,
+abi::BackwardArguments backward_arguments(const AttentionCall& call, const Buffers& buffers,
                                           Part part) {
   const rocd_attention_problem& args = call.args;
   const Operand q(args.q, part), k(args.k, part), v(args.v, part), dout(args.dout, part);
@@ -145,27 +144,29 @@ std::span<const char* const> symbol_of(std::size_t kernel, Chip chip) {
 class LoadedKernels final : public Kernels {
  public:
   LoadedKernels(const Hip& hip, Chip chip, const ByKernel<std::string>& code,
-                const std::optional<std::string>& fixups_path)
-      : hip_(hip), chip_(chip) {
+                const std::string& fixups_path)
+      : hip_(hip), chip_(chip), fixups_(hip, fixups_path, kFixupNames) {
     for (std::size_t i = 0; i < kKernels.size(); ++i) {
       if (code[i].empty()) continue;
       functions_[i] = resident_kernels(
           hip, text("{:x}", stable_hash(code[i])), [&] { return code[i]; }, kKernels[i].path(chip),
           symbol_of(i, chip), "Install a ROCm that loads version 6 code objects")[0];
     }
-    if (fixups_path) fixups_.emplace(hip, *fixups_path, kFixupNames);
   }
 
   uint64_t workspace_bytes(const Problem& problem, const Launch&) override {
-    Backward unused{};
-    const AttentionCall call(problem, chip_);
-    return call.kernel.backward ? call.lay_out(nullptr, unused) : 0;
+    Buffers unused{};
+    return AttentionCall(problem, chip_).lay_out(nullptr, unused);
   }
 
   void launch(const Problem& problem, const Launch& launch) override {
     const AttentionCall call(problem, chip_);
-    if (call.kernel.backward) return backward(call, launch);
-    run(call, launch.stream, [&](Part part) { return forward_arguments(call, part); });
+    Buffers buffers{};
+    call.lay_out(launch.workspace, buffers);
+    if (call.kernel.backward) return backward(call, buffers, launch.stream);
+    run(call, launch.stream, [&](Part part) { return forward_arguments(call, buffers, part); });
+    fixups_.launch(kFinishRows, buffers, {call.args.seq_q, call.args.heads_q, call.args.batch},
+                   launch.stream);
   }
 
  private:
@@ -182,33 +183,30 @@ class LoadedKernels final : public Kernels {
     }
   }
 
-  void backward(const AttentionCall& call, const Launch& launch) const {
+  void backward(const AttentionCall& call, const Buffers& buffers, void* stream) const {
     const rocd_attention_problem& args = call.args;
-    void* stream = launch.stream;
-    Backward buffers{};
-    call.lay_out(launch.workspace, buffers);
     const int64_t dq_count =
         (call.kernel.packed ? 1 : args.batch) * args.heads_q * args.rows_q * args.dim;
     hip_.check(hip_.hipMemsetAsync(buffers.dq.data, 0, dq_count * sizeof(float), stream),
                "zero AITER's sums");
-    fixups_->launch(kReadyRows, buffers, {args.seq_q, args.heads_q, args.batch}, stream);
+    fixups_.launch(kReadyRows, buffers, {args.seq_q, args.heads_q, args.batch}, stream);
     run(call, stream, [&](Part part) { return backward_arguments(call, buffers, part); });
     const int64_t threads = std::max(args.seq_q, args.seq_k) * args.dim / kColumnsPerThread;
-    fixups_->launch(kGatherGradients, buffers, {threads, args.heads_q, args.batch}, stream);
-    fixups_->launch(kFinishQueries, buffers, {args.seq_q, args.heads_q, args.batch}, stream);
-    fixups_->launch(kFinishKeys, buffers, {args.seq_k, args.heads_k, args.batch}, stream);
+    fixups_.launch(kGatherGradients, buffers, {threads, args.heads_q, args.batch}, stream);
+    fixups_.launch(kFinishQueries, buffers, {args.seq_q, args.heads_q, args.batch}, stream);
+    fixups_.launch(kFinishKeys, buffers, {args.seq_k, args.heads_k, args.batch}, stream);
   }
 
   const Hip& hip_;
   Chip chip_;
   ByKernel<void*> functions_{};
-  std::optional<FixupModule> fixups_;  ///< Without them, no backward call is accepted.
+  FixupModule fixups_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernels> make_kernels(const Hip& hip, Chip chip, const ByKernel<std::string>& code,
-                                      const std::optional<std::string>& fixups_path) {
+                                      const std::string& fixups_path) {
   return std::make_unique<LoadedKernels>(hip, chip, code, fixups_path);
 }
 

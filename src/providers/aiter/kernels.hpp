@@ -8,6 +8,6 @@ namespace rocd::impl::aiter {
 
 /// Loads every image that is not empty, so that no call has first-use work to do. Throws Declined.
 std::unique_ptr<Kernels> make_kernels(const Hip& hip, Chip chip, const ByKernel<std::string>& code,
-                                      const std::optional<std::string>& fixups_path);
+                                      const std::string& fixups_path);
 
 }  // namespace rocd::impl::aiter

@@ -4,6 +4,7 @@
 #include <bitset>
 
 #include "common/arithmetic.hpp"
+#include "ops/attention/known_answers.hpp"
 #include "providers/aiter/call.hpp"
 #include "providers/aiter/images.hpp"
 #include "providers/aiter/kernels.hpp"
@@ -31,6 +32,15 @@ bool fills(const AttentionCall& call, int compute_units) {
   return workgroups >= 0.75 * compute_units;
 }
 
+known::AttentionShape shape_for(const Kernel& kernel) {
+  known::AttentionShape shape = {
+      .sequences = {{11, 19}}, .heads_k = 1, .dim = kernel.dim, .dim_v = kernel.dim_v, .lse = true};
+  if (kernel.packed) shape.sequences.push_back({7, 9});
+  if (kernel.mask == Mask::kTopLeft) shape.causal = ROCD_CAUSAL_TOP_LEFT;
+  if (kernel.mask == Mask::kBottomRight) shape.causal = ROCD_CAUSAL_BOTTOM_RIGHT;
+  return shape;
+}
+
 class Folder final : public Candidate {
  public:
   explicit Folder(const Device& device)
@@ -41,17 +51,27 @@ class Folder final : public Candidate {
   Folder(const FoundFile& found, const Device& device, std::optional<std::string> fixups_path)
       : Folder(device) {
     adopt_file(*this, kName, found);
-    operations = kOperations;
     types = ROCD_BIT(ROCD_TYPE_F16) | ROCD_BIT(ROCD_TYPE_BF16);
     features = ROCD_FEATURE_DETERMINISTIC | ROCD_FEATURE_MASK | ROCD_FEATURE_PACKED;
     fixups_path_ = std::move(fixups_path);
 
     Images images = read_images(file.path, processor_, chip_);
     code_ = std::move(images.code);
-    for (std::size_t i = 0; i < code_.size(); ++i) usable_[i] = !code_[i].empty();
+    for (std::size_t i = 0; i < code_.size(); ++i) {
+      usable_[i] = !code_[i].empty();
+      if (usable_[i]) operations |= ROCD_BIT(kKernels[i].op());
+    }
+    if (usable_.none()) operations = kOperations;  // Or its rejection would not be told.
     companions = std::move(images.sources);
-    if (fixups_path_) companions.push_back(*fixups_path_);
     report(images);
+    if (fixups_path_) {
+      companions.push_back(*fixups_path_);
+    } else if (!rejection) {
+      rejection = {"no_fixup_kernel",
+                   text("it needs the fix-up kernels, and {} is not installed",
+                        fixups_name(kName, processor_)),
+                   text("Build rocm_dispatch with {} in ROCM_DISPATCH_GPU_TARGETS", processor_)};
+    }
   }
 
   [[nodiscard]] bool supports(const Problem& problem, Why why) const override {
@@ -62,19 +82,25 @@ class Folder final : public Candidate {
       return why.decline("feature",
                          "the call is deterministic, and its backward sums dq with atomics");
     }
-    if (usable_[*kernel] && (!call.kernel.backward || fixups_path_)) return true;
-    if (!why.asked()) return false;
-    if (!usable_[*kernel]) {
-      why.decline("no_kernels_for_arch", "it has no usable {}", call.kernel.path(chip_));
-      return why.fix("Install AITER {}", kNewestRelease);
+    if (usable_[*kernel] || !why.asked()) return usable_[*kernel];
+    why.decline("no_kernels_for_arch", "it has no usable {}", call.kernel.path(chip_));
+    return why.fix("Install AITER {}", kNewestRelease);
+  }
+
+  /// One for each file.
+  [[nodiscard]] std::vector<KnownCall> known_calls(rocd_op op, rocd_type type) const override {
+    std::vector<KnownCall> calls;
+    for (std::size_t i = 0; i < kKernels.size(); ++i) {
+      const Kernel& kernel = kKernels[i];
+      if (usable_[i] && kernel.op() == op && kernel.type == type) {
+        calls.push_back(known::attention_of_shape(op, type, shape_for(kernel)));
+      }
     }
-    why.decline("no_fixup_kernel", "backward needs the fix-up kernels, and {} is not installed",
-                fixups_name(kName, processor_));
-    return why.fix("Build rocm_dispatch with {} in ROCM_DISPATCH_GPU_TARGETS", processor_);
+    return calls;
   }
 
   [[nodiscard]] std::unique_ptr<Kernels> load(Loader& loader) const override {
-    return make_kernels(loader.hip(), chip_, code_, fixups_path_);
+    return make_kernels(loader.hip(), chip_, code_, fixups_path_.value());
   }
 
   [[nodiscard]] Rank rank(const Problem& problem) const override {
@@ -88,13 +114,10 @@ class Folder final : public Candidate {
   [[nodiscard]] bool ranks_by_shape(rocd_op) const override { return true; }
 
   [[nodiscard]] int64_t saved_state() const override {
-    return static_cast<int64_t>(usable_.to_ullong()) << 1 | (fixups_path_ ? 1 : 0);
+    return static_cast<int64_t>(usable_.to_ullong());
   }
 
-  void restore(int64_t saved_state) override {
-    if ((saved_state & 1) != 0) fixups_path_ = fixups_name(kName, processor_);
-    usable_ = static_cast<uint64_t>(saved_state >> 1);
-  }
+  void restore(int64_t saved_state) override { usable_ = static_cast<uint64_t>(saved_state); }
 
  private:
   void report(const Images& images) {

@@ -210,6 +210,52 @@ int64_t heads_per_part(const rocd_attention_problem& problem, const Step& main,
   return ceil_div(group, count_splits(main, hardware, 16, splitting, most));
 }
 
+/// Starts the longest workgroups of up to eight heads first, and gives each die heads of its own.
+/// On one die a large grid keeps to a head at a time, whose keys then stay in the cache.
+template <class Arguments>
+void interleave_heads(Arguments& arguments, const Step& main, const Hardware& hardware) {
+  const bool is_small = main.grid[0] * main.grid[1] <= int64_t{4} * hardware.compute_units;
+  const int shift = is_small || die_shift(hardware) > 0
+                        ? std::min(3, std::countr_zero<uint64_t>(main.grid[1]))
+                        : 0;
+  arguments.grid_x = static_cast<uint32_t>(main.grid[0]);
+  arguments.head_shift = main.grid[0] << shift <= UINT32_MAX ? shift : 0;
+}
+
+/// Under a causal mask, splits each tile of rows by the keys that it sees, into at most `room`
+/// workgroups in all. Returns how many.
+int64_t split_by_visible_keys(gpu::AttentionArguments& arguments, const gpu::AttentionShape& shape,
+                              int64_t keys_seen, int64_t room) {
+  const rocd_attention_problem& p = arguments.problem;
+  const int64_t reach = (p.bottom_right != 0 ? p.seq_k - p.seq_q : 0) + arguments.window_right;
+  const auto tiles_seen = [&](int64_t from_last) {
+    const int64_t queries =
+        ceil_div((arguments.row_tiles - from_last) * shape.rows(), arguments.group);
+    return ceil_div(std::clamp<int64_t>(std::min(queries, p.seq_q) + reach, 1, keys_seen),
+                    shape.keys);
+  };
+  const auto workgroups = [&](int64_t tiles_each) {
+    int64_t count = 0;
+    for (int64_t tile = 0; tile < arguments.row_tiles; ++tile)
+      count += ceil_div(tiles_seen(tile), tiles_each);
+    return count;
+  };
+  int64_t each = ceil_div(tiles_seen(0), arguments.splits);
+  for (int64_t enough = tiles_seen(0); each < enough;) {
+    const int64_t middle = (each + enough) / 2;
+    if (workgroups(middle) <= room) {
+      enough = middle;
+    } else {
+      each = middle + 1;
+    }
+  }
+  for (int64_t tile = 0; tile < arguments.row_tiles; ++tile) {
+    for (int64_t split = 0; split * each < tiles_seen(tile); ++split)
+      ++arguments.tiles_with_split[split];
+  }
+  return workgroups(each);
+}
+
 LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice choice,
                         void* workspace) {
   const rocd_attention_problem& problem = whole.as.attention;
@@ -226,6 +272,7 @@ LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice c
       .groups_per_kv_head = static_cast<uint32_t>(groups / problem.heads_k),
       .row_tiles = static_cast<uint32_t>(row_tiles),
       .slices = static_cast<uint32_t>(slices),
+      .tile_rows = static_cast<uint32_t>(shape.rows()),
       .window_left = bounded_window(problem.window_left),
       .window_right = bounded_window(problem.window_right),
       .type = type,
@@ -243,12 +290,20 @@ LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice c
 
   const int64_t keys_seen =
       std::min(problem.seq_k, problem.seq_q + arguments.window_left + arguments.window_right);
+  const int64_t room = room_along_x(plan.main, hardware, 4, choice.splitting) / slices;
+  const int64_t even = room / row_tiles;
+  // The last tile of a causal square has twice the mean's keys.
+  const bool is_uneven = row_tiles > 1 && even > 1 && 2 * even <= gpu::kMostUnevenSplits &&
+                         problem.window_right != ROCD_WINDOW_OPEN &&
+                         problem.cu_seqlens_q.data == nullptr && problem.seqlens_k.data == nullptr;
   const int64_t splits =
-      count_splits(plan.main, hardware, 4, choice.splitting,
-                   std::min<int64_t>(gpu::kCombineThreads, keys_seen / kLeastSplitKeys));
+      std::max<int64_t>(1, std::min({is_uneven ? 2 * even : even, int64_t{gpu::kCombineThreads},
+                                     keys_seen / kLeastSplitKeys}));
   arguments.splits = splits;
   if (splits > 1) {
-    plan.main.grid[0] *= splits;
+    plan.main.grid[0] =
+        slices *
+        (is_uneven ? split_by_visible_keys(arguments, shape, keys_seen, room) : row_tiles * splits);
     plan.merge = {find_entry_point(Kernel::kAttentionCombine, type),
                   {problem.seq_q, problem.heads_q, problem.batch},
                   gpu::kCombineThreads};
@@ -259,6 +314,7 @@ LaunchPlan plan_forward(const Problem& whole, const Hardware& hardware, Choice c
         static_cast<float*>(memory.take({1, 1, partials, problem.dim_v}, sizeof(float)).data);
   }
   plan.workspace_bytes = memory.bytes();
+  interleave_heads(arguments, plan.main, hardware);
   plan.set_arguments(arguments);
   return plan;
 }
@@ -320,6 +376,7 @@ LaunchPlan plan_backward(const Problem& whole, const Hardware& hardware, Choice 
   add(gpu::kDq, problem.dq, problem.dim, problem.scale);
   plan.main.grid[0] = workgroups;
   plan.workspace_bytes = memory.bytes();
+  interleave_heads(arguments, plan.main, hardware);
   plan.set_arguments(arguments);
 
   if (key_parts > 1) {

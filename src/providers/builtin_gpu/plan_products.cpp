@@ -11,7 +11,7 @@ namespace {
 using gpu::Kernel;
 
 // A split must have enough work to pay for its trip through the workspace.
-constexpr int64_t kLeastSplitTiles = 8;
+constexpr int64_t kLeastSplitBytes = 512;
 constexpr int64_t kMostGemmSplits = 64;
 // Up to here, a few skinny tiles waste less than one square one.
 constexpr int64_t kMostSkinnyRows = 48;
@@ -30,7 +30,8 @@ gpu::Layout layout_of(const rocd_view& view, int64_t rows, int tile_rows, rocd_t
 
 LaunchPlan plan_tiles(gpu::GemmArguments arguments, int64_t outer_batch, const Hardware& hardware,
                       Choice choice, void* workspace) {
-  const gpu::GemmShape shape = gpu::gemm_shape(choice.entry->kernel);
+  const gpu::ProductShape shape =
+      gpu::gemm_shape(choice.entry->kernel, arguments.type, hardware.target);
   const rocd_type type = arguments.type;
   arguments.a.layout = layout_of(arguments.a.view, arguments.m, shape.m, type);
   arguments.tiles_m = ceil_div(arguments.m, shape.m);
@@ -41,13 +42,17 @@ LaunchPlan plan_tiles(gpu::GemmArguments arguments, int64_t outer_batch, const H
                shape.threads};
 
   // Memory bounds the skinny tile, so it needs more loads in flight than the square one.
-  const int64_t tile_depth = shape.depth_bytes / type_bytes(type);
-  const int64_t tiles = ceil_div(arguments.k, tile_depth);
-  const int64_t splits =
-      count_splits(plan.main, hardware, shape.m < shape.n ? 6 : 4, choice.splitting,
-                   std::min(kMostGemmSplits, tiles / kLeastSplitTiles));
+  const bool skinny = shape.m < shape.n;
+  const int waves = !skinny ? 4 : shape.threads == gpu::kMostThreads ? 8 : 6;
+  const int64_t tiles = ceil_div(arguments.k, shape.depth);
+  const int64_t most = tiles * shape.depth * type_bytes(type) / (skinny ? 2 : 1) / kLeastSplitBytes;
+  const int64_t wanted = count_splits(plan.main, hardware, waves, choice.splitting,
+                                      std::min({kMostGemmSplits, most, tiles / 2}));
+  const int64_t tiles_each = std::max<int64_t>(1, ceil_div(tiles, wanted));
+  const int64_t splits = std::max<int64_t>(1, ceil_div(tiles, tiles_each));
   arguments.splits = splits;
-  arguments.split_depth = ceil_div(tiles, splits) * tile_depth;
+  arguments.split_depth = tiles_each * shape.depth;
+  arguments.die_shift = die_shift(hardware);
   if (splits > 1) {
     const int64_t outputs = arguments.m * arguments.n;
     plan.main.grid[0] *= splits;
@@ -84,8 +89,9 @@ bool is_in_runs(const rocd_matmul_4bit_problem& problem) {
 
 bool matmul_applies(Kernel kernel, const Problem& problem) {
   const rocd_matmul_4bit_problem& p = problem.as.matmul_4bit;
-  return row_of(kernel).rows != gpu::Rows::kOne ||
-         (p.m == 1 && is_in_runs(p) && p.x.stride[3] == 1);
+  const gpu::Rows rows = row_of(kernel).rows;
+  return rows == gpu::Rows::kMany ||
+         ((rows == gpu::Rows::kFew || p.m == 1) && is_in_runs(p) && p.x.stride[3] == 1);
 }
 
 bool gemm_is_skinny(const Problem& problem, gpu::Target /*target*/) {
@@ -97,7 +103,7 @@ bool matmul_is_skinny(const Problem& problem, gpu::Target /*target*/) {
 }
 
 bool tiles_below_limit(int64_t m, int64_t n, Why why) {
-  const gpu::GemmShape smallest = gpu::gemm_shape(Kernel::kGemmSkinny);
+  const gpu::ProductShape smallest = gpu::gemm_shape(Kernel::kGemmSkinny, ROCD_TYPE_F32, {});
   return below_limit("output tiles",
                      static_cast<double>(ceil_div(std::min(m, n), smallest.m)) *
                          static_cast<double>(ceil_div(std::max(m, n), smallest.n)),
@@ -124,8 +130,8 @@ TileSize product_tile(Kernel kernel, rocd_type type, gpu::Target target) {
     return {1, int64_t{gpu::kPlainThreads} / target.wave * gpu::kMatvecRows,
             int64_t{target.wave} * gpu::kCodeRun};
   }
-  const gpu::GemmShape shape = gpu::gemm_shape(kernel);
-  return {shape.m, shape.n, shape.depth_bytes / type_bytes(type)};
+  const gpu::ProductShape shape = gpu::gemm_shape(kernel, type, target);
+  return {shape.m, shape.n, shape.depth};
 }
 
 TileSize conversion_tile(Kernel, rocd_type, gpu::Target) { return {1, gpu::kConvertValues}; }
@@ -153,7 +159,8 @@ LaunchPlan plan_gemm(const Problem& whole, const Hardware& hardware, Choice choi
     arguments.out = transposed(problem.out);
   }
   arguments.b.layout =
-      layout_of(arguments.b.view, arguments.n, gpu::gemm_shape(choice.entry->kernel).n, type);
+      layout_of(arguments.b.view, arguments.n,
+                gpu::gemm_shape(choice.entry->kernel, type, hardware.target).n, type);
   return plan_tiles(arguments, problem.batch[0], hardware, choice, workspace);
 }
 

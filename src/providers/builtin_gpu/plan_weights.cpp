@@ -108,7 +108,7 @@ bool has_few_pairs(const Problem& problem, gpu::Target target) {
 }
 
 TileSize quantized_tile(Kernel kernel, rocd_type type, gpu::Target target) {
-  const gpu::QuantizedShape shape = gpu::quantized_shape(kernel, type, target);
+  const gpu::ProductShape shape = gpu::quantized_shape(kernel, type, target);
   return {shape.m, shape.n, shape.depth};
 }
 

@@ -12,15 +12,24 @@ namespace rocd::impl::builtin_gpu {
 /// Null if the kernel has none for the type.
 const gpu::EntryPoint* find_entry_point(gpu::Kernel kernel, rocd_type type);
 
-/// How many ways to split each workgroup's sum so that the device has `waves_per_unit` waves on
-/// every compute unit. It never falls as `most` grows, so neither does the workspace.
+/// How many workgroups along x give the device `waves_per_unit` waves on every compute unit.
+inline int64_t room_along_x(const Step& step, const Hardware& hardware, int waves_per_unit,
+                            Splitting splitting) {
+  const int waves = waves_per_unit * static_cast<int>(splitting) / 2;
+  return int64_t{std::max(1, hardware.compute_units)} * waves * 64 / step.threads / step.grid[1] /
+         step.grid[2];
+}
+
+/// How many ways to split each workgroup's sum to fill that. It never falls as `most` grows, so
+/// neither does the workspace.
 inline int64_t count_splits(const Step& step, const Hardware& hardware, int waves_per_unit,
                             Splitting splitting, int64_t most) {
-  const int waves = waves_per_unit * static_cast<int>(splitting) / 2;
-  int64_t room = int64_t{std::max(1, hardware.compute_units)} * waves * 64 / step.threads;
-  for (const int64_t extent : step.grid) room /= extent;
+  const int64_t room = room_along_x(step, hardware, waves_per_unit, splitting) / step.grid[0];
   return std::max<int64_t>(1, std::min(room, most));
 }
+
+/// log2 of the dies that workgroups are dealt to. No single die has so many compute units.
+inline uint32_t die_shift(const Hardware& hardware) { return hardware.compute_units > 128 ? 3 : 0; }
 
 /// One kernel, on a row of workgroups.
 template <class Arguments>

@@ -22,6 +22,16 @@ if(targets)
     COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_report.py ${reports})
 endif()
 
+rocd_python_test(gpu_model_test.py)
+if(targets AND NOT ROCM_DISPATCH_SANITIZE)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/tools/gpu_model model)
+  get_target_property(estimates gpu_estimates FILES)
+  if(estimates)
+    add_test(NAME gpu_estimates
+      COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/check_estimates.py ${estimates})
+  endif()
+endif()
+
 # One program for real, emulated and stand-in GPUs.
 add_executable(gpu_kernel_tests attention_test.cpp dispatch_test.cpp entry_points_test.cpp
   fixture.cpp launch_test.cpp weights_test.cpp)

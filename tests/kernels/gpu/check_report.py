@@ -39,17 +39,15 @@ def faults(target: str, kernels: Mapping[str, Mapping[str, int]]) -> Iterator[st
             yield f"{name} reaches {row['unguarded']} barriers without waiting for LDS"
         skinny = SKINNY.fullmatch(name)
         if skinny and skinny[1] in matrix_types(target) and not row["matrix"]:
-            yield f"{name} has no matrix instruction in its main loop"
-        if name.startswith(("rocd_quantized_row", "rocd_quantized_skinny")) and row["lds_read"]:
-            yield f"{name} takes its operands through LDS"
+            yield f"{name} has no matrix instruction"
         if not (tiled := TILED.fullmatch(name)):
             continue
         if tiled[1] in matrix_types(target) and not row["matrix"]:
-            yield f"{name} has no matrix instruction in its main loop"
+            yield f"{name} has no matrix instruction"
         if tiled[1] == "f16" and re.fullmatch(PACKED_DOT, target) and not row["dot"]:
-            yield f"{name} has no packed dot product in its main loop"
+            yield f"{name} has no packed dot product"
         if not row["wide_load"]:
-            yield f"{name} has no 16-byte load in its main loop"
+            yield f"{name} has no 16-byte load"
 
 
 def main() -> int:

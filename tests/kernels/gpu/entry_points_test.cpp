@@ -306,6 +306,8 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
     verify(spec);
     EXPECT_THAT(launched_names(), ElementsAre(GetParam().name, "rocd_gemm_reduce"));
     spec.k = depth(2) + 3;
+    if (row_of(kernel_).rows != kernels::Rows::kMany) return;
+    spec.rows = {tile_.m - 1};
     verify(spec);
     expect_alone({1, 1, 1});
   }
@@ -348,9 +350,7 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
 
  private:
   [[nodiscard]] static Type type() { return kTypeOf[GetParam().type]; }
-  [[nodiscard]] int64_t depth(int tiles) const {
-    return tiles * tile_.depth_bytes / reference::size_of(type());
-  }
+  [[nodiscard]] int64_t depth(int tiles) const { return int64_t{tiles} * tile_.depth; }
 
   void expect_alone(const std::array<int64_t, 3>& grid) {
     ASSERT_THAT(launched_names(), ElementsAre(GetParam().name));
@@ -358,7 +358,8 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
   }
 
   const kernels::Target target_ = chosen_target();
-  const kernels::GemmShape tile_ = kernels::gemm_shape(kernel_);
+  const kernels::ProductShape tile_ = kernels::gemm_shape(
+      kernel_, GetParam().type == kernels::kAnyType ? ROCD_TYPE_F32 : GetParam().type, target_);
 };
 
 TEST_P(EntryPoints, MatchTheReferenceAcrossTilesAndTails) {

@@ -12,7 +12,6 @@ from report import read_kernels
 ASSEMBLY = """
 rocd_gemm_f16:
 ; %bb.0:
-\tv_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[6:7], 0
 .LBB0_1:  ; =>This Loop Header: Depth=1
 \tglobal_load_dwordx4 v[0:3], v[4:5], off
 \ts_waitcnt {wait}
@@ -40,12 +39,10 @@ def kernels(product="v_mfma_f32_16x16x16_f16", scratch=0, wait="lgkmcnt(0)"):
 
 
 class Report(unittest.TestCase):
-    def test_counts_the_main_loop_with_its_inner_loops_and_nothing_else(self):
+    def test_reads_the_resources_and_the_kinds_of_instructions(self):
         counted = {name: value for name, value in kernels()["rocd_gemm_f16"].items() if value}
         resources = {"vgprs": 12, "sgprs": 20, "lds_bytes": 512, "occupancy": 8, "code_bytes": 64}
-        self.assertEqual(
-            counted, resources | {"matrix": 1, "lds_read": 1, "wide_load": 1, "barrier": 1}
-        )
+        self.assertEqual(counted, resources | {"matrix": 1, "wide_load": 1})
 
     def test_a_tuned_kernel_passes(self):
         self.assertEqual(list(faults("gfx942", kernels())), [])
@@ -56,7 +53,7 @@ class Report(unittest.TestCase):
         found = list(faults("gfx942", kernels(scratch=16)))
         self.assertEqual(found, ["rocd_gemm_f16 spills 16 bytes to scratch"])
 
-    def test_a_loop_without_the_targets_best_instruction_fails(self):
+    def test_a_kernel_without_the_targets_best_instruction_fails(self):
         for target, words in {"gfx908": "matrix", "gfx1151": "matrix", "gfx906": "dot"}.items():
             (fault,) = faults(target, kernels("v_fmac_f32"))
             self.assertIn(words, fault)

@@ -8,6 +8,8 @@
 
 #include <algorithm>
 #include <memory>
+#include <numeric>
+#include <set>
 #include <vector>
 
 #include "common/codebooks.hpp"
@@ -72,9 +74,10 @@ void run_step(LaunchPlan& plan, const Step& step, bool only_last_workgroup) {
   EXPECT_EQ(launch(find(step.entry->name), grid, block, plan.arguments, plan.argument_bytes), 0);
 }
 
-void run_whole(const Problem& problem) {
-  std::vector<char> workspace(make_plan(problem, kMi300, nullptr).workspace_bytes);
-  LaunchPlan plan = make_plan(problem, kMi300, workspace.data());
+void run_whole(const Problem& problem, const Hardware& hardware = kMi300) {
+  // NaNs, so that a part which nothing wrote shows.
+  std::vector<char> workspace(make_plan(problem, hardware, nullptr).workspace_bytes, -1);
+  LaunchPlan plan = make_plan(problem, hardware, workspace.data());
   for (const Step* step : plan.steps()) {
     if (step->entry) run_step(plan, *step, false);
   }
@@ -128,6 +131,33 @@ TEST(Plan, SmallGridsAreSplitUntilEveryComputeUnitHasWork) {
   EXPECT_GE(workgroups(attention(32, 8, 1, 8192, 128)), kMi300.compute_units);
   EXPECT_GE(workgroups(gemm(16, 4096, 4096)), kMi300.compute_units);
   EXPECT_GE(workgroups(gemm(4096, 16, 4096)), kMi300.compute_units);
+}
+
+TEST(Plan, CausalTilesAreSplitByTheKeysThatTheySee) {
+  Problem problem = attention(8, 8, 2048, 2048, 128);
+  problem.as.attention.window_right = 0;
+  const LaunchPlan plan = make_plan(problem, kMi300, nullptr);
+  gpu::AttentionArguments arguments;
+  std::memcpy(&arguments, plan.arguments, sizeof arguments);
+  // Tile t of 16 sees 2t tiles of keys, and no workgroup takes more than 9.
+  EXPECT_THAT(arguments.tiles_with_split, testing::ElementsAre(16, 12, 7, 3, 0, 0, 0, 0));
+  EXPECT_EQ(workgroups(problem), kMi300.compute_units);
+}
+
+TEST(Plan, WorkgroupsThatShareOperandsAreDealtToOneDie) {
+  std::set<std::pair<uint32_t, uint32_t>> places;
+  for (uint32_t launched = 0; launched < 5 * 16; ++launched) {
+    const auto [x, y] = gpu::interleave_heads({launched % 5, launched / 5}, 5, 3);
+    EXPECT_EQ(y % 8, launched % 8);
+    EXPECT_EQ(x, launched % 40 / 8);
+    places.emplace(x, y);
+  }
+  EXPECT_EQ(places.size(), 5 * 16);
+
+  std::vector<uint32_t> tiles(11);
+  for (uint32_t launched = 0; launched < 11; ++launched)
+    tiles[launched] = gpu::gather_on_die(launched, 11, 3);
+  EXPECT_THAT(tiles, testing::ElementsAre(0, 2, 4, 6, 7, 8, 9, 10, 1, 3, 5));
 }
 
 TEST(Plan, FewKeyHeadsHaveTheirGradientsSummedInParts) {
@@ -226,9 +256,9 @@ class WideOffsets : public testing::Test {
     return static_cast<T*>(start);
   }
 
-  /// Runs only the last workgroup of the grid.
+  /// Runs only the last workgroup of the grid, which on one die has the last tile.
   static void run_last(const Problem& problem) {
-    LaunchPlan plan = make_plan(problem, kMi300, nullptr);
+    LaunchPlan plan = make_plan(problem, {kMi300.target, 104}, nullptr);
     run_step(plan, plan.main, true);
   }
 
@@ -243,6 +273,40 @@ class WideOffsets : public testing::Test {
  private:
   std::vector<std::shared_ptr<void>> mappings_;
 };
+
+// The stand-in GPUs are too small for these grids.
+TEST(LargeGpu, UnevenSplitsAndInterleavedHeadsCoverEveryRow) {
+  constexpr int64_t kHeads = 4, kQueries = 300, kKeys = 390;
+  Problem problem = attention(kHeads, kHeads / 2, kQueries, kKeys, 4, ROCD_TYPE_F32);
+  std::vector<float> zeros(4), v(2 * kKeys), out(kHeads * kQueries * 4);
+  std::iota(v.begin(), v.end(), 0.0F);
+  rocd_attention_problem& call = problem.as.attention;
+  call.scale = call.bottom_right = 1;
+  call.window_right = 0;
+  call.q = call.k = {zeros.data(), {0, 0, 0, 1}};
+  call.v = {v.data(), {0, kKeys, 1, 0}};
+  call.out = {out.data(), {0, kQueries * 4, 4, 1}};
+  const Hardware hardware = {kMi300.target, 24};
+  ASSERT_EQ(make_plan(problem, hardware, nullptr).main.grid[0], 3 + 3 + 2 + 2 + 1);
+  run_whole(problem, hardware);
+  for (int64_t row = 0; row < kHeads * kQueries; ++row) {
+    const int64_t first = row / kQueries / 2 * kKeys,
+                  last = first + row % kQueries + kKeys - kQueries;
+    ASSERT_NEAR(out[row * 4], static_cast<double>(first + last) / 2, 1e-3) << row;
+  }
+}
+
+TEST(LargeGpu, TilesThatAreGatheredOnDiesCoverTheProduct) {
+  constexpr int64_t kColumns = 11 * 64;
+  Problem problem = gemm(1, kColumns, 1);
+  std::vector<float> row(kColumns), out(kColumns);
+  std::iota(row.begin(), row.end(), 1.0F);
+  problem.as.gemm.a = {row.data()};
+  problem.as.gemm.b = {row.data(), {0, 0, 0, 1}};
+  problem.as.gemm.out = {out.data(), {0, 0, 0, 1}};
+  run_whole(problem);
+  EXPECT_EQ(out, row);
+}
 
 TEST_F(WideOffsets, AttentionReachesFarRows) {
   // Two queries of zeros weigh two keys equally.

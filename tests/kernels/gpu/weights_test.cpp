@@ -19,13 +19,13 @@ class QuantizedKernels : public OnGpu, public testing::WithParamInterface<rocd_t
   [[nodiscard]] static std::string named(const char* stem) {
     return std::string(stem) + "_" + impl::kDataTypes[GetParam()].name;
   }
-  [[nodiscard]] static kernels::QuantizedShape shape(Kernel kernel) {
+  [[nodiscard]] static kernels::ProductShape shape(Kernel kernel) {
     return kernels::quantized_shape(kernel, GetParam(), chosen_target());
   }
 
   /// Tiles and a tail along every axis, and then each other kind of code.
   void verify_tiles(Kernel kernel, int64_t m, const std::string& name) {
-    const kernels::QuantizedShape tile = shape(kernel);
+    const kernels::ProductShape tile = shape(kernel);
     verify(ProductSpec{
         .type = type(),
         .weights = {.format = "awq", .n = tile.n + 5, .k = 2 * tile.depth + 16, .group_size = 16},

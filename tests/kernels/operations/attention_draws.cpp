@@ -174,7 +174,7 @@ std::vector<AttentionSpec> plain_calls() {
     }
     calls.emplace_back(plain).heads_q = 8;
     calls.emplace_back(plain).q_factor = 60;
-    calls.emplace_back(plain).q_factor = 1e9;
+    calls.emplace_back(plain).q_factor = 1e10;
     calls.emplace_back(plain).scale = -0.1F;
   }
   return calls;

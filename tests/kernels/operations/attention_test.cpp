@@ -305,6 +305,16 @@ TEST(attention_forward, PagesThatHaveLeftTheWindowAreNotFollowed) {
   }
 }
 
+// A row keeps its softmax's base while logits stay near it. With one column they spread widely.
+TEST(attention_forward, LogitsThatGrowFromTileToTile) {
+  for (const Type type : kTypes) {
+    for (const double factor : {1, 4, 30, 300}) {
+      verify(AttentionSpec{
+          .type = type, .seq_q = 3, .seq_k = 250, .dim = 1, .dim_v = 8, .q_factor = factor});
+    }
+  }
+}
+
 TEST(attention_forward, RandomPlainCalls) { verify_draws(draw_plain_call); }
 
 TEST(attention_forward, PlainCallsOfEveryForm) {

@@ -114,7 +114,7 @@ class Finding(AiterTestCase):
         self.assertEqual(self.assert_served_by("aotriton", self.case(dtype="F16")).stderr, "")
 
     def test_mi308_has_forward_kernels_of_its_own(self):
-        shutil.rmtree(self.hsa() / "gfx942/fmha_v3_fwd/MI308")
+        (self.hsa() / "gfx942" / PLAIN.replace("MI300", "MI308")).unlink()
         case = self.case()
         self.assertTrue(self.verdict(case)["accepted"])
         self.machine(Gpu("gfx942", compute_units=80), hip=6)
@@ -149,6 +149,20 @@ class BadFiles(AiterTestCase):
                 self.assertRegex(note["message"], f"^fwd_hd128_bf16_rtne.co .*{phrase}")
         self.assert_served_by("builtin-gpu", plain)
         self.assert_served_by("aiter", causal)
+
+    def test_each_file_gives_known_answers(self):
+        self.hsa()
+        case = self.case()
+        self.env["STANDIN_HIP_KERNELS"] = "hd192x128_bf16_causal_rtne_group=nothing"
+        self.assert_served_by("builtin-gpu", case)
+        self.assertEqual(self.verdict(case)["reason"]["code"], "wrong_answer")
+
+    def test_check_passes_with_what_is_left_and_doctor_names_a_cut_file(self):
+        folder = self.hsa() / "gfx942"
+        shutil.rmtree(folder / "fmha_v3_bwd")
+        write(folder / PLAIN, b"")
+        self.assertIn("1 passed, 0 failed", self.cli("check", "--provider", "aiter").stdout)
+        self.assertIn("fwd_hd128_bf16_rtne.co is not used", self.cli("doctor", status=None).stdout)
 
     def test_a_bad_list_vouches_for_nothing(self):
         write(self.hsa() / "trusted.sfv", aiter_files.checksums().encode() + b"a.co\n")

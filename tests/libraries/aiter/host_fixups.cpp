@@ -7,7 +7,8 @@ using namespace aiter;
 
 extern "C" [[gnu::visibility("default")]] void* host_kernel_find(const char* name) {
   static HostLauncher launchers[] = {
-      run_fixup<Backward, ready_rows>, run_fixup<Backward, gather_gradients>,
-      run_fixup<Backward, finish_queries>, run_fixup<Backward, finish_keys>};
+      run_fixup<Buffers, finish_rows>, run_fixup<Buffers, ready_rows>,
+      run_fixup<Buffers, gather_gradients>, run_fixup<Buffers, finish_queries>,
+      run_fixup<Buffers, finish_keys>};
   return find_fixup(name, kFixupNames, launchers);
 }

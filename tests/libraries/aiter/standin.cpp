@@ -177,6 +177,7 @@ class Workgroup {
       for (std::size_t key = 0; key < logits.size(); ++key) {
         add(sums, std::exp(logits[key] - highest) / total, v[key]);
       }
+      if (std::abs(highest) > 1e9) total = 0, sums = Row(128);
       out.write(row, sums);
       if (number(256) != 0) by_query(64, 320, 464, 1).write(row, {highest + std::log(total)});
     }

@@ -93,6 +93,7 @@ T pinned(T value) {
 }
 inline uint32_t opaque(uint32_t value) { return value; }
 inline void keep_order() {}
+inline void keep_reads_and_products_in_order() {}
 
 inline uint32_t join_halves(uint32_t first, uint32_t second, int half) {
   return (first >> 16 * half & 0xffff) | second >> 16 * half << 16;

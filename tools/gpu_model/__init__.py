@@ -1,0 +1,1 @@
+"""Estimates the built-in GPU kernels' speed from their assembly. See docs/gpu-kernels.md."""
