@@ -37,11 +37,12 @@ def write_database(build: Path) -> tuple[Path, list[Path]]:
     (folder / "compile_commands.json").write_text(json.dumps(kept))
     by_sources = {sources_in(file): file for file in by_file}
     largest_first = sorted(by_sources, key=len, reverse=True)
-    return folder, [
-        by_sources[sources]
-        for sources in largest_first
-        if any(ROOT in source.parents and build not in source.parents for source in sources)
-    ]
+
+    def is_ours(source: Path) -> bool:
+        is_installed = "site-packages" in source.parts
+        return ROOT in source.parents and build not in source.parents and not is_installed
+
+    return folder, [by_sources[sources] for sources in largest_first if any(map(is_ours, sources))]
 
 
 def main() -> int:

@@ -12,8 +12,9 @@ if(NOT nanobind_FOUND)
   return()
 endif()
 
+# The package's name becomes a macro, in which clang-tidy would take a hyphen for a minus.
 nanobind_add_module(rocd_python NOMINSIZE NOSTRIP PROTECT_STACK NB_SUPPRESS_WARNINGS
-  BACKEND_MODULE nanobind_backend NB_DOMAIN rocm_dispatch
+  BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend NB_DOMAIN rocm_dispatch
   attention.cpp call.cpp four_bit.cpp gemm.cpp library.cpp module.cpp run.cpp weights.cpp)
 target_link_libraries(rocd_python PRIVATE rocd_headers ${CMAKE_DL_LIBS})
 set_target_properties(rocd_python PROPERTIES OUTPUT_NAME _native

@@ -8,13 +8,13 @@
 
 #include <string>
 
-#define ROCD_PYTHON_FUNCTIONS(X)                                                                 \
-  X(last_error)                                                                                  \
-  X(last_provider)                                                                               \
-  X(context_create) X(set_parallel_for) X(device_count) X(get_device_info) X(release_scratch)    \
-      X(imported_size) X(prepare) X(explain) X(tune) X(save_case) X(string_free)                 \
-          X(attention_forward) X(attention_backward) X(gemm) X(quantize_4bit) X(dequantize_4bit) \
-              X(matmul_4bit) X(import_weights) X(dequantize) X(matmul_quantized) X(quantize)
+// clang-format off
+#define ROCD_PYTHON_FUNCTIONS(X)                                                                   \
+  X(last_error) X(last_provider) X(context_create) X(set_parallel_for) X(device_count)             \
+  X(get_device_info) X(release_scratch) X(imported_size) X(prepare) X(explain) X(tune)             \
+  X(save_case) X(string_free) X(attention_forward) X(attention_backward) X(gemm) X(quantize_4bit)  \
+  X(dequantize_4bit) X(matmul_4bit) X(import_weights) X(dequantize) X(matmul_quantized) X(quantize)
+// clang-format on
 
 namespace rocd::python {
 

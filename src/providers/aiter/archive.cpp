@@ -32,7 +32,8 @@ std::string_view take(std::string_view& rest, uint64_t size) {
 template <class T>
 T take(std::string_view& rest) {
   T value;
-  std::memcpy(&value, take(rest, sizeof value).data(), sizeof value);
+  const std::string_view bytes = take(rest, sizeof value);
+  std::memcpy(&value, bytes.data(), bytes.size());
   return value;
 }
 

@@ -281,7 +281,8 @@ TEST(LargeGpu, UnevenSplitsAndInterleavedHeadsCoverEveryRow) {
   std::vector<float> zeros(4), v(2 * kKeys), out(kHeads * kQueries * 4);
   std::iota(v.begin(), v.end(), 0.0F);
   rocd_attention_problem& call = problem.as.attention;
-  call.scale = call.bottom_right = 1;
+  call.scale = 1;
+  call.bottom_right = 1;
   call.window_right = 0;
   call.q = call.k = {zeros.data(), {0, 0, 0, 1}};
   call.v = {v.data(), {0, kKeys, 1, 0}};
