@@ -37,7 +37,7 @@ class DenseReader {
 
   /// `left` is what remains of the depth, from this tile on.
   ROCD_INLINE void fetch(int left) {
-    if (!in_packs(left)) return;
+    if (left != Tile::kDepth || !in_packs(left)) return;
     const T* from = corner_ + first_offset_;
     const bool is_short =
         Straight::kPacks > 1 && rows_ < Tile::kRows && operand_.layout == Layout::kAlongDepth;
@@ -60,6 +60,7 @@ class DenseReader {
     // where it would otherwise hold one operand's loads until the other's had arrived.
 #pragma unroll
     for (Pack& pack : staged_) pack = pinned(pack);
+    if (left != Tile::kDepth && in_packs(left)) load_last(left);
     if (!in_packs(left)) {
       gather<kThreads>(tile, [&](int row, int depth) {
         const T value = row < rows_ && depth < left ? corner_[offset(row, depth)] : T{};
@@ -79,8 +80,25 @@ class DenseReader {
 
  private:
   [[nodiscard]] ROCD_INLINE bool in_packs(int left) const {
-    return left == Tile::kDepth && operand_.layout != Layout::kScattered;
+    return left % kPackSize<T> == 0 && operand_.layout != Layout::kScattered;
   }
+
+  /// A thread's packs lie wholly before the end of the depth, or wholly past it.
+  ROCD_INLINE void load_last(int left) {
+    static_assert(Crosswise::kPacks <= kPackSize<T>);
+    const int thread = thread_index_here();
+    const bool straight = operand_.layout == Layout::kAlongDepth;
+    const bool inside = (straight ? Straight::depth(thread) : Crosswise::depth(0, thread)) < left;
+    const T* from = inside ? corner_ + first_offset_ : corner_;
+#pragma unroll
+    for (int i = 0; i < Straight::kPacks; ++i) {
+      staged_[i] = load<Pack>(from);
+      from += inside && (!straight || Straight::row(i + 1, thread) < rows_) ? step_ : 0;
+    }
+#pragma unroll
+    for (Pack& pack : staged_) pack = pinned(inside ? pack : Pack{});
+  }
+
   [[nodiscard]] ROCD_INLINE int64_t offset(int row, int depth) const {
     return offset_in(operand_.view, 0, 0, row, depth);
   }

@@ -228,10 +228,13 @@ int64_t split_by_visible_keys(gpu::AttentionArguments& arguments, const gpu::Att
                               int64_t keys_seen, int64_t room) {
   const rocd_attention_problem& p = arguments.problem;
   const int64_t reach = (p.bottom_right != 0 ? p.seq_k - p.seq_q : 0) + arguments.window_right;
+  const int64_t widest =
+      std::min(keys_seen, int64_t{arguments.window_left} + arguments.window_right +
+                              ceil_div(shape.rows(), arguments.group));
   const auto tiles_seen = [&](int64_t from_last) {
     const int64_t queries =
         ceil_div((arguments.row_tiles - from_last) * shape.rows(), arguments.group);
-    return ceil_div(std::clamp<int64_t>(std::min(queries, p.seq_q) + reach, 1, keys_seen),
+    return ceil_div(std::clamp<int64_t>(std::min(queries, p.seq_q) + reach, 1, widest),
                     shape.keys);
   };
   const auto workgroups = [&](int64_t tiles_each) {

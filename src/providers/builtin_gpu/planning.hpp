@@ -20,16 +20,18 @@ inline int64_t room_along_x(const Step& step, const Hardware& hardware, int wave
          step.grid[2];
 }
 
-/// How many ways to split each workgroup's sum to fill that. It never falls as `most` grows, so
-/// neither does the workspace.
+/// How many ways to split each workgroup's sum to fill that. It never falls as `most` grows.
 inline int64_t count_splits(const Step& step, const Hardware& hardware, int waves_per_unit,
                             Splitting splitting, int64_t most) {
   const int64_t room = room_along_x(step, hardware, waves_per_unit, splitting) / step.grid[0];
   return std::max<int64_t>(1, std::min(room, most));
 }
 
-/// log2 of the dies that workgroups are dealt to. No single die has so many compute units.
-inline uint32_t die_shift(const Hardware& hardware) { return hardware.compute_units > 128 ? 3 : 0; }
+/// log2 of the dies that workgroups are dealt to. No single die has so many compute units, and
+/// MI300A's six dies count as one.
+inline uint32_t die_shift(const Hardware& hardware) {
+  return hardware.compute_units > 128 && hardware.compute_units % 8 == 0 ? 3 : 0;
+}
 
 /// One kernel, on a row of workgroups.
 template <class Arguments>

@@ -249,6 +249,9 @@ class EntryPoints : public OnGpu, public testing::WithParamInterface<kernels::En
       spec.layout_b = b;
       verify(spec);
       expect_alone({9, 1, 1});
+      // A last step that is short, but of whole 16-byte loads.
+      verify(GemmSpec{
+          .type = type(), .m = 8, .n = 72, .k = depth(1) + 8, .layout_a = a, .layout_b = b});
       spec.beta = -0.5;
       spec.c = Addend::out_itself;
     }

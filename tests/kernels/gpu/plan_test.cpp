@@ -144,6 +144,17 @@ TEST(Plan, CausalTilesAreSplitByTheKeysThatTheySee) {
   EXPECT_EQ(workgroups(problem), kMi300.compute_units);
 }
 
+TEST(Plan, TilesThatSeeAWholeWindowAreSplitAlike) {
+  Problem problem = attention(8, 8, 2048, 2048, 128);
+  problem.as.attention.window_left = 511;
+  problem.as.attention.window_right = 0;
+  const LaunchPlan plan = make_plan(problem, kMi300, nullptr);
+  gpu::AttentionArguments arguments;
+  std::memcpy(&arguments, plan.arguments, sizeof arguments);
+  // From the third on, a tile sees more than half of a window's 10 tiles of keys.
+  EXPECT_THAT(arguments.tiles_with_split, testing::ElementsAre(16, 14, 0, 0, 0, 0, 0, 0));
+}
+
 TEST(Plan, WorkgroupsThatShareOperandsAreDealtToOneDie) {
   std::set<std::pair<uint32_t, uint32_t>> places;
   for (uint32_t launched = 0; launched < 5 * 16; ++launched) {
