@@ -64,7 +64,7 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 # These work on operands' values, which the model takes to be zeros.
-ON_DATA = re.compile(r"mfma|wmma|dot2|_pk_|[bfu]16|f64|_perm|dpp|div_|exp|log|ubyte|_mix")
+ON_DATA = re.compile(r"mfma|wmma|dot2|_pk_(?!mov)|[bfu]16|f64|_perm|dpp|div_|exp|log|ubyte|_mix")
 
 
 def truth_table(table: int) -> Function:

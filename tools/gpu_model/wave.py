@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -211,6 +212,13 @@ class Wave:
                     ),
                 )
             ]
+        if name == "v_pk_mov_b32":  # gfx90a's move of 64 bits.
+            chosen_words = json.loads(instruction.modifiers.get("op_sel", "[0,0]"))
+            low, high = (
+                self.read(s._replace(first=s.first + i, words=1) if s.words else s)
+                for s, i in zip(sources, chosen_words)
+            )
+            return [(target, lanewise(lambda a, b: a & WORD | b << 32, low, high))]
         if name[0] == "v" and ON_DATA.search(name):
             return [(target, 0)]
         typed = TYPED.match(

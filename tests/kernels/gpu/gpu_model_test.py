@@ -61,6 +61,10 @@ class Model(unittest.TestCase):
         found = estimated([READ, PRODUCT], address="v_lshlrev_b32_e32 v1, 4, v0")
         self.assertEqual((found.bound, found.limiter, found.conflicts), (0.5, "lds", 0.75))
 
+    def test_a_packed_move_carries_an_address(self):
+        moves = "v_lshlrev_b32_e32 v5, 4, v0\n\tv_pk_mov_b32 v[0:1], v[4:5], v[4:5] op_sel:[0,1]"
+        self.assertEqual(estimated([READ, PRODUCT], address=moves).conflicts, 0.75)
+
     def test_each_gpu_has_its_own_groups_of_lanes(self):
         def operand(shuffle):
             return tuple(i % 16 * 64 + (i // 16 ^ shuffle(i % 16)) * 16 for i in range(64))
