@@ -20,7 +20,7 @@ endif()
 set(ROCM_DISPATCH_CPU_TARGETS all CACHE STRING
   "Instruction sets to build CPU kernels for: all, or a list such as x86-64;x86-64-v3")
 
-set(choices all x86-64 x86-64-v3 x86-64-v4 aarch64)
+set(choices all x86-64 x86-64-v3 x86-64-v4 x86-64-v4-bf16 aarch64)
 foreach(isa IN LISTS ROCM_DISPATCH_CPU_TARGETS)
   if(NOT isa IN_LIST choices)
     message(FATAL_ERROR "ROCM_DISPATCH_CPU_TARGETS has \"${isa}\", which is none of ${choices}")
@@ -59,7 +59,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   rocd_cpu_pack(x86-64 FLAGS -march=x86-64 -mno-sse3)
   rocd_cpu_pack(x86-64-v3 FLAGS -march=x86-64-v3 -mno-avx512f
     SOURCES four_bit/fixed_point.cpp gemm/swapped.cpp)
-  rocd_cpu_pack(x86-64-v4 FLAGS -march=x86-64-v4)
+  rocd_cpu_pack(x86-64-v4 FLAGS -march=x86-64-v4 -mno-avx512bf16 -mno-avx512vnni)
+  rocd_cpu_pack(x86-64-v4-bf16 FLAGS -march=x86-64-v4 -mavx512bf16 -mavx512vnni
+    SOURCES four_bit/pairs.cpp gemm/skinny_pairs.cpp pairs/dots.cpp pairs/packing.cpp
+      pairs/processor.cpp pairs/tile.cpp)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   rocd_cpu_pack(aarch64 FLAGS -march=armv8-a)
 else()

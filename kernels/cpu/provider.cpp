@@ -1,6 +1,7 @@
 // The plug-in's entry points.
 #include "common/types.hpp"
 #include "cpu/operations.hpp"
+#include "cpu/pairs/processor.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
@@ -43,19 +44,8 @@ bool perform(const rocd_problem& problem, Team& team) {
   }
 }
 
-uint64_t measure(const rocd_problem* problem, const rocd_launch* launch) {
-  Team team(*launch, Team::Mode::kMeasure);
-  perform(*problem, team);
-  return team.workspace_bytes();
-}
-
-rocd_status run(const rocd_problem* problem, const rocd_launch* launch, rocd_reason* /*reason*/) {
-  Team team(*launch, Team::Mode::kRun);
-  return perform(*problem, team) ? ROCD_OK : ROCD_UNSUPPORTED;
-}
-
-const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int32_t variant) {
-  switch (problem->op) {
+const char* kernel_variant(const rocd_problem& problem, int32_t variant) {
+  switch (problem.op) {
     case ROCD_OP_ATTENTION_FORWARD:
       return attention_forward_variant(variant);
     case ROCD_OP_GEMM:
@@ -63,10 +53,49 @@ const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int3
     case ROCD_OP_MATMUL_4BIT:
       return matmul_4bit_variant(variant);
     case ROCD_OP_MATMUL_QUANTIZED:
-      return matmul_quantized_variant(*problem, variant);
+      return matmul_quantized_variant(problem, variant);
     default:
       return nullptr;
   }
+}
+
+bool can_use_pairs(const rocd_problem& problem) {
+  constexpr uint32_t kProducts = ROCD_BIT(ROCD_OP_ATTENTION_FORWARD) |
+                                 ROCD_BIT(ROCD_OP_ATTENTION_BACKWARD) | ROCD_BIT(ROCD_OP_GEMM) |
+                                 ROCD_BIT(ROCD_OP_MATMUL_4BIT) | ROCD_BIT(ROCD_OP_MATMUL_QUANTIZED);
+  return kHasPairs && problem.type == ROCD_TYPE_BF16 && (kProducts & ROCD_BIT(problem.op)) != 0;
+}
+
+// The variant after an operation's own is the arithmetic that this processor does not default to.
+bool is_other_arithmetic(const rocd_problem& problem, int32_t variant) {
+  return variant > 0 && can_use_pairs(problem) && !kernel_variant(problem, variant) &&
+         (variant == 1 || kernel_variant(problem, variant - 1));
+}
+
+Team::Choices choose(const rocd_problem& problem, int32_t variant) {
+  if constexpr (kHasPairs) {
+    if (is_other_arithmetic(problem, variant)) return {0, !pairs_are_fast()};
+    return {variant, can_use_pairs(problem) && pairs_are_fast()};
+  }
+  return {variant, false};
+}
+
+uint64_t measure(const rocd_problem* problem, const rocd_launch* launch) {
+  Team team(*launch, Team::Mode::kMeasure, choose(*problem, launch->variant));
+  perform(*problem, team);
+  return team.workspace_bytes();
+}
+
+rocd_status run(const rocd_problem* problem, const rocd_launch* launch, rocd_reason* /*reason*/) {
+  Team team(*launch, Team::Mode::kRun, choose(*problem, launch->variant));
+  return perform(*problem, team) ? ROCD_OK : ROCD_UNSUPPORTED;
+}
+
+const char* variant_name(const rocd_problem* problem, const char* /*arch*/, int32_t variant) {
+  if constexpr (kHasPairs) {
+    if (is_other_arithmetic(*problem, variant)) return pairs_are_fast() ? "in-f32" : "in-bf16";
+  }
+  return kernel_variant(*problem, variant);
 }
 
 }  // namespace

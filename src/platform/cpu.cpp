@@ -22,7 +22,7 @@ constexpr uint32_t bits(Positions... positions) {
   return ((1U << positions) | ...);
 }
 
-/// What each level of the x86-64 psABI adds to the one before.
+/// What each level adds to the one before. All but the last are the x86-64 psABI's.
 constexpr struct {
   const char* name;
   X86Features needs;
@@ -34,6 +34,8 @@ constexpr struct {
     {"x86-64-v3", {bits(12, 22, 27, 28, 29), bits(3, 5, 8), bits(5), bits(1, 2)}},
     // AVX-512 F, DQ, CD, BW, VL; mask and ZMM state.
     {"x86-64-v4", {.leaf7_ebx = bits(16, 17, 28, 30, 31), .xcr0 = bits(5, 6, 7)}},
+    // AVX-512 VNNI; AVX-512 BF16.
+    {kExtendedLevel, {.leaf7_ecx = bits(11), .leaf7_1_eax = bits(5)}},
 };
 
 #if defined(__x86_64__)
@@ -43,14 +45,19 @@ struct Registers {
 };
 
 /// Zeros for a leaf that the CPU lacks.
-Registers cpuid(unsigned leaf) {
+Registers cpuid(unsigned leaf, unsigned subleaf = 0) {
   Registers r;
-  __get_cpuid_count(leaf, 0, &r.eax, &r.ebx, &r.ecx, &r.edx);
+  __get_cpuid_count(leaf, subleaf, &r.eax, &r.ebx, &r.ecx, &r.edx);
   return r;
 }
 
 Cpu identify() {
-  X86Features features{cpuid(1).ecx, cpuid(7).ebx, cpuid(0x80000001).ecx};
+  const Registers leaf7 = cpuid(7);
+  X86Features features{.leaf1_ecx = cpuid(1).ecx,
+                       .leaf7_ebx = leaf7.ebx,
+                       .extended1_ecx = cpuid(0x80000001).ecx,
+                       .leaf7_ecx = leaf7.ecx,
+                       .leaf7_1_eax = leaf7.eax >= 1 ? cpuid(7, 1).eax : 0};
   if ((features.leaf1_ecx & bit_OSXSAVE) != 0) {
     asm volatile("xgetbv" : "=a"(features.xcr0) : "c"(0) : "edx");
   }
@@ -92,7 +99,8 @@ std::vector<std::string> x86_levels(const X86Features& features) {
   for (const auto& [name, needs] : kX86Levels) {
     const uint32_t missing =
         (needs.leaf1_ecx & ~features.leaf1_ecx) | (needs.leaf7_ebx & ~features.leaf7_ebx) |
-        (needs.extended1_ecx & ~features.extended1_ecx) | (needs.xcr0 & ~features.xcr0);
+        (needs.extended1_ecx & ~features.extended1_ecx) | (needs.xcr0 & ~features.xcr0) |
+ (needs.leaf7_ecx & ~features.leaf7_ecx) | (needs.leaf7_1_eax & ~features.leaf7_1_eax);
     if (missing != 0) break;
     levels.emplace(levels.begin(), name);
   }

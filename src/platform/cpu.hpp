@@ -18,6 +18,8 @@ struct X86Features {
   uint32_t leaf7_ebx = 0;
   uint32_t extended1_ecx = 0;
   uint32_t xcr0 = 0;
+  uint32_t leaf7_ecx = 0;
+  uint32_t leaf7_1_eax = 0;
 };
 
 /// Best first.

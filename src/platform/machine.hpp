@@ -12,11 +12,19 @@
 
 namespace rocd::impl {
 
+/// x86-64-v4 with AVX512-BF16 and VNNI.
+inline constexpr const char* kExtendedLevel = "x86-64-v4-bf16";
+
 struct Cpu {
   std::vector<std::string> levels;  ///< Those it can run, best first: "x86-64-v3", ... "x86-64".
   std::string name;
   uint64_t memory_bytes = 0;
   int usable_threads = 1;  ///< What affinity and the cgroup allow.
+
+  /// The best level that is a standard one. Stored tuning results are filed under it.
+  [[nodiscard]] const std::string& arch() const {
+    return levels[levels.size() > 1 && levels.front() == kExtendedLevel ? 1 : 0];
+  }
 };
 
 struct Gpu {

@@ -44,7 +44,7 @@ struct Plan {
     const int64_t group = p.heads_q / p.heads_k;
     // Packed sequences may differ in length, so only the heads of one are known to be equal work.
     const int64_t equal_heads = p.cu_seqlens_q.data ? p.heads_k : heads;
-    rows = {GradientKernel::kBlockRows, p.seq_q * group, equal_heads * p.rows_q * group};
+    rows = {kBlockRows, p.seq_q * group, equal_heads * p.rows_q * group};
     keys = {kTileKeys, p.seq_k, equal_heads * p.rows_k};
     rows.cut_into_strands(keys);
     keys.cut_into_strands(rows);
@@ -120,7 +120,7 @@ class SinkTerms {
       : terms_(arena.take<float>(
             p.dsinks.data ? (p.cu_seqlens_q.data ? 1 : p.batch) * p.heads_q * p.rows_q : 0)) {}
 
-  void keep(const GradientKernel& kernel, const Head& head, Span rows,
+  void keep(const auto& kernel, const Head& head, Span rows,
             const Normalizer* normalizers) const {
     for (int64_t row = rows.begin; head.problem().dsinks.data && row < rows.end; ++row)
       terms_[head.rows_before() + row] = kernel.sink_term(head, row, normalizers[row]);
@@ -161,7 +161,7 @@ class Sums {
     return part;
   }
 
-  void start(const GradientKernel& kernel, const Head& head, Span rows, Span keys) const {
+  void start(const auto& kernel, const Head& head, Span rows, Span keys) const {
     kernel.normalize(head, rows, normalizers_);
     sinks_.keep(kernel, head, rows, normalizers_);
     dq_.clear(rows);
@@ -169,7 +169,7 @@ class Sums {
     dv_.clear(keys);
   }
 
-  void add(const GradientKernel& kernel, const Head& head, const Cell& cell) const {
+  void add(const auto& kernel, const Head& head, const Cell& cell) const {
     if (!cell.has_work(head)) return;
     kernel.add(head, cell.rows, cell.keys, normalizers_,
                {dq_.copy(cell.key_strand), dk_.copy(cell.row_strand), dv_.copy(cell.row_strand)});
@@ -195,10 +195,11 @@ class Sums {
   Normalizer* normalizers_;
 };
 
+template <class Kernel>
 void run_whole_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
                      SinkTerms sinks, Team& team) {
   struct Scratch {
-    GradientKernel kernel;
+    Kernel kernel;
     Sums sums;
   };
   team.run(
@@ -226,6 +227,7 @@ bool may_have_work(const rocd_attention_problem& p, rocd_type type, const Plan& 
   return false;
 }
 
+template <class Kernel>
 void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Plan& plan,
                       SinkTerms sinks, Team& team) {
   const Sums sums(p, plan, sinks, plan.rows.total, plan.keys.total, team.shared());
@@ -235,8 +237,8 @@ void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Pla
   const auto for_each_head = [&](int64_t parts, auto work) {
     team.shared() = before_scratch;
     team.run(
-        plan.heads * parts, plan.workers, [&](Arena& arena) { return GradientKernel(p, arena); },
-        [&](const GradientKernel& kernel, int64_t item) {
+        plan.heads * parts, plan.workers, [&](Arena& arena) { return Kernel(p, arena); },
+        [&](const Kernel& kernel, int64_t item) {
           work(kernel, Head(p, type, item % plan.heads), item / plan.heads);
         });
     if (team.shared().used() > widest.used()) widest = team.shared();
@@ -246,20 +248,27 @@ void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Pla
     return Span{length * index / slices, length * (index + 1) / slices};
   };
 
-  for_each_head(slices, [&](const GradientKernel& kernel, const Head& head, int64_t index) {
+  for_each_head(slices, [&](const Kernel& kernel, const Head& head, int64_t index) {
     sums.of(head).start(kernel, head, slice(head.rows(), index), slice(head.keys(), index));
   });
   for (int64_t diagonal = 0; diagonal < plan.diagonals(); ++diagonal) {
     if (!may_have_work(p, type, plan, diagonal)) continue;
     for_each_head(plan.cells_per_diagonal(),
-                  [&](const GradientKernel& kernel, const Head& head, int64_t index) {
+                  [&](const Kernel& kernel, const Head& head, int64_t index) {
                     sums.of(head).add(kernel, head, Cell(plan, head, diagonal, index));
                   });
   }
-  for_each_head(slices, [&](const GradientKernel&, const Head& head, int64_t index) {
+  for_each_head(slices, [&](const Kernel&, const Head& head, int64_t index) {
     sums.of(head).finish(head, slice(head.rows(), index), slice(head.keys(), index));
   });
   team.shared() = widest;
+}
+
+template <class Element>
+void run_heads(const rocd_attention_problem& p, rocd_type type, SinkTerms sinks, Team& team) {
+  using Kernel = GradientKernel<Element>;
+  const Plan plan(p, team);
+  (plan.shares_heads ? run_shared_heads<Kernel> : run_whole_heads<Kernel>)(p, type, plan, sinks, team);
 }
 
 }  // namespace
@@ -267,8 +276,7 @@ void run_shared_heads(const rocd_attention_problem& p, rocd_type type, const Pla
 void attention_backward(const rocd_attention_problem& p, rocd_type type, Team& team) {
   const SinkTerms sinks(p, team.shared());
   if (p.batch > 0) {
-    const Plan plan(p, team);
-    (plan.shares_heads ? run_shared_heads : run_whole_heads)(p, type, plan, sinks, team);
+    team.in_pairs() ? run_heads<PairOrFloat>(p, type, sinks, team) : run_heads<float>(p, type, sinks, team);
   }
   if (!p.dsinks.data) return;
   team.run(p.heads_q, team.workers_for(volume(p.batch, p.heads_q, p.seq_q)),

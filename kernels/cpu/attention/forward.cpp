@@ -68,6 +68,7 @@ struct Plan {
   bool cuts_by_keys(const Head& head) const { return splits > 1 && head.rows() <= kRowUnit; }
 };
 
+template <class Element>
 class Worker {
  public:
   Worker(const rocd_attention_problem& p, const Plan& plan, Arena& arena)
@@ -90,7 +91,7 @@ class Worker {
 
  private:
   NarrowKernel narrow_;
-  WideKernel wide_;
+  WideKernel<Element> wide_;
   Partial block_;
 };
 
@@ -121,11 +122,8 @@ void merge(const Partial& into, const Partial& other, int64_t rows, int64_t dim_
   }
 }
 
-}  // namespace
-
-const char* attention_forward_variant(int32_t variant) { return blocking_of(variant).name; }
-
-void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& team) {
+template <class Element>
+void attend_all(const rocd_attention_problem& p, rocd_type type, Team& team) {
   const Plan plan(p, team);
   const Partial parts =
       Partial::take(team.shared(), plan.heads * plan.splits * plan.split_rows, p.dim_v);
@@ -133,7 +131,7 @@ void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& te
     return parts.from((head * plan.splits + split) * plan.split_rows);
   };
 
-  const auto attend = [&](Worker& worker, int64_t index, int64_t slot) {
+  const auto attend = [&](Worker<Element>& worker, int64_t index, int64_t slot) {
     const Head head(p, type, index);
     const Span rows{0, head.rows()};
     if (rows.empty()) return;
@@ -149,8 +147,8 @@ void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& te
   };
   team.run(
       plan.heads / plan.bundle * plan.slots(), plan.workers,
-      [&](Arena& arena) { return Worker(p, plan, arena); },
-      [&](Worker& worker, int64_t item) {
+      [&](Arena& arena) { return Worker<Element>(p, plan, arena); },
+      [&](Worker<Element>& worker, int64_t item) {
         for (int64_t member = 0; member < plan.bundle; ++member)
           attend(worker, item / plan.slots() * plan.bundle + member, item % plan.slots());
       });
@@ -166,6 +164,16 @@ void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& te
       merge(part_of(index, 0), part_of(index, split), head.rows(), p.dim_v);
     head.finish({0, head.rows()}, part_of(index, 0));
   });
+}
+
+}  // namespace
+
+const char* attention_forward_variant(int32_t variant) { return blocking_of(variant).name; }
+
+void attention_forward(const rocd_attention_problem& p, rocd_type type, Team& team) {
+  // bf16 holds FP8 exactly, but not f16.
+  if (team.in_pairs() && p.kv_type != ROCD_TYPE_F16) return attend_all<PairOrFloat>(p, type, team);
+  attend_all<float>(p, type, team);
 }
 
 }  // namespace rocd::impl::cpu

@@ -16,10 +16,11 @@ struct Gradients {
   Buffer<float> dq, dk, dv;
 };
 
+inline constexpr int64_t kBlockRows = round_up(96, kPanelRows);
+
+template <class Element>
 class GradientKernel {
  public:
-  static constexpr int64_t kBlockRows = round_up(96, kPanelRows);
-
   GradientKernel(const rocd_attention_problem& problem, Arena& arena);
 
   // Fills in the normalizers of `rows`, which `add` needs. Both index them by the Head's rows.
@@ -35,22 +36,35 @@ class GradientKernel {
            const Gradients& sums) const;
 
  private:
+  struct Block {
+    Span rows;
+    Operand<Element, SumOver::kRows> queries, dout;
+  };
+  struct Tile {
+    Span keys;
+    Operand<Element, SumOver::kColumns> k, v;
+  };
+
   void repeat_softmax(const Head& head, Span panel, float* largest, float* sum) const;
   float mean_dweight(const Head& head, int64_t row, float* dout) const;
-  void load_rows(const Head& head, Span block, const Normalizer* normalizers) const;
-  void differentiate(const Head& head, Span block, int64_t panel, Span tile,
+  Block load_rows(const Head& head, Span block, const Normalizer* normalizers) const;
+  Tile load_keys(const Head& head, const SeenKeys& keys) const;
+  void differentiate(const Head& head, Span block, int64_t panel, const Tile& tile,
                      const Sight& sight) const;
-  void accumulate(const Head& head, Span block, Span tile, const Gradients& sums) const;
+  void accumulate(const Head& head, const Block& block, const Tile& tile,
+                  const Gradients& sums) const;
 
   Scorer scorer_;
   Buffer<float> queries_, dout_;
-  Panels query_panels_, dout_panels_;
+  PanelOperands<Element> query_panels_, dout_panels_;
   float* out_row_;
   float *shifts_, *factors_;
   float* mean_dweights_;  // Of each row, under its softmax: dout . out.
   Buffer<float> k_, v_;
   Buffer<float> weights_, dscores_;  // (keys of a tile, rows of a block)
   Buffer<float> cap_slopes_;         // (keys of a tile, rows of a panel)
+  OperandMaker<Element, SumOver::kRows> queries_maker_, dout_maker_, k_for_dq_, dscores_for_dq_;
+  OperandMaker<Element, SumOver::kColumns> k_maker_, v_maker_, weights_maker_, dscores_for_dk_;
 };
 
 }  // namespace rocd::impl::cpu

@@ -55,11 +55,11 @@ Matrix Head::row_of(const rocd_view& view, rocd_type type, int64_t row) const {
   return matrix_of(view, type, sequence_, query_head(row)).at(queries_.begin + query(row), 0);
 }
 
-void Head::load_queries(Span rows, Buffer<float> to) const {
+void Head::load_queries(Span rows, float factor, Buffer<float> to) const {
   for (int64_t r = 0; r < rows.size(); ++r) {
     load_row(row_of(p_.q, rows.begin + r), p_.dim, to.row(r));
     // Not scale_row: the padding must stay zero whatever the scale.
-    for (int64_t d = 0; d < p_.dim; ++d) to.row(r)[d] *= p_.scale;
+    for (int64_t d = 0, end = factor == 1 ? 0 : p_.dim; d < end; ++d) to.row(r)[d] *= factor;
   }
 }
 

@@ -82,8 +82,7 @@ class Head {
     return *static_cast<float*>(row_of(p_.lse, ROCD_TYPE_F32, row).data);
   }
 
-  // Multiplied by the scale.
-  void load_queries(Span rows, Buffer<float> to) const;
+  void load_queries(Span rows, float factor, Buffer<float> to) const;
   // Whether load_addends has anything to give.
   bool has_addends(const Sight& sight) const { return !sight.is_plain || p_.alibi_slopes.data; }
   // ALiBi and the bias, with kMasked where the mask hides.

@@ -25,6 +25,7 @@ class NarrowKernel {
 };
 
 // For prefill. Lanes run along the rows, and neither k nor v is transposed.
+template <class Element>
 class WideKernel {
  public:
   WideKernel(const rocd_attention_problem& problem, int64_t most_rows, Arena& arena);
@@ -32,8 +33,11 @@ class WideKernel {
 
  private:
   Scorer scorer_;
-  Panels queries_, weighted_;
+  PanelOperands<Element> queries_;
+  Panels weighted_;
   Buffer<float> k_, v_, staging_;
+  OperandMaker<Element, SumOver::kColumns> k_maker_;
+  OperandMaker<Element, SumOver::kRows> v_maker_, terms_maker_;
   Buffer<float> scores_;  // (keys, rows of a panel)
   Span* reaches_;         // Of each panel.
   Sight* sights_;         // Of each panel.

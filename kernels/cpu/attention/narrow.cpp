@@ -78,7 +78,7 @@ void NarrowKernel::attend(const Head& head, Span rows, Span keys, const Partial&
   clear_block(result.weighted, rows.size(), p.dim_v);
   keys = reach_of(head, rows, keys);
   Sight next = seek(head, rows, keys);
-  if (!next.keys.empty()) head.load_queries(rows, queries_);
+  if (!next.keys.empty()) head.load_queries(rows, p.scale, queries_);
   while (!next.keys.empty()) {
     for (CacheReader* reader : {&k_, &v_}) reader->advance(head);
     const Sight sight = std::exchange(next, seek(head, rows, keys));

@@ -55,11 +55,10 @@ Scorer::Scorer(Arena& arena)
     : addends_by_row_(take_buffer<float>(arena, kPanelRows, kTileKeys)),
       addends_{arena.take<float>(kTileKeys * kPanelRows), kPanelRows} {}
 
-void Scorer::score(const Head& head, Span rows, const Sight& sight, Buffer<float> k,
-                   Buffer<float> queries, Buffer<float> scores, Buffer<float> cap_slopes) const {
+void Scorer::adjust(const Head& head, Span rows, const Sight& sight, Buffer<float> scores,
+                    Buffer<float> cap_slopes) const {
   const rocd_attention_problem& p = head.problem();
   const Span keys = sight.keys;
-  multiply(k.matrix(), queries, scores, keys.size(), rows.size(), p.dim, Update::kAssign);
   apply_softcap(p.softcap, scores, keys.size(), rows.size(), cap_slopes);
   if (head.has_addends(sight)) {
     head.load_addends(rows, sight, addends_by_row_);

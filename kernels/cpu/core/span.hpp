@@ -24,6 +24,7 @@ struct Span {
   constexpr Span within(Span other) const {
     return {std::max(begin, other.begin), std::min(end, other.end)};
   }
+  constexpr Span less(int64_t origin) const { return {begin - origin, end - origin}; }
   // The index-th run of `length`, which is short or empty at the end.
   constexpr Span part(int64_t index, int64_t length) const {
     return within({begin + index * length, begin + (index + 1) * length});

@@ -27,17 +27,23 @@ class Team {
  public:
   enum class Mode { kMeasure, kRun };
 
-  Team(const rocd_launch& launch, Mode mode)
+  struct Choices {
+    int32_t variant;  // As in rocd_launch: 0 leaves the choice of kernel to the operation.
+    bool in_pairs;    // The call is in bf16, and is to use the kernels of cpu/pairs where they gain.
+  };
+
+  Team(const rocd_launch& launch, Mode mode, Choices choices)
       : launch_(launch),
         mode_(mode),
+        choices_(choices),
         arena_(mode == Mode::kRun ? static_cast<char*>(launch.workspace) : nullptr) {}
 
   // Memory that lasts until the call ends.
   Arena& shared() { return arena_; }
   int64_t workspace_bytes() const { return arena_.used(); }
 
-  // As in rocd_launch: 0 leaves the choice of kernel to the operation.
-  int32_t variant() const { return launch_.variant; }
+  int32_t variant() const { return choices_.variant; }
+  bool in_pairs() const { return kHasPairs && choices_.in_pairs; }
 
   // How many threads are worth waking for work that takes one core about `cycles`.
   int64_t workers_for(double cycles) const;
@@ -80,6 +86,7 @@ class Team {
 
   const rocd_launch& launch_;
   Mode mode_;
+  Choices choices_;
   Arena arena_;
 };
 

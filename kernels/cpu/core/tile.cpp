@@ -58,19 +58,10 @@ constexpr auto kTiles = []<int... kI>(std::integer_sequence<int, kI...>) {
 template <bool kStreams, class T, class Real>
 void multiply_tiles(const Real* a, const T* b, Real* c, int64_t rows, int64_t columns,
                     const Shape& shape) {
-  for (int64_t column = 0; column < columns; column += kPanelWidth<Real>) {
-    const int64_t vectors =
-        std::min<int64_t>(kTileVectors, ceil_div(columns - column, kLanesOf<Real>));
-    for (int64_t row = 0; row < rows;) {
-      // The last two tiles share their rows evenly, as a very low one cannot hide latency.
-      const int64_t left = rows - row;
-      const int64_t height =
-          left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
-      kTiles<T, kStreams>[(height - 1) * kTileVectors + vectors - 1](
-          a + row * shape.a_row, b + column, c + row * shape.c_row + column, shape);
-      row += height;
-    }
-  }
+  for_each_register_tile<Real>(rows, columns, [&](int64_t row, int64_t column, int64_t tile) {
+    kTiles<T, kStreams>[tile](a + row * shape.a_row, b + column, c + row * shape.c_row + column,
+                              shape);
+  });
 }
 
 }  // namespace

@@ -14,6 +14,24 @@ inline constexpr int kPanelWidth = kTileVectors * kLanesOf<Real>;
 
 enum class Update { kAssign, kAdd };
 
+// Calls visit(row, column, shape) for each register tile of a block. `shape` counts through the
+// heights and, within each, the widths in vectors.
+template <class Real, class Visit>
+ROCD_INLINE void for_each_register_tile(int64_t rows, int64_t columns, Visit visit) {
+  for (int64_t column = 0; column < columns; column += kPanelWidth<Real>) {
+    const int64_t vectors =
+        std::min<int64_t>(kTileVectors, ceil_div(columns - column, kLanesOf<Real>));
+    for (int64_t row = 0; row < rows;) {
+      // The last two tiles share their rows evenly, as a very low one cannot hide latency.
+      const int64_t left = rows - row;
+      const int64_t height =
+          left <= kTileRows ? left : std::min<int64_t>(kTileRows, (left + 1) / 2);
+      visit(row, column, (height - 1) * kTileVectors + vectors - 1);
+      row += height;
+    }
+  }
+}
+
 // c (rows, columns) = or += a (rows, depth) @ b (depth, columns). a is of type Real. Rows of b and
 // c are used in whole vectors. Unless `ahead` is 0, what lies that many bytes on from b is
 // prefetched.

@@ -78,15 +78,18 @@ void Weights::decode(Span values, float* __restrict to) const {
   decode_each({whole.end, values.end}, to);
 }
 
+void Weights::prefetch_run(int64_t first, int64_t count) const {
+  for (int64_t i = 0; i < count; i += 2 * kCacheLine) prefetch(packed_.packed.data, (first + i) / 2);
+  const int64_t scale_bytes = packed_.nested_blocksize == 0 ? 4 : 1;
+  for (int64_t byte = 0; byte <= (count >> block_shift_) * scale_bytes; byte += kCacheLine)
+    prefetch(packed_.absmax.data, (first >> block_shift_) * scale_bytes + byte);
+}
+
 void Weights::decode_block(int64_t row_length, Span rows, Span columns, Buffer<float> to) const {
   if (columns.empty()) return;
   for (int64_t r = 0; r < rows.size(); ++r) {
     const int64_t first = (rows.begin + r) * row_length;
-    const int64_t later = first + rows.size() * row_length + columns.begin;
-    for (int64_t i = 0; i < columns.size(); i += 2 * kCacheLine)
-      prefetch(packed_.packed.data, (later + i) / 2);
-    prefetch(packed_.absmax.data,
-             (later >> block_shift_) * (packed_.nested_blocksize == 0 ? 4 : 1));
+    prefetch_run(first + rows.size() * row_length + columns.begin, columns.size());
     store(Floats{}, to.row(r) + round_down(columns.size() - 1, kLanes));
     decode({first + columns.begin, first + columns.end}, to.row(r));
   }

@@ -3,11 +3,12 @@
 #include "cpu/core/prefetcher.hpp"
 #include "cpu/core/tile.hpp"
 #include "cpu/gemm/product.hpp"
+#include "cpu/pairs/products.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
 
-// The most of b that is packed at a time.
+// The most of b that is packed at a time. A pair counts as one step of the depth.
 struct Packing {
   int64_t depth, bytes;
 };
@@ -27,7 +28,7 @@ struct Blocking {
 };
 
 // Cuts further, along the longer side, until the blocks keep all workers about equally busy.
-template <class Real>
+template <class Element, class Real = RealOf<Element>>
 Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
   const Packing most = size == Blocks::kLarge ? kLarge : kSmall;
   int64_t down = ceil_div(p.m, kMostRows);
@@ -35,7 +36,7 @@ Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
   while (true) {
     const Blocking block{round_up(ceil_div(p.m, down), kTileRows),
                          round_up(ceil_div(p.n, across), kPanelWidth<Real>),
-                         even_part(p.k, most.depth, kLanesOf<Real>), size};
+                         even_part(p.k, most.depth * kValuesIn<Element>, kLanesOf<Real> * kValuesIn<Element>), size};
     const int64_t items = p.batches() * ceil_div(p.m, block.rows) * ceil_div(p.n, block.columns);
     const bool balanced = 8 * items >= 7 * round_up(items, workers);
     const bool can_cut_rows = block.rows > kStripRows;
@@ -45,27 +46,35 @@ Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
   }
 }
 
-template <class Real>
+template <class Element>
 class Worker {
+  using Real = RealOf<Element>;
+
  public:
   Worker(const Product& product, Blocking block, Arena& arena)
       : p_(product),
         block_(block),
-        a_(take_buffer<Real>(arena, kStripRows, block.depth)),
-        b_(arena.take<Real>(block.depth * block.columns)),
+        steps_(block.depth / kValuesIn<Element>),
+        a_(take_buffer<Element>(arena, kStripRows, steps_)),
+        b_(arena.take<Element>(steps_ * block.columns)),
         sums_(take_buffer<Real>(arena, one_pass() ? kStripRows : block.rows, block.columns)),
-        decoded_(take_buffer<Real>(arena, product.weights ? kLanes : 0, block.depth)),
+        decoded_(take_buffer<Element>(arena, product.weights ? kLanes : 0, steps_)),
         spare_(arena.take<Real>(block.columns)) {}
 
-  void compute(int64_t batch, Span rows, Span columns) const {
+  void compute(int64_t batch, Span rows, Span columns) {
     const int64_t passes = std::max<int64_t>(1, ceil_div(p_.k, block_.depth));
     for (int64_t pass = 0; pass < passes; ++pass) {
       const Span depth = Span{0, p_.k}.part(pass, block_.depth);
+      least_b_ = kNoExponent;
       pack_b(batch, depth, columns);
       for (int64_t row = 0; row < rows.size(); row += kStripRows) {
         const Span strip = rows.part(row / kStripRows, kStripRows);
-        load_block(p_.operand(p_.a, batch).at(strip.begin, depth.begin), strip.size(), depth.size(),
-                   a_);
+        const Matrix a = p_.operand(p_.a, batch).at(strip.begin, depth.begin);
+        if constexpr (kIsPair<Element>) {
+          least_a_ = pair_columns(a, strip.size(), depth.size(), a_);
+        } else {
+          load_block(a, strip.size(), depth.size(), a_);
+        }
         multiply_strip(batch, strip, columns, depth, sums_.at(one_pass() ? 0 : row, 0));
       }
     }
@@ -77,17 +86,26 @@ class Worker {
   bool one_pass() const { return p_.k <= block_.depth; }
 
   // Packed b is a row of panels, each one tile wide and contiguous.
-  Buffer<Real> packed_b(int64_t column) const {
-    return {b_ + round_down(column, kPanel) * block_.depth + column % kPanel, kPanel};
+  Buffer<Element> packed_b(int64_t column) const {
+    return {b_ + round_down(column, kPanel) * steps_ + column % kPanel, kPanel};
   }
 
-  void pack_b(int64_t batch, Span depth, Span columns) const {
+  void pack_panel(const Matrix& from, int64_t depth, int64_t columns, Buffer<Element> to) {
+    if constexpr (kIsPair<Element>) {
+      least_b_ = std::min(least_b_, pair_rows(from, depth, columns, to));
+    } else {
+      load_block(from, depth, columns, to);
+    }
+  }
+
+  void pack_b(int64_t batch, Span depth, Span columns) {
     if constexpr (std::is_same_v<Real, float>) {
       if (p_.weights) return pack_weights(depth, columns);
     }
     const Matrix b = p_.operand(p_.b, batch).at(depth.begin, columns.begin);
-    // Narrow panels take a line or less from each row, so a few rows are read from end to end.
-    const bool by_rows = b.column_stride == 1 && kPanel * sizeof(Real) <= kCacheLine;
+    // Narrow panels take a line or two from each row, so a few rows are read from end to end.
+    const bool by_rows =
+        b.column_stride == 1 && (kIsPair<Element> || kPanel * sizeof(Real) <= kCacheLine);
     const int64_t step = by_rows ? kSweepRows : depth.size();
     for (int64_t k = 0; k < depth.size(); k += step) {
       const int64_t count = std::min(step, depth.size() - k);
@@ -95,16 +113,21 @@ class Worker {
                       ceil_div(columns.size(), kPanel));
       for (int64_t j = 0; j < columns.size(); j += kPanel) {
         next.step();
-        load_block(b.at(k, j), count, std::min(kPanel, columns.size() - j), packed_b(j).at(k, 0));
+        pack_panel(b.at(k, j), count, std::min(kPanel, columns.size() - j),
+                   packed_b(j).at(k / kValuesIn<Element>, 0));
       }
     }
   }
 
-  void pack_weights(Span depth, Span columns) const {
+  void pack_weights(Span depth, Span columns) {
     for (int64_t j = 0; j < columns.size(); j += kLanes) {
       const Span lines = columns.part(j / kLanes, kLanes);
       p_.weights->decode_block(p_.k, lines, depth, decoded_);
-      load_block(decoded_.matrix().transposed(), depth.size(), lines.size(), packed_b(j));
+      if constexpr (kIsPair<Element>) {
+        pack_panel(as_bf16(decoded_).transposed(), depth.size(), lines.size(), packed_b(j));
+      } else {
+        pack_panel(decoded_.matrix().transposed(), depth.size(), lines.size(), packed_b(j));
+      }
     }
   }
 
@@ -121,8 +144,14 @@ class Worker {
       next_a.step();
       prefetch_tile(sums.at(row, j).matrix(), height);
       if (is_last) prefetch_tile(out.at(row, j), height);
-      multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), height,
-               std::min(kPanel, columns.size() - j), depth.size(), update, ahead);
+      const int64_t width = std::min(kPanel, columns.size() - j);
+      if constexpr (kIsPair<Element>) {
+        multiply_pairs({a_.row(row), a_.stride, 1}, packed_b(j), sums.at(row, j), height, width,
+                       depth.size(), update, may_underflow(least_a_, least_b_), 1, ahead);
+      } else {
+        multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), height, width, depth.size(),
+                 update, ahead);
+      }
     };
     if (block_.size == Blocks::kLarge) {
       // A panel is fetched for the strip's first tile, and is then close at hand for the rest.
@@ -151,25 +180,27 @@ class Worker {
 
   const Product& p_;
   Blocking block_;
-  Buffer<Real> a_;
-  Real* b_;
+  int64_t steps_;  // Elements along a block's depth.
+  Buffer<Element> a_;
+  Element* b_;
   Buffer<Real> sums_;
-  Buffer<Real> decoded_;
+  Buffer<Element> decoded_;
   Real* spare_;
+  int least_a_ = kNoExponent, least_b_ = kNoExponent;  // Of the packed pairs.
 };
 
 }  // namespace
 
-template <class Real>
+template <class Element>
 void multiply_blocked(const Product& p, Blocks size, Team& team) {
   const int64_t workers = team.workers_for(p.cycles());
-  const Blocking block = choose_blocking<Real>(p, size, workers);
+  const Blocking block = choose_blocking<Element>(p, size, workers);
   const int64_t down = ceil_div(p.m, block.rows);
   const int64_t across = ceil_div(p.n, block.columns);
   team.run(
       p.batches() * down * across, workers,
-      [&](Arena& arena) { return Worker<Real>(p, block, arena); },
-      [&](const Worker<Real>& worker, int64_t item) {
+      [&](Arena& arena) { return Worker<Element>(p, block, arena); },
+      [&](Worker<Element>& worker, int64_t item) {
         worker.compute(item / across / down, Span{0, p.m}.part(item / across % down, block.rows),
                        Span{0, p.n}.part(item % across, block.columns));
       });
@@ -177,5 +208,8 @@ void multiply_blocked(const Product& p, Blocks size, Team& team) {
 
 template void multiply_blocked<float>(const Product&, Blocks, Team&);
 template void multiply_blocked<double>(const Product&, Blocks, Team&);
+#if ROCD_HAS_PAIRS
+template void multiply_blocked<Pair>(const Product&, Blocks, Team&);
+#endif
 
 }  // namespace rocd::impl::cpu

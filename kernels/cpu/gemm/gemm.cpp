@@ -26,11 +26,16 @@ bool swaps([[maybe_unused]] const Product& p) {
   return false;
 }
 
+bool dots_pairs([[maybe_unused]] const Product& p, [[maybe_unused]] const Team& team) {
+  if constexpr (kHasPairs) return team.in_pairs() && can_dot_pairs(p);
+  return false;
+}
+
 // Whether b is read once, without packing.
-bool is_skinny(const Product& p, GemmVariant variant) {
+bool is_skinny(const Product& p, GemmVariant variant, const Team& team) {
   if (variant != GemmVariant::kOwnChoice)
     return variant == GemmVariant::kSkinny && p.m <= kMostSkinnyRows;
-  if (swaps(p)) return p.m <= kMostSkinnyRows;
+  if (swaps(p) || dots_pairs(p, team)) return p.m <= kMostSkinnyRows;
   // Packing pays sooner if b is in the cache.
   const bool sweeps_memory = p.b.stride[3] == 1 && volume(p.n, p.k) > 1e6;
   return p.m <= (kIsAvx2 && sweeps_memory ? 2 * kSkinnyRows : kSkinnyRows);
@@ -43,17 +48,22 @@ Product transposed(Product p) {
   return p;
 }
 
-bool is_better_transposed(const Product& p, GemmVariant variant) {
-  if (is_skinny(p, variant)) return p.n == 1 || (p.m > kSkinnyRows && p.n <= kSkinnyRows);
-  return is_skinny(transposed(p), variant) || p.out.stride[2] < p.out.stride[3];
+bool is_better_transposed(const Product& p, GemmVariant variant, const Team& team) {
+  if (is_skinny(p, variant, team)) return p.n == 1 || (p.m > kSkinnyRows && p.n <= kSkinnyRows);
+  return is_skinny(transposed(p), variant, team) || p.out.stride[2] < p.out.stride[3];
 }
 
 template <class Real>
 void compute_as(const Product& product, GemmVariant variant, Team& team) {
-  if (!is_skinny(product, variant)) {
+  if (!is_skinny(product, variant, team)) {
     const bool large =
         variant == GemmVariant::kLargeBlocks || (variant != GemmVariant::kSmallBlocks && kIsAvx2);
-    return multiply_blocked<Real>(product, large ? Blocks::kLarge : Blocks::kSmall, team);
+    const Blocks blocks = large ? Blocks::kLarge : Blocks::kSmall;
+    if (team.in_pairs()) return multiply_blocked<PairOrFloat>(product, blocks, team);
+    return multiply_blocked<Real>(product, blocks, team);
+  }
+  if constexpr (kHasPairs) {
+    if (dots_pairs(product, team)) return multiply_skinny_pairs(product, team);
   }
   if constexpr (kIsAvx2) {
     if (can_swap(product)) return multiply_swapped<Real>(product, team);
@@ -101,7 +111,7 @@ void gemm(const rocd_gemm_problem& problem, rocd_type type, rocd_type result_typ
   Product product{problem, type, nullptr, result_type};
   merge_batches_into_rows(product);
   const auto variant = static_cast<GemmVariant>(team.variant());
-  if (is_better_transposed(product, variant)) product = transposed(product);
+  if (is_better_transposed(product, variant, team)) product = transposed(product);
   compute(product, variant, team);
 }
 

@@ -45,9 +45,15 @@ bool can_swap(const Product& product);
 template <class Real>
 void multiply_swapped(const Product& product, Team& team);
 
+// Whether the rows repay pairs, and b is contiguous along k.
+bool can_dot_pairs(const Product& product);
+
+void multiply_skinny_pairs(const Product& product, Team& team);
+
 enum class Blocks { kSmall, kLarge };
 
-template <class Real>
+// Packs the operands as Element: the type of the sums, or Pair.
+template <class Element>
 void multiply_blocked(const Product& product, Blocks size, Team& team);
 
 // The values of rocd_launch::variant for GEMM. The best of them depends on the caches and the

@@ -30,6 +30,14 @@ inline constexpr int kRegisters = 16;
 // Choices that were measured with AVX2 apply to it alone.
 inline constexpr bool kIsAvx2 = ROCD_VECTOR_BYTES == 32;
 
+// Whether one instruction adds the products of two pairs of bf16, or of 16-bit integers, to a sum.
+#if defined(__AVX512BF16__) && defined(__AVX512VNNI__)
+#define ROCD_HAS_PAIRS 1
+#else
+#define ROCD_HAS_PAIRS 0
+#endif
+inline constexpr bool kHasPairs = ROCD_HAS_PAIRS;
+
 inline constexpr int kCacheLine = 64;
 
 template <class T, int kBytes>

@@ -18,25 +18,22 @@ constexpr float kPerMinimum = 1.0f / 15, kCancellation = 0x1p-21f;
 // stand for those of the terms, which are no smaller.
 int64_t run_length(const Tiles& tiles) { return ceil_div(tiles.segments(), 16); }
 
-// The sum of the products of each lane's two 16-bit halves.
-ROCD_INLINE Ints multiply_pairs([[maybe_unused]] Words a, [[maybe_unused]] Ints b) {
-#if ROCD_VECTOR_BYTES == 64
-  return std::bit_cast<Ints>(
-      _mm512_madd_epi16(std::bit_cast<__m512i>(a), std::bit_cast<__m512i>(b)));
-#elif ROCD_VECTOR_BYTES == 32
-  return std::bit_cast<Ints>(
-      _mm256_madd_epi16(std::bit_cast<__m256i>(a), std::bit_cast<__m256i>(b)));
-#elif defined(__x86_64__)
-  return std::bit_cast<Ints>(_mm_madd_epi16(std::bit_cast<__m128i>(a), std::bit_cast<__m128i>(b)));
-#else
-  return {};  // can_use_integers says no.
-#endif
-}
-
-// Keeps a sum in one register. The compiler would make a tree of the additions, and spill it.
-ROCD_INLINE void accumulate(Ints& sum, Ints term) {
-  sum += term;
+// Adds the products of each lane's two 16-bit halves to its sum.
+ROCD_INLINE void accumulate([[maybe_unused]] Ints& sum, [[maybe_unused]] Words a,
+                            [[maybe_unused]] Ints b) {
 #ifdef __x86_64__
+  using Raw = Vector<long long>;
+  const auto left = std::bit_cast<Raw>(a), right = std::bit_cast<Raw>(b);
+#if ROCD_HAS_PAIRS
+  sum = std::bit_cast<Ints>(_mm512_dpwssd_epi32(std::bit_cast<Raw>(sum), left, right));
+#elif ROCD_VECTOR_BYTES == 64
+  sum += std::bit_cast<Ints>(_mm512_madd_epi16(left, right));
+#elif ROCD_VECTOR_BYTES == 32
+  sum += std::bit_cast<Ints>(_mm256_madd_epi16(left, right));
+#else
+  sum += std::bit_cast<Ints>(_mm_madd_epi16(left, right));
+#endif
+  // Keeps the sum in one register. The compiler would make a tree of the additions, and spill it.
   asm("" : "+v"(sum));
 #endif
 }
@@ -80,10 +77,12 @@ ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, con
   constexpr int64_t kSliceBytes = int64_t{lines_in_slice(kCodes)} * kLineBytes;
   // Or the compiler would keep what the last vectors loaded, on the stack.
   asm("" : "+r"(segment), "+r"(values));
-  Ints partial[kWide][kRows];
+  // VNNI's sums wait for its products, so it needs eight under way, or some of the next segment's.
+  constexpr int kChains = kHasPairs && kRows <= 4 ? 2 : 1;
+  Ints partial[kChains][kWide][kRows] = {};
   ROCD_UNROLL
   for (int i = 0; i < kWide * kRows; ++i) {
-    Ints& start = partial[i / kRows][i % kRows] = splat(segment[i % kRows].total);
+    Ints& start = partial[0][i / kRows][i % kRows] = splat(segment[i % kRows].total);
     if (kOffset == Offset::kZeroPoints)
       start *= load(factors.zero_points + at + i / kRows * kLanes);
   }
@@ -105,7 +104,7 @@ ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, con
         std::memcpy(&two, values + (pair / 4 * kRows + r) * 8 + pair % 4 * 2, sizeof two);
         ROCD_UNROLL
         for (int w = 0; w < kWide; ++w)
-          accumulate(partial[w][r], multiply_pairs(weights[w], splat(two)));
+          accumulate(partial[pair % kChains][w][r], weights[w], splat(two));
       }
     }
     slice += kSliceBytes;
@@ -120,8 +119,8 @@ ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, con
       Floats sum = sums[w][r];
       if (kOffset == Offset::kMinima)
         sum = mul_add(load(factors.minima + at), splat(segment[r].sum), sum);
-      sums[w][r] =
-          mul_add(__builtin_convertvector(partial[w][r], Floats) * segment[r].unit, scales, sum);
+      const Ints whole = kChains == 1 ? partial[0][w][r] : partial[0][w][r] + partial[kChains - 1][w][r];
+      sums[w][r] = mul_add(__builtin_convertvector(whole, Floats) * segment[r].unit, scales, sum);
     }
   }
 }

@@ -10,7 +10,7 @@
 
 namespace rocd::impl::cpu {
 
-inline constexpr int kIntegerPassRows = 4;
+inline constexpr int kIntegerPassRows = kHasPairs ? 8 : 4;
 
 // Whether the weights' values are small integers, and this CPU has the instruction.
 bool can_use_integers(const TileLayout& layout, rocd_type type);

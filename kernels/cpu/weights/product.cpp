@@ -1,6 +1,7 @@
 // x @ W^T for weights of any format. An item is a block of rows that share an expert, times some
 // tiles. Each worker lays out the rows that it needs, so nobody waits for another.
 #include "cpu/core/dots.hpp"
+#include "cpu/core/operand.hpp"
 #include "cpu/operations.hpp"
 #include "cpu/weights/fused.hpp"
 #include "cpu/weights/import.hpp"
@@ -16,6 +17,7 @@ enum class Arithmetic { kOwnChoice, kIntegers, kFloats };
 // The rows of a block stay in the second-level cache: whole as integers, and by parts as floats.
 constexpr int64_t kIntegerBlockRows = 32;
 constexpr int64_t kFloatBlockRows = 96;
+constexpr int64_t kPairBlockRows = 192;
 constexpr int64_t kItemColumns = 256;
 // Decoded weights, which stay in the first-level cache.
 constexpr int64_t kStagedWidth = std::max(kTileHeight, kPanelWidth<float>);
@@ -34,18 +36,26 @@ struct Job {
   }
 };
 
+// Element is that of the tile kernel, which multiplies what neither integers nor a fused kernel do.
+template <class Element>
 class ProductWorker {
  public:
   ProductWorker(const Job& job, const Routing& routing, Arena& arena)
       : job_(job),
         tiles_(job.tiles),
         routing_(routing),
-        x_(take_buffer<float>(arena, job.in_integers ? 1 : job.height, tiles_.layout.depth)),
+        x_(take_buffer<float>(arena, job.in_integers ? 1 : std::min(job.height, kMostRowsInF32), tiles_.layout.depth)),
         sums_(take_buffer<float>(arena, job.height, job.width)),
         spare_(arena.take<float>(std::max(tiles_.layout.depth, job.width))),
         staged_{arena.take<float>(std::max(kStagedDepth * kStagedWidth, kStagingElements)),
                 kStagedWidth},
-        factors_(arena, tiles_.layout.codes == CodeKind::kDense ? 0 : tiles_.segments()) {
+        factors_(arena, tiles_.layout.codes == CodeKind::kDense ? 0 : tiles_.segments()),
+        weights_maker_(arena, kStagedDepth, kStagedWidth) {
+    if constexpr (kIsPair<Element>) {
+      all_x_.values = take_buffer<Pair>(arena, job.height, tiles_.layout.depth / 2);
+    } else {
+      all_x_.values = x_;
+    }
     for (int64_t row = 0; job.in_integers && row < job.height; row += kIntegerPassRows) {
       passes_[row / kIntegerPassRows] = {tiles_, std::min<int64_t>(job.height, kIntegerPassRows),
                                          arena};
@@ -75,6 +85,9 @@ class ProductWorker {
   }
 
  private:
+  // Only the kernels for few rows read x in f32 beside pairs.
+  static constexpr int64_t kMostRowsInF32 = kIsPair<Element> ? kMostDotRows : kFloatBlockRows;
+
   // In the order of the tiles' columns, and padded with zeros.
   void load_x(RowBlock block, int64_t row, float* to) const {
     const rocd_weight_matrix& w = job_.p.weights;
@@ -91,9 +104,18 @@ class ProductWorker {
     return Span{0, rows}.part(pass, even_part(rows, kIntegerPassRows, 1));
   }
 
-  void lay_out(RowBlock block) const {
+  void lay_out(RowBlock block) {
     if (!job_.in_integers) {
-      for (int64_t row = 0; row < block.slots.size(); ++row) load_x(block, row, x_.row(row));
+      all_x_.least = kNoExponent;
+      for (int64_t row = 0; row < block.slots.size(); ++row) {
+        const Buffer<float> values = x_.at(row < kMostRowsInF32 ? row : 0, 0);
+        load_x(block, row, values.data);
+        if constexpr (kIsPair<Element>) {
+          const int least = least_exponent(values, 1, tiles_.layout.depth);
+          round_columns(values, 1, tiles_.layout.depth, least, all_x_.values.at(row, 0));
+          all_x_.least = std::min(all_x_.least, least);
+        }
+      }
       return;
     }
     for (int64_t pass = 0; pass * kIntegerPassRows < block.slots.size(); ++pass) {
@@ -146,8 +168,10 @@ class ProductWorker {
                            staged_.at(0, line - lines.begin));
           }
         }
-        multiply(x_.at(0, k).matrix(), staged_, sums_.at(0, j), block.slots.size(), lines.size(),
-                 depth.size(), Update::kAdd);
+        auto x = all_x_;
+        x.values = x.values.at(0, k / kValuesIn<Element>);
+        multiply(x, weights_maker_.make(staged_, depth.less(k), lines.size()), sums_.at(0, j),
+                 {0, block.slots.size()}, lines.size(), depth.less(k), Update::kAdd);
       }
     }
   }
@@ -172,9 +196,24 @@ class ProductWorker {
   float* spare_;
   Buffer<float> staged_;
   Factors factors_;
+  OperandMaker<Element, SumOver::kRows> weights_maker_;
+  Operand<Element, SumOver::kColumns> all_x_{};
   IntegerRows passes_[kIntegerBlockRows / kIntegerPassRows];
   int64_t laid_out_ = -1;  // The first slot of the block whose rows are.
 };
+
+template <class Element>
+void run_items(const Job& job, const Routing& routing, int64_t workers, Team& team) {
+  const Span all{0, job.p.weights.n};
+  const int64_t parts = ceil_div(all.size(), job.width);
+  team.run(
+      routing.blocks() * parts, workers,
+      [&](Arena& arena) { return ProductWorker<Element>(job, routing, arena); },
+      [&](ProductWorker<Element>& worker, int64_t item) {
+        const RowBlock block = routing.block(item / parts);
+        if (!block.slots.empty()) worker.compute(block, all.part(item % parts, job.width));
+      });
+}
 
 }  // namespace
 
@@ -190,12 +229,13 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   const int64_t pairs = p.m * p.picks, used = std::min(pairs, w.experts);
   Job job{p, type, tiles_of(w, team)};
   // Scaling after every 16 columns costs what integers gain, once rows share the decoding.
-  const bool floats_win = job.tiles.segment_shift() == 4 && pairs > 24 * used;
+  const bool floats_win = job.tiles.segment_shift() == 4 ? pairs > 24 * used : team.in_pairs() && pairs > 64 * used;
   const auto arithmetic = static_cast<Arithmetic>(team.variant());
   job.in_integers =
       can_use_integers(job.tiles.layout, type) &&
       (arithmetic == Arithmetic::kOwnChoice ? !floats_win : arithmetic == Arithmetic::kIntegers);
-  const int64_t most_rows = job.in_integers ? kIntegerBlockRows : kFloatBlockRows;
+  const bool in_pairs = team.in_pairs() && !job.in_integers && pairs > kMostFusedRows * used;
+  const int64_t most_rows = job.in_integers ? kIntegerBlockRows : in_pairs ? kPairBlockRows : kFloatBlockRows;
   // An expert gets no more rows than there are, unless a row picks it twice.
   job.height = p.experts.data ? std::min(p.m, most_rows) : even_part(p.m, most_rows, 1);
   const Routing routing(p, job.height, team);
@@ -204,14 +244,7 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   const int64_t likely_blocks = std::max(used, ceil_div(pairs, job.height));
   job.width = even_part(ceil_div(w.n, ceil_div(workers, likely_blocks)), kItemColumns,
                         job.in_integers ? kTileHeight : kStagedWidth);
-  const int64_t parts = ceil_div(w.n, job.width);
-  team.run(
-      routing.blocks() * parts, workers,
-      [&](Arena& arena) { return ProductWorker(job, routing, arena); },
-      [&](ProductWorker& worker, int64_t item) {
-        const RowBlock block = routing.block(item / parts);
-        if (!block.slots.empty()) worker.compute(block, Span{0, w.n}.part(item % parts, job.width));
-      });
+  (in_pairs ? run_items<PairOrFloat> : run_items<float>)(job, routing, workers, team);
 }
 
 }  // namespace rocd::impl::cpu

@@ -42,6 +42,7 @@ rocd_real_gpu_test(operations_gpu
 # A run for each CPU pack whose instructions this processor has.
 set(needs_x86-64-v3 avx2 bmi2 f16c fma)
 set(needs_x86-64-v4 avx512bw avx512cd avx512dq avx512vl)
+set(needs_x86-64-v4-bf16 ${needs_x86-64-v4} avx512_bf16 avx512_vnni)
 file(STRINGS /proc/cpuinfo processor_flags REGEX "^flags" LIMIT_COUNT 1)
 string(REPLACE " " ";" processor_flags "${processor_flags}")
 get_property(isas GLOBAL PROPERTY ROCD_CPU_ISAS)

@@ -4,6 +4,7 @@ import math
 import os
 import stat
 import unittest
+from pathlib import Path
 
 from case_files import CASE_DIR, TINY_GEMM, Case, Tensor, inputs_of, path_of
 from framework import harness
@@ -47,6 +48,8 @@ class RunTest(harness.TestCase):
     def usable_packs(self):
         arch = self.cli_json("info", "--device", "cpu")["devices"][0]["arch"]
         levels = LEVELS[: LEVELS.index(arch) + 1] if arch in LEVELS else [arch]
+        if "avx512_bf16" in Path("/proc/cpuinfo").read_text().split():
+            levels.append("x86-64-v4-bf16")
         folder = harness.build_dir() / "lib/rocm_dispatch"
         return [folder / f"librocm_dispatch_cpu_{isa}.so" for isa in levels if isa != "x86-64-v2"]
 

@@ -366,7 +366,9 @@ TEST_F(Detection, CpuLevelsAgreeWithTheCompilersRuntime) {
   EXPECT_GT(cpu.memory_bytes, 0);
 #if defined(__x86_64__)
   EXPECT_EQ(std::ranges::count(cpu.levels, "x86-64-v3") == 1, __builtin_cpu_supports("avx2") != 0);
-  EXPECT_EQ(cpu.levels.at(0) == "x86-64-v4", __builtin_cpu_supports("avx512vl") != 0);
+  EXPECT_EQ(cpu.arch() == "x86-64-v4", __builtin_cpu_supports("avx512vl") != 0);
+  EXPECT_EQ(cpu.levels.at(0) == "x86-64-v4-bf16",
+            __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vnni"));
   EXPECT_THAT(cpu.levels, Contains("x86-64"));
 #else
   EXPECT_THAT(cpu.levels, Contains("aarch64"));

@@ -214,6 +214,9 @@ TEST(Cpu, ALevelNeedsItsInstructionsItsRegistersAndTheLevelBelow) {
   EXPECT_THAT(x86_levels({}), ElementsAre("x86-64"));
   EXPECT_THAT(x86_levels({kAll, kAll, kAll, kAll}),
               ElementsAre("x86-64-v4", "x86-64-v3", "x86-64-v2", "x86-64"));
+  EXPECT_EQ(x86_levels({kAll, kAll, kAll, kAll, kAll, kAll})[0], "x86-64-v4-bf16");
+  EXPECT_EQ(x86_levels({kAll, kAll, kAll, kAll, kAll, ~(1U << 5)})[0], "x86-64-v4");   // No BF16
+  EXPECT_EQ(x86_levels({kAll, kAll, kAll, kAll, ~(1U << 11), kAll})[0], "x86-64-v4");  // No VNNI
   EXPECT_EQ(x86_levels({kAll, kAll, kAll, 0x7})[0], "x86-64-v3");          // ZMM not saved
   EXPECT_EQ(x86_levels({kAll, ~(1U << 30), kAll, kAll})[0], "x86-64-v3");  // No AVX-512BW
   EXPECT_EQ(x86_levels({kAll, kAll, kAll, 0x3})[0], "x86-64-v2");          // YMM not saved
