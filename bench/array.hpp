@@ -65,6 +65,9 @@ class Expected {
   double sum_ = 0, squares_ = 0;
 };
 
+// The case that measures the most that the machine can multiply in this type.
+std::string arithmetic_limit(const Type& type);
+
 // Some indices below `count`, with the first and the last.
 std::vector<int64_t> spots(int64_t count);
 

@@ -221,17 +221,19 @@ template <class Kind>
 void add_causal(Cases& cases, const Target& target, const std::string& family, double ratio) {
   for (const Type& type : {kF32, kF16, kBf16}) {
     const std::string name = family + "/" + type.name;
+    const bool has_zentorch = family == "prefill" && name != "prefill/f16";
     cases.push_back({.name = name,
                      .make = maker<Kind>(target, type, prefill(target, 8, 2048)),
-                     .rivals = {{"PyTorch", ratio, family == "backward" && type.bytes() == 2}},
+                     .rivals = {{has_zentorch ? "PyTorch|zentorch" : "PyTorch", ratio, family == "backward" && type.bytes() == 2}},
                      .quick = name == "prefill/f32",
-                     .limit = "limit/fma/f32"});
+                     .limit = arithmetic_limit(type)});
   }
+  cases.back().rivals.push_back({family + "/f32"});
   const std::string usual = "length/" + family + "/2048";
   for (const int64_t tokens : {2048, 20480}) {
     cases.push_back({.name = "length/" + family + "/" + std::to_string(tokens),
                      .make = maker<Kind>(target, kBf16, prefill(target, 2, tokens)),
-                     .limit = "limit/fma/f32",
+                     .limit = "limit/fma/bf16",
                      .shows_workspace = true});
   }
   cases.back().rivals = {{usual, 0.95}};
@@ -247,7 +249,7 @@ void add_decode(Cases& cases, const Target& target) {
     cases.push_back({.name = "decode/dense/" + name,
                      .make = maker<Forward>(target, type, dense),
                      .metric = Metric::kBytes,
-                     .rivals = {{"PyTorch", 3}, {"PyTorch folded"}, {"ggml", 1}},
+                     .rivals = {{text("PyTorch|PyTorch folded|ggml{}", name == "f16" ? "" : "|zentorch folded"), 1}},
                      .quick = name == "bf16",
                      .limit = "limit/read"});
     cases.push_back({.name = "decode/paged/" + name,
@@ -282,7 +284,7 @@ void add_other_caches(Cases& cases, const Target& target) {
   cases.push_back(
       {.name = "decode/latent/bf16",
        .make = maker<Forward>(target, kBf16, {16, 1, 1, target.small ? 64 : 16384, 0, 576, 512}),
-       .limit = "limit/fma/f32"});
+       .limit = "limit/fma/bf16"});
 }
 
 // Each as a mask, against the option that means the same.

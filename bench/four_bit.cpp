@@ -154,25 +154,23 @@ void add_four_bit(Cases& cases, const Target& target) {
   cases.push_back({.name = "nf4/matmul/1",
                    .make = matmul(1, 1),
                    .metric = Metric::kBytes,
-                   .rivals = {{"bitsandbytes", 20}, {"ggml", 1}, {"ggml unrepacked"}},
+                   .rivals = {{"bitsandbytes|ggml|ggml unrepacked", 1}},
                    .quick = true});
   cases.push_back({.name = "nf4/matmul/uncached",
                    .make = matmul(1, uncached_bytes(target) / bytes_each),
                    .metric = Metric::kBytes,
-                   .rivals = {{"limit/read", 0.7}, {"ggml", 1}},
+                   .rivals = {{"limit/read", 0.85}, {"ggml", 1}},
                    .limit = "limit/read"});
-  for (const int64_t rows : {8, 32}) {
-    cases.push_back(
-        {.name = text("nf4/matmul/{}", rows), .make = matmul(rows, 1), .limit = "limit/fma/f32"});
+  for (const int64_t rows : {6, 8, 16, 32, 300}) {
+    cases.push_back({.name = text("nf4/matmul/{}", rows),
+                     .make = matmul(target.small ? std::min<int64_t>(rows, 32) : rows, 1),
+                     .rivals = {{"bitsandbytes", 1.1}},
+                     .limit = "limit/fma/bf16"});
   }
-  cases.push_back({.name = "nf4/matmul/16",
-                   .make = matmul(16, 1),
-                   .rivals = {{"gemm/16rows/bf16"}},
-                   .limit = "limit/fma/f32"});
   cases.push_back({.name = "nf4/matmul/512",
                    .make = matmul(target.small ? 32 : 512, 1),
                    .rivals = {{"gemm/512rows/bf16", 0.85}},
-                   .limit = "limit/fma/f32"});
+                   .limit = "limit/fma/bf16"});
 }
 
 }  // namespace rocd::bench

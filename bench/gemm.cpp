@@ -47,7 +47,7 @@ Case product(const Target& target, Type type, ProductShape shape, std::vector<Ri
           .make = [&target, type, shape] { return std::make_unique<Product>(target, type, shape); },
           .rivals = std::move(rivals),
           .quick = name == "gemm/1024/f32",
-          .limit = type.bytes() == kF64.bytes() ? "limit/fma/f64" : "limit/fma/f32"};
+          .limit = arithmetic_limit(type)};
 }
 
 }  // namespace
@@ -55,10 +55,9 @@ Case product(const Target& target, Type type, ProductShape shape, std::vector<Ri
 void add_gemm(Cases& cases, const Target& target) {
   for (const ProductShape& shape : kShapes) {
     cases.push_back(product(target, kF64, shape, {{"MKL|OpenBLAS"}}));
-    cases.push_back(product(target, kF32, shape, {{"MKL|OpenBLAS", 0.95}}));
-    const std::string f32_case = cases.back().name;
-    for (const Type& type : {kF16, kBf16})
-      cases.push_back(product(target, type, shape, {{f32_case, 0.9}, {"PyTorch", 1}}));
+    cases.push_back(product(target, kF32, shape, {{"MKL|OpenBLAS|zentorch|zentorch prepacked", 1}}));
+    cases.push_back(product(target, kF16, shape, {{cases.back().name, 0.9}}));
+    cases.push_back(product(target, kBf16, shape, {{"PyTorch|zentorch|zentorch prepacked", 1}}));
   }
   cases.push_back(product(target, kBf16, kLikeNf4, {}));
 }

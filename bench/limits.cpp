@@ -1,6 +1,10 @@
 // The most that the machine can do: multiply-adds in registers, and memory out of cache.
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
 #include <cstring>
 #include <fstream>
 #include <thread>
@@ -36,6 +40,22 @@ template <class T, int kBytes>
   for (std::size_t lane = 0; lane < kBytes / sizeof(T); ++lane) result += total[lane];
   return result;
 }
+
+#ifdef __x86_64__
+// As multiply_add, by the instruction that adds two products of bf16. Its latency is longer.
+[[gnu::target("avx512f,avx512bf16")]] double add_pairs(int64_t steps) {
+  const auto factor = reinterpret_cast<__m512bh>(_mm512_set1_epi16(static_cast<int16_t>(steps)));
+  __m512 sums[2 * kChains];
+  for (int chain = 0; chain < 2 * kChains; ++chain) sums[chain] = _mm512_set1_ps(static_cast<float>(chain));
+  for (int64_t step = 0; step < steps; step += 2) {
+#pragma GCC unroll 24
+    for (__m512& sum : sums) sum = _mm512_dpbf16_ps(sum, factor, factor);
+  }
+  __m512 total{};
+  for (const __m512& sum : sums) total += sum;
+  return total[0];
+}
+#endif
 
 // A core fetches faster from several streams than from one.
 template <int kBytes>
@@ -105,7 +125,15 @@ class MultiplyAdd : public OnAllThreads {
       : OnAllThreads(target), steps_(target.small ? 1 << 10 : 1 << 24) {
     const Loops loops = widest_loops(target);
     loop_ = type.bytes() == kF64.bytes() ? loops.f64 : loops.f32;
-    const int64_t lanes = loops.vector_bytes / type.bytes();
+    int64_t lanes = loops.vector_bytes / std::max(type.bytes(), kF32.bytes());
+#ifdef __x86_64__
+    // On Intel's cores f32 is the faster.
+    if (type.bytes() == kBf16.bytes() && !target.avx2 && __builtin_cpu_supports("avx512bf16") &&
+        __builtin_cpu_is("amd")) {
+      loop_ = add_pairs;
+      lanes *= 2;
+    }
+#endif
     flops = static_cast<double>(2 * steps_ * kChains * lanes * threads_);
   }
 
@@ -189,13 +217,18 @@ int64_t uncached_bytes(const Target& target) {
   return std::clamp(4 * cache, 256 * kMiB, 1024 * kMiB);
 }
 
+std::string arithmetic_limit(const Type& type) {
+  const std::string name = type.name;
+  return "limit/fma/" + (name == "f16" ? "f32" : name);
+}
+
 void add_limits(Cases& cases, const Target& target) {
   if (!target.is_cpu()) {
     cases.push_back(
         {"limit/copy", [&] { return std::make_unique<GpuCopy>(target); }, Metric::kBytes});
     return;
   }
-  for (const Type& type : {kF32, kF64}) {
+  for (const Type& type : {kF32, kF64, kBf16}) {
     cases.push_back({std::string("limit/fma/") + type.name,
                      [&target, type] { return std::make_unique<MultiplyAdd>(target, type); }});
   }

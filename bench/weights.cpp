@@ -173,7 +173,7 @@ void add_weights(Cases& cases, const Target& target) {
                          },
                      .metric = streams ? Metric::kBytes : Metric::kFlops,
                      .rivals = std::move(rivals),
-                     .limit = !streams             ? "limit/fma/f32"
+                     .limit = !streams             ? "limit/fma/bf16"
                               : sizes.matrices > 1 ? "limit/read"
                                                    : ""});
   };
@@ -188,7 +188,7 @@ void add_weights(Cases& cases, const Target& target) {
     };
     const int64_t matrices = std::max<int64_t>(2, uncached_bytes(target) / (side * side / 2));
     add(name + "1", id, {1, side}, with_ggml({}));
-    add(name + "uncached", id, {1, side, matrices}, with_ggml({{"limit/read", 0.7}}, 0.95));
+    add(name + "uncached", id, {1, side, matrices}, with_ggml({{"limit/read", 0.85}}, 0.95));
     add(name + "8", id, {8, side}, with_ggml({{"nf4/matmul/8", 1}}));
     add(name + "32", id, {32, side}, with_ggml({{"nf4/matmul/32", 1}}));
     add(name + "512", id, {target.small ? 64 : 512, side}, {{"gemm/512rows/bf16", 0.85}});

@@ -42,6 +42,13 @@ class Blas:
         return Work(lambda: gemm(ROW_MAJOR, PLAIN, TRANSPOSED, *product))
 
 
+class MklVersion(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("major", "minor", "update", "patch")),
+        *((name, ctypes.c_char_p) for name in ("status", "build", "processor", "platform")),
+    )
+
+
 class Mkl(Blas):
     def __init__(self, threads: int, avx2: bool) -> None:
         path = library_in("mkl", "libmkl_rt.so")
@@ -49,8 +56,10 @@ class Mkl(Blas):
             raise ImportError("the mkl package is not installed")
         os.environ.update(MKL_INTERFACE_LAYER="LP64", MKL_DYNAMIC="FALSE")
         super().__init__(path)
-        version = importlib.metadata.version("mkl")
-        self.description = f"{version}, {self.function('MKL_Get_Max_Threads')()} threads"
+        version, about = importlib.metadata.version("mkl"), MklVersion()
+        self.function("MKL_Get_Version", None)(ctypes.byref(about))
+        in_use = self.function("MKL_Get_Max_Threads")()
+        self.description = f"{version}, kernels for {about.processor.decode()}, {in_use} threads"
 
 
 class Openblas(Blas):

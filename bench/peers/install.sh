@@ -5,7 +5,7 @@
 install_blas_peers() {
   local prefix=$PWD/build/peers/blas pins=bench/peers/requirements.txt packages
   if ! cmp -s $pins "$prefix/requirements.txt"; then
-    echo "Installing MKL and OpenBLAS (1 GB) in $prefix" >&2
+    echo "Installing MKL, OpenBLAS and zentorch (1 GB) in $prefix" >&2
     install_python_tools
     rm -rf "$prefix"
     "$python_tools/bin/pip" install --quiet --disable-pip-version-check --no-deps \
@@ -37,8 +37,8 @@ bench_with_peers() {
   local program=build/bin/rocm_dispatch_bench wanted python=
   wanted=$($program --list "$@")
   [[ " $* " != *" --list "* ]] || wanted=
-  if grep -qE ' (PyTorch|bitsandbytes|ggml)' <<<"$wanted"; then python=$(torch_python); fi
-  if grep -q ' OpenBLAS' <<<"$wanted"; then install_blas_peers; fi
+  if grep -qE ' (PyTorch|bitsandbytes|ggml|zentorch)' <<<"$wanted"; then python=$(torch_python); fi
+  if grep -qE ' (OpenBLAS|zentorch)' <<<"$wanted"; then install_blas_peers; fi
   if grep -q ' ggml' <<<"$wanted"; then install_ggml_peer; fi
   local table=(--json build/bench.json)
   [[ ! $* =~ --benchmark_(format|list_tests) ]] || table=()

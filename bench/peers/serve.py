@@ -26,10 +26,13 @@ from job import Array, Job, Peer, Work
 PEERS = {
     "PyTorch": "torch_peer",
     "bitsandbytes": "bitsandbytes_peer",
+    "zentorch": "zentorch_peer",
     "MKL": "blas_peers",
     "OpenBLAS": "blas_peers",
     "ggml": "ggml_peer",
 }
+# Variables that begin so choose a peer's kernels or threads. The benchmark's own settings replace them.
+SETTINGS = ("ATEN_", "BLIS_", "DNNL_", "GGML_", "GOMP_", "KMP_", "MKL_", "OMP_", "ONEDNN_", "OPENBLAS_", "ZENDNNL_", "ZENTORCH_")
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",
@@ -47,6 +50,8 @@ def keep_freed_memory() -> None:
 
 def start(name: str, threads: int, avx2: bool) -> Peer:
     # The libraries read these as they load.
+    for variable in [each for each in os.environ if each.startswith(SETTINGS)]:
+        del os.environ[variable]
     for library in ("OMP", "MKL", "OPENBLAS"):
         os.environ[f"{library}_NUM_THREADS"] = str(threads)
     if avx2:

@@ -30,6 +30,11 @@ def allocating(job: Job, call: Callable[[], Sequence[Any]]) -> Work:
     return Work(run, store)
 
 
+def folded(q: Any, k: Any, v: Any) -> list[Any]:
+    """For decoding. The query heads that share a KV head become its rows, so it is read once."""
+    return [q.view(1, k.shape[1], -1, q.shape[-1]), k, v]
+
+
 def configure(threads: int) -> str:
     """Returns the instruction set and the threads in use."""
     torch.set_num_threads(threads)
@@ -39,7 +44,9 @@ def configure(threads: int) -> str:
 
 class Pytorch:
     def __init__(self, threads: int, avx2: bool) -> None:
-        self.description = f"{torch.__version__}, {configure(threads)}, flash attention"
+        native = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        products = "oneDNN for bf16 GEMM" if native else "no kernel for 16-bit GEMM"
+        self.description = f"{torch.__version__}, {configure(threads)}, flash attention, {products}"
         # Better an error than a quiet fall back to the slow kernel.
         torch.backends.cuda.enable_math_sdp(False)
 
@@ -57,8 +64,6 @@ class Pytorch:
             return allocating(job, lambda: backward(dout, *qkv, out, lse, 0.0, True))
         attention = torch.nn.functional.scaled_dot_product_attention
         if job.variant == "folded":
-            # The query heads that share a KV head become its rows, so it is read once.
-            q, k, _ = inputs
-            inputs[0] = q.view(1, k.shape[1], -1, q.shape[-1])
+            inputs = folded(*inputs)
         options: dict[str, Any] = {"is_causal" if job.kind == "prefill" else "enable_gqa": True}
         return allocating(job, lambda: [attention(*inputs, **options)])
