@@ -224,7 +224,8 @@ void add_causal(Cases& cases, const Target& target, const std::string& family, d
     const bool has_zentorch = family == "prefill" && name != "prefill/f16";
     cases.push_back({.name = name,
                      .make = maker<Kind>(target, type, prefill(target, 8, 2048)),
-                     .rivals = {{has_zentorch ? "PyTorch|zentorch" : "PyTorch", ratio, family == "backward" && type.bytes() == 2}},
+                     .rivals = {{has_zentorch ? "PyTorch|zentorch" : "PyTorch", ratio,
+                                 family == "backward" && type.bytes() == 2}},
                      .quick = name == "prefill/f32",
                      .limit = arithmetic_limit(type)});
   }
@@ -246,12 +247,14 @@ void add_decode(Cases& cases, const Target& target) {
   paged.page_size = 16;
   for (const Type& type : {kF32, kF16, kBf16}) {
     const std::string name = type.name;
-    cases.push_back({.name = "decode/dense/" + name,
-                     .make = maker<Forward>(target, type, dense),
-                     .metric = Metric::kBytes,
-                     .rivals = {{text("PyTorch|PyTorch folded|ggml{}", name == "f16" ? "" : "|zentorch folded"), 1}},
-                     .quick = name == "bf16",
-                     .limit = "limit/read"});
+    cases.push_back(
+        {.name = "decode/dense/" + name,
+         .make = maker<Forward>(target, type, dense),
+         .metric = Metric::kBytes,
+         .rivals = {{text("PyTorch|PyTorch folded|ggml{}", name == "f16" ? "" : "|zentorch folded"),
+                     1}},
+         .quick = name == "bf16",
+         .limit = "limit/read"});
     cases.push_back({.name = "decode/paged/" + name,
                      .make = maker<Forward>(target, type, paged),
                      .metric = Metric::kBytes,

@@ -55,7 +55,8 @@ Case product(const Target& target, Type type, ProductShape shape, std::vector<Ri
 void add_gemm(Cases& cases, const Target& target) {
   for (const ProductShape& shape : kShapes) {
     cases.push_back(product(target, kF64, shape, {{"MKL|OpenBLAS"}}));
-    cases.push_back(product(target, kF32, shape, {{"MKL|OpenBLAS|zentorch|zentorch prepacked", 1}}));
+    cases.push_back(
+        product(target, kF32, shape, {{"MKL|OpenBLAS|zentorch|zentorch prepacked", 1}}));
     cases.push_back(product(target, kF16, shape, {{cases.back().name, 0.9}}));
     cases.push_back(product(target, kBf16, shape, {{"PyTorch|zentorch|zentorch prepacked", 1}}));
   }

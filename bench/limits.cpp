@@ -46,7 +46,8 @@ template <class T, int kBytes>
 [[gnu::target("avx512f,avx512bf16")]] double add_pairs(int64_t steps) {
   const auto factor = reinterpret_cast<__m512bh>(_mm512_set1_epi16(static_cast<int16_t>(steps)));
   __m512 sums[2 * kChains];
-  for (int chain = 0; chain < 2 * kChains; ++chain) sums[chain] = _mm512_set1_ps(static_cast<float>(chain));
+  for (int chain = 0; chain < 2 * kChains; ++chain)
+    sums[chain] = _mm512_set1_ps(static_cast<float>(chain));
   for (int64_t step = 0; step < steps; step += 2) {
 #pragma GCC unroll 24
     for (__m512& sum : sums) sum = _mm512_dpbf16_ps(sum, factor, factor);

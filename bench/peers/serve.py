@@ -32,7 +32,20 @@ PEERS = {
     "ggml": "ggml_peer",
 }
 # Variables that begin so choose a peer's kernels or threads. The benchmark's own settings replace them.
-SETTINGS = ("ATEN_", "BLIS_", "DNNL_", "GGML_", "GOMP_", "KMP_", "MKL_", "OMP_", "ONEDNN_", "OPENBLAS_", "ZENDNNL_", "ZENTORCH_")
+SETTINGS = (
+    "ATEN_",
+    "BLIS_",
+    "DNNL_",
+    "GGML_",
+    "GOMP_",
+    "KMP_",
+    "MKL_",
+    "OMP_",
+    "ONEDNN_",
+    "OPENBLAS_",
+    "ZENDNNL_",
+    "ZENTORCH_",
+)
 HELD_TO_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
     "ONEDNN_MAX_CPU_ISA": "AVX2",

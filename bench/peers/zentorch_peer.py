@@ -15,7 +15,7 @@ class Zentorch:
             raise ImportError("it cannot be held to AVX2")
         # Or it would keep a packed copy of any b that it has seen before.
         os.environ["ZENDNNL_MATMUL_WEIGHT_CACHE"] = "0"
-        import zentorch  # noqa: PLC0415
+        import zentorch
 
         self.description = f"{zentorch.__version__}, {configure(threads)}"
 

@@ -65,9 +65,9 @@ const DeviceTable::Listing& DeviceTable::detect() {
   machine_ = inventory_.machine();
   Listing listing;
   for (const Gpu& gpu : machine_.gpus) listing.gpus.push_back(&add_gpu(listing.gpus.size(), gpu));
-  listing.cpu = &states_.emplace_back(
-      Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.arch(), machine_.cpu, {}}, inventory_,
-      rules_, log_);
+  listing.cpu =
+      &states_.emplace_back(Device{{ROCD_DEVICE_CPU, 0}, machine_.cpu.arch(), machine_.cpu, {}},
+                            inventory_, rules_, log_);
   return publish(std::move(listing));
 }
 

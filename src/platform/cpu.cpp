@@ -100,7 +100,7 @@ std::vector<std::string> x86_levels(const X86Features& features) {
     const uint32_t missing =
         (needs.leaf1_ecx & ~features.leaf1_ecx) | (needs.leaf7_ebx & ~features.leaf7_ebx) |
         (needs.extended1_ecx & ~features.extended1_ecx) | (needs.xcr0 & ~features.xcr0) |
- (needs.leaf7_ecx & ~features.leaf7_ecx) | (needs.leaf7_1_eax & ~features.leaf7_1_eax);
+        (needs.leaf7_ecx & ~features.leaf7_ecx) | (needs.leaf7_1_eax & ~features.leaf7_1_eax);
     if (missing != 0) break;
     levels.emplace(levels.begin(), name);
   }

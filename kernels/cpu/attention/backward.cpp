@@ -120,8 +120,7 @@ class SinkTerms {
       : terms_(arena.take<float>(
             p.dsinks.data ? (p.cu_seqlens_q.data ? 1 : p.batch) * p.heads_q * p.rows_q : 0)) {}
 
-  void keep(const auto& kernel, const Head& head, Span rows,
-            const Normalizer* normalizers) const {
+  void keep(const auto& kernel, const Head& head, Span rows, const Normalizer* normalizers) const {
     for (int64_t row = rows.begin; head.problem().dsinks.data && row < rows.end; ++row)
       terms_[head.rows_before() + row] = kernel.sink_term(head, row, normalizers[row]);
   }
@@ -268,7 +267,8 @@ template <class Element>
 void run_heads(const rocd_attention_problem& p, rocd_type type, SinkTerms sinks, Team& team) {
   using Kernel = GradientKernel<Element>;
   const Plan plan(p, team);
-  (plan.shares_heads ? run_shared_heads<Kernel> : run_whole_heads<Kernel>)(p, type, plan, sinks, team);
+  (plan.shares_heads ? run_shared_heads<Kernel> : run_whole_heads<Kernel>)(p, type, plan, sinks,
+                                                                           team);
 }
 
 }  // namespace
@@ -276,7 +276,8 @@ void run_heads(const rocd_attention_problem& p, rocd_type type, SinkTerms sinks,
 void attention_backward(const rocd_attention_problem& p, rocd_type type, Team& team) {
   const SinkTerms sinks(p, team.shared());
   if (p.batch > 0) {
-    team.in_pairs() ? run_heads<PairOrFloat>(p, type, sinks, team) : run_heads<float>(p, type, sinks, team);
+    team.in_pairs() ? run_heads<PairOrFloat>(p, type, sinks, team)
+                    : run_heads<float>(p, type, sinks, team);
   }
   if (!p.dsinks.data) return;
   team.run(p.heads_q, team.workers_for(volume(p.batch, p.heads_q, p.seq_q)),

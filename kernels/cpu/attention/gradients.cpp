@@ -22,8 +22,7 @@ GradientKernel<Element>::GradientKernel(const rocd_attention_problem& problem, A
       v_(take_buffer<float>(arena, kTileKeys, problem.dim_v)),
       weights_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
       dscores_(take_buffer<float>(arena, kTileKeys, kBlockRows)),
-      cap_slopes_{arena.take<float>(problem.softcap != 0 ? kTileKeys * kPanelRows : 0),
-                  kPanelRows},
+      cap_slopes_{arena.take<float>(problem.softcap != 0 ? kTileKeys * kPanelRows : 0), kPanelRows},
       queries_maker_(arena, kBlockRows, problem.dim),
       dout_maker_(arena, kBlockRows, problem.dim_v),
       k_for_dq_(arena, kTileKeys, problem.dim),
@@ -43,7 +42,7 @@ auto GradientKernel<Element>::load_keys(const Head& head, const SeenKeys& keys) 
 
 template <class Element>
 void GradientKernel<Element>::repeat_softmax(const Head& head, Span panel, float* largest,
-                                    float* sum) const {
+                                             float* sum) const {
   std::fill_n(largest, kPanelRows, kNoMaximum);
   std::fill_n(sum, kPanelRows, 0.0f);
   const Factor<Element> scale(head.problem().scale);
@@ -65,7 +64,8 @@ void GradientKernel<Element>::repeat_softmax(const Head& head, Span panel, float
 }
 
 template <class Element>
-void GradientKernel<Element>::normalize(const Head& head, Span rows, Normalizer* normalizers) const {
+void GradientKernel<Element>::normalize(const Head& head, Span rows,
+                                        Normalizer* normalizers) const {
   // Beyond this, the rounding of lse and of forward's scores would show in exp(score - lse).
   constexpr float kLargestUsableLse = 128;
   for (int64_t index = 0; index * kPanelRows < rows.size(); ++index) {
@@ -95,14 +95,16 @@ float GradientKernel<Element>::mean_dweight(const Head& head, int64_t row, float
 }
 
 template <class Element>
-float GradientKernel<Element>::sink_term(const Head& head, int64_t row, Normalizer normalizer) const {
+float GradientKernel<Element>::sink_term(const Head& head, int64_t row,
+                                         Normalizer normalizer) const {
   if (normalizer.shift == kMasked) return 0;
   const float weight = std::exp(head.sink(row) - normalizer.shift) * normalizer.factor;
   return -weight * mean_dweight(head, row, dout_.data);
 }
 
 template <class Element>
-auto GradientKernel<Element>::load_rows(const Head& head, Span block, const Normalizer* normalizers) const -> Block {
+auto GradientKernel<Element>::load_rows(const Head& head, Span block,
+                                        const Normalizer* normalizers) const -> Block {
   const rocd_attention_problem& p = head.problem();
   const Factor<Element> scale(p.scale), kept(head.dropout_gain());
   head.load_queries(block, scale.of_values, queries_);
@@ -134,8 +136,8 @@ auto GradientKernel<Element>::load_rows(const Head& head, Span block, const Norm
 
 // Fills a panel's columns of weights_ and dscores_.
 template <class Element>
-void GradientKernel<Element>::differentiate(const Head& head, Span block, int64_t panel, const Tile& tile,
-                                   const Sight& sight) const {
+void GradientKernel<Element>::differentiate(const Head& head, Span block, int64_t panel,
+                                            const Tile& tile, const Sight& sight) const {
   const rocd_attention_problem& p = head.problem();
   const Span rows = block.part(panel, kPanelRows);
   const int64_t column = panel * kPanelRows;
@@ -215,8 +217,8 @@ void GradientKernel<Element>::accumulate(const Head& head, const Block& block, c
 }
 
 template <class Element>
-void GradientKernel<Element>::add(const Head& head, Span rows, Span keys, const Normalizer* normalizers,
-                         const Gradients& sums) const {
+void GradientKernel<Element>::add(const Head& head, Span rows, Span keys,
+                                  const Normalizer* normalizers, const Gradients& sums) const {
   for (int64_t index = 0; index * kBlockRows < rows.size(); ++index) {
     const Span block = rows.part(index, kBlockRows);
     const Span seen = keys.within(head.keys_seen_by_any(block));

@@ -81,7 +81,7 @@ class Scorer {
 
  private:
   void adjust(const Head& head, Span rows, const Sight& sight, Buffer<float> scores,
- Buffer<float> cap_slopes) const;
+              Buffer<float> cap_slopes) const;
 
   Buffer<float> addends_by_row_, addends_;
 };

@@ -13,7 +13,8 @@ void drop(const DropoutLanes& lanes, Span keys, float* terms) {
 }  // namespace
 
 template <class Element>
-WideKernel<Element>::WideKernel(const rocd_attention_problem& problem, int64_t most_rows, Arena& arena)
+WideKernel<Element>::WideKernel(const rocd_attention_problem& problem, int64_t most_rows,
+                                Arena& arena)
     : scorer_(arena),
       queries_(arena, most_rows, problem.dim),
       weighted_(Panels::take(arena, most_rows, problem.dim_v)),
@@ -30,7 +31,8 @@ WideKernel<Element>::WideKernel(const rocd_attention_problem& problem, int64_t m
 }
 
 template <class Element>
-void WideKernel<Element>::attend(const Head& head, Span rows, Span keys, const Partial& result) const {
+void WideKernel<Element>::attend(const Head& head, Span rows, Span keys,
+                                 const Partial& result) const {
   const rocd_attention_problem& p = head.problem();
   const int64_t panels = ceil_div(rows.size(), kPanelRows);
   std::fill_n(result.largest, round_up(rows.size(), kLanes), kNoMaximum);
@@ -69,7 +71,8 @@ void WideKernel<Element>::attend(const Head& head, Span rows, Span keys, const P
           store(load(weighted.row(d)) * decay, weighted.row(d));
         if (p.dropout != 0) drop({head, {panel.begin + r, panel.end}}, seen, scores.data + r);
       }
-      const auto terms = terms_maker_.make(scores_, seen.less(first), panel.size(), kWeightExponent);
+      const auto terms =
+          terms_maker_.make(scores_, seen.less(first), panel.size(), kWeightExponent);
       multiply(v, terms, weighted_[index], {0, p.dim_v}, panel.size(), seen.less(first),
                Update::kAdd);
     }

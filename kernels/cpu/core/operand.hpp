@@ -70,16 +70,17 @@ class OperandMaker {
   Buffer<Pair> room_{};
 };
 
-// c (rows, columns) = or += the sum over `depth` of those rows of a, or columns if it is summed over
-// its rows, times b. Pairs widen the depth to even ends, where one operand must be zero.
+// c (rows, columns) = or += the sum over `depth` of those rows of a, or columns if it is summed
+// over its rows, times b. Pairs widen the depth to even ends, where one operand must be zero.
 template <class Element, SumOver kSum>
 void multiply(const Operand<Element, kSum>& a, const Operand<Element, SumOver::kRows>& b,
               Buffer<float> c, Span rows, int64_t columns, Span depth, Update update) {
   constexpr bool kTransposed = kSum == SumOver::kRows;
   if constexpr (kIsPair<Element>) {
     const int64_t first = depth.begin / 2, stride = a.values.stride;
-    const PairFactors factors = kTransposed ? PairFactors{a.values.row(first) + rows.begin, 1, stride}
-                                            : PairFactors{a.values.row(rows.begin) + first, stride, 1};
+    const PairFactors factors = kTransposed
+                                    ? PairFactors{a.values.row(first) + rows.begin, 1, stride}
+                                    : PairFactors{a.values.row(rows.begin) + first, stride, 1};
     multiply_pairs(factors, b.values.at(first, 0), c, rows.size(), columns, depth.end - 2 * first,
                    update, may_underflow(a.least, b.least), a.gain * b.gain);
   } else {

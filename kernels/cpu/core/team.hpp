@@ -29,7 +29,7 @@ class Team {
 
   struct Choices {
     int32_t variant;  // As in rocd_launch: 0 leaves the choice of kernel to the operation.
-    bool in_pairs;    // The call is in bf16, and is to use the kernels of cpu/pairs where they gain.
+    bool in_pairs;  // The call is in bf16, and is to use the kernels of cpu/pairs where they gain.
   };
 
   Team(const rocd_launch& launch, Mode mode, Choices choices)

@@ -40,8 +40,8 @@ void matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type, Team& 
                                   .c = {problem.bias.data, {0, 0, 0, problem.bias.stride}},
                                   .out = problem.out};
   const Product product{as_gemm, type, &weights};
-  if (problem.m <= fused_rows(team, type) &&
-      problem.k % packed.blocksize == 0 && packed.packed.stride == 1) {
+  if (problem.m <= fused_rows(team, type) && problem.k % packed.blocksize == 0 &&
+      packed.packed.stride == 1) {
     multiply_fused(product, static_cast<const uint8_t*>(packed.packed.data), team);
   } else {
     compute(product, GemmVariant::kOwnChoice, team);

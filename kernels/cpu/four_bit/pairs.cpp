@@ -48,9 +48,12 @@ int Weights::decode_run(Span values, Pair* to) const {
     }
     if (const int least = of_scales.value() + kLeastCodeExponent; least > kSubnormalExponent) {
       const bool in_twos = (ends | int64_t{1} << block_shift_) % (2 * kLeastBlocksize) == 0;
-      (in_twos ? look_up_runs<2> : look_up_runs<1>)(
-          static_cast<const uint8_t*>(packed_.packed.data) + values.begin / 2, load(codebook_),
-          factors, values.begin - (blocks.begin << block_shift_), block_shift_, values.size(), to);
+      (in_twos
+           ? look_up_runs<2>
+           : look_up_runs<1>)(static_cast<const uint8_t*>(packed_.packed.data) + values.begin / 2,
+                              load(codebook_), factors,
+                              values.begin - (blocks.begin << block_shift_), block_shift_,
+                              values.size(), to);
       return least;
     }
   }

@@ -79,7 +79,8 @@ void Weights::decode(Span values, float* __restrict to) const {
 }
 
 void Weights::prefetch_run(int64_t first, int64_t count) const {
-  for (int64_t i = 0; i < count; i += 2 * kCacheLine) prefetch(packed_.packed.data, (first + i) / 2);
+  for (int64_t i = 0; i < count; i += 2 * kCacheLine)
+    prefetch(packed_.packed.data, (first + i) / 2);
   const int64_t scale_bytes = packed_.nested_blocksize == 0 ? 4 : 1;
   for (int64_t byte = 0; byte <= (count >> block_shift_) * scale_bytes; byte += kCacheLine)
     prefetch(packed_.absmax.data, (first >> block_shift_) * scale_bytes + byte);

@@ -34,9 +34,10 @@ Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
   int64_t down = ceil_div(p.m, kMostRows);
   int64_t across = ceil_div(p.n, most.bytes / most.depth / int64_t{sizeof(Real)});
   while (true) {
-    const Blocking block{round_up(ceil_div(p.m, down), kTileRows),
-                         round_up(ceil_div(p.n, across), kPanelWidth<Real>),
-                         even_part(p.k, most.depth * kValuesIn<Element>, kLanesOf<Real> * kValuesIn<Element>), size};
+    const Blocking block{
+        round_up(ceil_div(p.m, down), kTileRows),
+        round_up(ceil_div(p.n, across), kPanelWidth<Real>),
+        even_part(p.k, most.depth * kValuesIn<Element>, kLanesOf<Real> * kValuesIn<Element>), size};
     const int64_t items = p.batches() * ceil_div(p.m, block.rows) * ceil_div(p.n, block.columns);
     const bool balanced = 8 * items >= 7 * round_up(items, workers);
     const bool can_cut_rows = block.rows > kStripRows;

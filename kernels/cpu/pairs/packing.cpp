@@ -36,7 +36,8 @@ struct AcrossRows {
   }
 
   ROCD_INLINE Words read(int64_t line, int64_t column) const {
-    const auto mask = static_cast<__mmask16>((1U << std::min<int64_t>(length - column, kLanes)) - 1);
+    const auto mask =
+        static_cast<__mmask16>((1U << std::min<int64_t>(length - column, kLanes)) - 1);
     const auto row = [&](const BF16* first) {
       return std::bit_cast<Words>(
           _mm512_maskz_cvtepu16_epi32(0xffff, _mm256_maskz_loadu_epi16(mask, first)));
@@ -98,7 +99,8 @@ ROCD_INLINE void with_rounding(int least, Round round) {
 
 int pair_columns(const Matrix& from, int64_t rows, int64_t columns, Buffer<Pair> to) {
   if (from.column_stride == 1) return copy(AlongRows<true>{from, rows, columns}, to);
-  if (from.row_stride == 1) return copy_transposing(AcrossRows{from.transposed(), columns, rows}, to);
+  if (from.row_stride == 1)
+    return copy_transposing(AcrossRows{from.transposed(), columns, rows}, to);
   return copy(AlongRows<false>{from, rows, columns}, to);
 }
 

@@ -55,7 +55,8 @@ ROCD_INLINE void store_pairs(Words pairs, Pair* to) { std::memcpy(to, &pairs, si
 template <bool kKeepsSubnormals>
 ROCD_INLINE Floats add_products(Words a, Words b, Floats sum) {
   if constexpr (kKeepsSubnormals) {
-    sum = mul_add(std::bit_cast<Floats>(a & 0xffff0000), std::bit_cast<Floats>(b & 0xffff0000), sum);
+    sum =
+        mul_add(std::bit_cast<Floats>(a & 0xffff0000), std::bit_cast<Floats>(b & 0xffff0000), sum);
     return mul_add(std::bit_cast<Floats>(a << 16), std::bit_cast<Floats>(b << 16), sum);
   } else {
     return _mm512_dpbf16_ps(sum, std::bit_cast<__m512bh>(a), std::bit_cast<__m512bh>(b));

@@ -45,8 +45,8 @@ void multiply_pair_tile(const Pair* a, const Pair* b, float* c, const PairTile& 
 
 constexpr int kShapes = kTileRows * kTileVectors;
 constexpr auto kPairTiles = []<int... kI>(std::integer_sequence<int, kI...>) {
-  return std::array{&multiply_pair_tile<kI / kShapes, kI % kShapes / kTileVectors + 1,
-                                        kI % kTileVectors + 1>...};
+  return std::array{
+      &multiply_pair_tile<kI / kShapes, kI % kShapes / kTileVectors + 1, kI % kTileVectors + 1>...};
 }(std::make_integer_sequence<int, kWays * kShapes>{});
 
 }  // namespace
@@ -54,8 +54,8 @@ constexpr auto kPairTiles = []<int... kI>(std::integer_sequence<int, kI...>) {
 void multiply_pairs(PairFactors a, Buffer<Pair> b, Buffer<float> c, int64_t rows, int64_t columns,
                     int64_t depth, Update update, bool keeps_subnormals, float gain,
                     int64_t ahead) {
-  const PairTile shape{a.row_step, a.depth_step, b.stride, c.stride,
-                       ceil_div(depth, 2), ahead, update, gain};
+  const PairTile shape{a.row_step,         a.depth_step, b.stride, c.stride,
+                       ceil_div(depth, 2), ahead,        update,   gain};
   const Way way = keeps_subnormals ? kKeepingSubnormals : ahead != 0 ? kPrefetching : kPlain;
   for_each_register_tile<float>(rows, columns, [&](int64_t row, int64_t column, int64_t tile) {
     kPairTiles[int64_t{way} * kShapes + tile](a.data + row * a.row_step, b.data + column,

@@ -119,7 +119,8 @@ ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, con
       Floats sum = sums[w][r];
       if (kOffset == Offset::kMinima)
         sum = mul_add(load(factors.minima + at), splat(segment[r].sum), sum);
-      const Ints whole = kChains == 1 ? partial[0][w][r] : partial[0][w][r] + partial[kChains - 1][w][r];
+      const Ints whole =
+          kChains == 1 ? partial[0][w][r] : partial[0][w][r] + partial[kChains - 1][w][r];
       sums[w][r] = mul_add(__builtin_convertvector(whole, Floats) * segment[r].unit, scales, sum);
     }
   }

@@ -44,7 +44,8 @@ class ProductWorker {
       : job_(job),
         tiles_(job.tiles),
         routing_(routing),
-        x_(take_buffer<float>(arena, job.in_integers ? 1 : std::min(job.height, kMostRowsInF32), tiles_.layout.depth)),
+        x_(take_buffer<float>(arena, job.in_integers ? 1 : std::min(job.height, kMostRowsInF32),
+                              tiles_.layout.depth)),
         sums_(take_buffer<float>(arena, job.height, job.width)),
         spare_(arena.take<float>(std::max(tiles_.layout.depth, job.width))),
         staged_{arena.take<float>(std::max(kStagedDepth * kStagedWidth, kStagingElements)),
@@ -229,13 +230,16 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   const int64_t pairs = p.m * p.picks, used = std::min(pairs, w.experts);
   Job job{p, type, tiles_of(w, team)};
   // Scaling after every 16 columns costs what integers gain, once rows share the decoding.
-  const bool floats_win = job.tiles.segment_shift() == 4 ? pairs > 24 * used : team.in_pairs() && pairs > 64 * used;
+  const bool floats_win =
+      job.tiles.segment_shift() == 4 ? pairs > 24 * used : team.in_pairs() && pairs > 64 * used;
   const auto arithmetic = static_cast<Arithmetic>(team.variant());
   job.in_integers =
       can_use_integers(job.tiles.layout, type) &&
       (arithmetic == Arithmetic::kOwnChoice ? !floats_win : arithmetic == Arithmetic::kIntegers);
   const bool in_pairs = team.in_pairs() && !job.in_integers && pairs > kMostFusedRows * used;
-  const int64_t most_rows = job.in_integers ? kIntegerBlockRows : in_pairs ? kPairBlockRows : kFloatBlockRows;
+  const int64_t most_rows = job.in_integers ? kIntegerBlockRows
+                            : in_pairs      ? kPairBlockRows
+                                            : kFloatBlockRows;
   // An expert gets no more rows than there are, unless a row picks it twice.
   job.height = p.experts.data ? std::min(p.m, most_rows) : even_part(p.m, most_rows, 1);
   const Routing routing(p, job.height, team);

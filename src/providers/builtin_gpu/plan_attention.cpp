@@ -234,8 +234,7 @@ int64_t split_by_visible_keys(gpu::AttentionArguments& arguments, const gpu::Att
   const auto tiles_seen = [&](int64_t from_last) {
     const int64_t queries =
         ceil_div((arguments.row_tiles - from_last) * shape.rows(), arguments.group);
-    return ceil_div(std::clamp<int64_t>(std::min(queries, p.seq_q) + reach, 1, widest),
-                    shape.keys);
+    return ceil_div(std::clamp<int64_t>(std::min(queries, p.seq_q) + reach, 1, widest), shape.keys);
   };
   const auto workgroups = [&](int64_t tiles_each) {
     int64_t count = 0;
