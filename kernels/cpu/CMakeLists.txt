@@ -61,8 +61,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     SOURCES four_bit/fixed_point.cpp gemm/swapped.cpp)
   rocd_cpu_pack(x86-64-v4 FLAGS -march=x86-64-v4 -mno-avx512bf16 -mno-avx512vnni)
   rocd_cpu_pack(x86-64-v4-bf16 FLAGS -march=x86-64-v4 -mavx512bf16 -mavx512vnni
-    SOURCES four_bit/pairs.cpp gemm/skinny_pairs.cpp pairs/dots.cpp pairs/packing.cpp
-      pairs/processor.cpp pairs/tile.cpp)
+    SOURCES four_bit/pairs.cpp four_bit/rounded.cpp gemm/skinny_pairs.cpp pairs/dots.cpp
+      pairs/packing.cpp pairs/processor.cpp pairs/tile.cpp)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
   rocd_cpu_pack(aarch64 FLAGS -march=armv8-a)
 else()

@@ -15,6 +15,9 @@ constexpr int64_t kKeyUnit = 512;
 // Cutting by keys changes the rounding, so it aims at a fixed count and not at the number of
 // threads.
 constexpr int64_t kWantedItems = 64;
+// For larger hosts, longer contexts are cut further: into parts that hide the cost of their start,
+// until the parts have this many rows in all.
+constexpr int64_t kLongPartKeys = 2 * kKeyUnit, kMostPartRows = kWantedItems * kRowUnit;
 
 // A block's queries and sums stay in the second-level cache while k and v pass through once. That
 // cache ranges from 256 KB to 2 MB a core. The choice does not change the bits.
@@ -53,11 +56,15 @@ struct Plan {
       block_rows -= kRowUnit;
     }
     const bool may_have_few_rows = most_rows <= kRowUnit || p.cu_seqlens_q.data;
-    splits = may_have_few_rows
-                 ? std::clamp<int64_t>(p.seq_k / kKeyUnit, 1, ceil_div(kWantedItems, heads))
-                 : 1;
-    split_rows =
-        splits > 1 ? round_up(std::min(most_rows, kRowUnit), kCacheLine / sizeof(float)) : 0;
+    const int64_t part_rows =
+        round_up(std::clamp<int64_t>(most_rows, 1, kRowUnit), kCacheLine / sizeof(float));
+    const auto parts = [&](int64_t keys, int64_t items) {
+      return std::clamp<int64_t>(p.seq_k / keys, 1, ceil_div(items, heads));
+    };
+    splits = may_have_few_rows ? std::max(parts(kKeyUnit, kWantedItems),
+                                          parts(kLongPartKeys, kMostPartRows / part_rows))
+                               : 1;
+    split_rows = splits > 1 ? part_rows : 0;
     if (!p.block_table.data || most_rows > kRowUnit) return;
     while (p.heads_k % (2 * bundle) == 0 && heads * slots() >= 2 * bundle * 8 * workers)
       bundle *= 2;

@@ -7,7 +7,7 @@
 namespace rocd::impl::cpu {
 namespace {
 
-constexpr int kDotRows = kRegisters == 32 ? 4 : 3;
+constexpr int kDotRows = kRegisters == 32 ? 6 : 3;
 
 // Bytes from the start of each row of w to prefetch at the first vector, and how much further at
 // each next.

@@ -19,6 +19,8 @@ double volume(Sizes... sizes) {
 
 // Reading an operand from memory takes about as long as multiplying it by this many rows.
 inline constexpr int64_t kRowsPerRead = 8;
+// The same for reading and decoding quantized weights.
+inline constexpr int64_t kRowsPerDecode = 4;
 inline constexpr int kMulAddsPerCycle = 2 * kLanes;
 
 // An operation is written once, against a Team. One that only measures runs no items, so the size

@@ -78,20 +78,10 @@ void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int
 template <class Real>
 void multiply_whole_tile(Buffer<Real> a, Buffer<Real> b, Buffer<Real> c, int64_t depth,
                          Update update, const Matrix& next) {
-  const int64_t size = type_bytes(next.type);
-  const int64_t stride = next.row_stride * size;
-  const void* column = next.data;
-  int64_t step = 0;
-  // Each step fetches from one of the rows, which all have their turn within eight steps.
-  static constexpr int64_t kTurns[] = {0, 1, 2, 0, 3, 4, 5, 3};
-  int64_t offsets[8];
-  for (int i = 0; i < 8; ++i) offsets[i] = kTurns[i] * stride;
+  TileFetcher fetcher(next, type_bytes(next.type));
   sum_tile<kTileRows, kTileVectors>(a.data, b.data, c.data,
                                     {a.stride, 1, b.stride, c.stride, depth, 0, update},
-                                    [&](const Real*, int64_t) {
-                                      prefetch(column, offsets[step++ & 7]);
-                                      column = displaced(column, size);
-                                    });
+                                    [&](const Real*, int64_t) { fetcher.step(); });
 }
 
 template <class Real>

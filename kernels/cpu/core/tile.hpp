@@ -39,6 +39,26 @@ template <class Real>
 void multiply(const Matrix& a, Buffer<Real> b, Buffer<Real> c, int64_t rows, int64_t columns,
               int64_t depth, Update update, int64_t ahead = 0);
 
+// Prefetches a tile's rows of a matrix, moving `step_bytes` along them at each step.
+class TileFetcher {
+ public:
+  TileFetcher(const Matrix& rows, int64_t step_bytes) : column_(rows.data), size_(step_bytes) {
+    // Each step fetches from one of the rows, which all have their turn within eight steps.
+    constexpr int64_t kTurns[] = {0, 1, 2, 0, 3, 4, 5, 3};
+    for (int i = 0; i < 8; ++i) offsets_[i] = kTurns[i] * rows.row_stride * type_bytes(rows.type);
+  }
+
+  ROCD_INLINE void step() {
+    prefetch(column_, offsets_[steps_++ & 7]);
+    column_ = displaced(column_, size_);
+  }
+
+ private:
+  const void* column_;
+  int64_t size_, steps_ = 0;
+  int64_t offsets_[8];
+};
+
 // The same for exactly one whole tile, while it prefetches as many rows of `next`, to the same
 // depth.
 template <class Real>

@@ -4,15 +4,14 @@
 
 #include "cpu/four_bit/codebook.hpp"
 #include "cpu/four_bit/fixed_point.hpp"
+#include "cpu/four_bit/fused_driver.hpp"
+#include "cpu/four_bit/rounded.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
 
 // Rows of x in one pass. Each pass decodes W again.
 constexpr int kPassRows = kRegisters / 4;
-// Rows of W that share each part of x while it is in the first-level cache.
-constexpr int64_t kLines = 16;
-constexpr int64_t kMostColumns = 256;
 
 // An arithmetic multiplies a chunk of W by that chunk of some rows of x. This one rounds neither.
 class FloatingPoint {
@@ -52,55 +51,6 @@ class FloatingPoint {
   CodeTable book_;
 };
 
-// x as an arithmetic reads it: by pass, then by chunk, then by vector of the chunk, then by row.
-template <class Arithmetic>
-class Arranged {
- public:
-  Arranged(const Product& p, int64_t most_pass_rows, Arena& arena)
-      : rows_(p.m),
-        height_(even_part(p.m, most_pass_rows, 1)),
-        row_floats_(ceil_div(p.k, kChunkValues) * Arithmetic::kVectors * kLanes),
-        data_(arena.take<float>(p.m * row_floats_)) {}
-
-  int64_t passes() const { return ceil_div(rows_, height_); }
-  Span rows_of(int64_t pass) const { return Span{0, rows_}.part(pass, height_); }
-  float* data_of(int64_t pass) const { return data_ + pass * height_ * row_floats_; }
-
-  // Calls arrange(chunk, its position in the row, to, stride) along a row, padded with zeros.
-  template <class Arrange>
-  void fill(const Product& p, int64_t row, Arrange arrange) const {
-    const int64_t stride = rows_of(row / height_).size() * kLanes;
-    float* to = data_of(row / height_) + row % height_ * kLanes;
-    constexpr int64_t kPart = 512;
-    for (int64_t first = 0; first < p.k; first += kPart) {
-      const int64_t count = std::min(kPart, p.k - first);
-      alignas(kCacheLine) float values[kPart];
-      load_row(p.operand(p.a, 0).at(row, first), count, values);
-      std::fill(values + count, values + round_up(count, kChunkValues), 0.0f);
-      for (int64_t i = 0; i < count; i += kChunkValues, to += Arithmetic::kVectors * stride) {
-        arrange(values + i, first + i, to, stride);
-      }
-    }
-  }
-
- private:
-  int64_t rows_, height_, row_floats_;
-  float* data_;
-};
-
-// Neighbouring rows of W.
-struct Lines {
-  const Weights& weights;
-  const uint8_t* bytes;
-  const float* scales;
-  int64_t count, k;
-
-  int64_t blocks() const { return k >> weights.block_shift(); }
-  Lines only(int64_t line) const {
-    return {weights, bytes + line * (k / 2), scales + line * blocks(), 1, k};
-  }
-};
-
 // The scales of the lanes of the chunk that starts at value `first` of a row.
 template <bool kOneBlock>
 ROCD_INLINE Floats scales_of_chunk(const float* scales, int64_t first, int shift) {
@@ -117,8 +67,7 @@ void add_lines(const Lines& lines, const float* x, Buffer<float> out) {
   const Arithmetic arithmetic(lines.weights);
   const int shift = lines.weights.block_shift();
   const int64_t k = lines.k;
-  // Whole lines, so that what is fetched belongs to the same part of the depth.
-  const int64_t ahead = kIsAvx2 && k > 0 ? round_up(32 * kCacheLine, k / 2) : kLines * (k / 2);
+  const int64_t ahead = lines.bytes_ahead();
   for (int64_t begin = 0; begin < k; begin += kDepth) {
     const int64_t end = std::min(begin + kDepth, k);
     for (int64_t line = 0; line < lines.count; ++line) {
@@ -160,14 +109,6 @@ void add_pass(const Lines& lines, const Arranged<Arithmetic>& x, int64_t pass, B
   kernels[rows.size() - 1](lines, x.data_of(pass), sums.at(rows.begin, 0));
 }
 
-struct Scratch {
-  Buffer<float> sums;
-  float* scales;
-  float* largest_scales;
-  float* spare;
-};
-
-// A method holds x, and adds its products with some lines to their sums.
 class Exact {
  public:
   Exact(const Product& p, Arena& arena, int64_t pass_rows = kPassRows)
@@ -237,44 +178,24 @@ class Checked {
 };
 #endif
 
-template <class Method>
-void multiply_by(const Product& p, const uint8_t* bytes, Team& team) {
-  constexpr double kCyclesToArrange = 4;
-  const Method method(p, team.shared());
-  team.run(p.m, team.workers_for(volume(p.m, p.k, kCyclesToArrange)),
-           [&](int64_t row) { method.arrange(row); });
-
-  const int64_t blocks = p.k >> p.weights->block_shift();
-  const int64_t workers = team.workers_for(volume(p.m, p.n, p.k) / kLanes);
-  const int64_t width = even_part(ceil_div(p.n, workers), kMostColumns, kLines);
-  const auto make_scratch = [&](Arena& arena) {
-    return Scratch{take_buffer<float>(arena, p.m, width),
-                   arena.take<float>(kLines * blocks + kLanes), arena.take<float>(blocks + kLanes),
-                   arena.take<float>(width)};
-  };
-  team.run(ceil_div(p.n, width), workers, make_scratch, [&](const Scratch& s, int64_t item) {
-    const Span columns = Span{0, p.n}.part(item, width);
-    clear_block(s.sums, p.m, columns.size());
-    for (int64_t j = 0; j < columns.size(); j += kLines) {
-      const Span lines = columns.part(j / kLines, kLines);
-      const float* scales = p.weights->scales({lines.begin * blocks, lines.end * blocks}, s.scales);
-      method.add({*p.weights, bytes + lines.begin * (p.k / 2), scales, lines.size(), p.k},
-                 lines.begin, s.sums.at(0, j), s);
-    }
-    finish(p, 0, {0, p.m}, columns, s.sums, s.spare);
-  });
+// With fewer rows, f32 is as fast.
+bool rounds_weights(const Product& p, const Team& team) {
+  return team.in_pairs() && p.m > 2 && int64_t{1} << p.weights->block_shift() >= kLeastRoundedBlock;
 }
 
 }  // namespace
 
-int64_t most_fused_rows(rocd_type type) {
+int64_t most_fused_rows(const Product& product, const Team& team) {
+  if (rounds_weights(product, team)) return kMostSkinnyRows;
   if (!kIsAvx2) return 2 * kPassRows;
-  return type == ROCD_TYPE_BF16 ? 28 : 12;
+  return product.type == ROCD_TYPE_BF16 ? 28 : 12;
 }
 
 void multiply_fused(const Product& product, const uint8_t* bytes, Team& team) {
 #if ROCD_HAS_FIXED_POINT
   if (product.type == ROCD_TYPE_BF16) return multiply_by<Checked>(product, bytes, team);
+#elif ROCD_HAS_PAIRS
+  if (rounds_weights(product, team)) return multiply_rounded(product, bytes, team);
 #endif
   multiply_by<Exact>(product, bytes, team);
 }

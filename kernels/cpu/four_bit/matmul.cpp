@@ -7,11 +7,10 @@ namespace {
 
 enum class Variant { kOwnChoice, kFused, kDecoded };
 
-int64_t fused_rows(const Team& team, rocd_type type) {
+int64_t fused_rows(const Product& product, const Team& team) {
   const auto variant = static_cast<Variant>(team.variant());
   if (variant == Variant::kDecoded) return 0;
-  if (variant == Variant::kFused) return kMostSkinnyRows;
-  return team.in_pairs() ? 2 : most_fused_rows(type);
+  return variant == Variant::kFused ? kMostSkinnyRows : most_fused_rows(product, team);
 }
 
 }  // namespace
@@ -40,7 +39,7 @@ void matmul_4bit(const rocd_matmul_4bit_problem& problem, rocd_type type, Team& 
                                   .c = {problem.bias.data, {0, 0, 0, problem.bias.stride}},
                                   .out = problem.out};
   const Product product{as_gemm, type, &weights};
-  if (problem.m <= fused_rows(team, type) && problem.k % packed.blocksize == 0 &&
+  if (problem.m <= fused_rows(product, team) && problem.k % packed.blocksize == 0 &&
       packed.packed.stride == 1) {
     multiply_fused(product, static_cast<const uint8_t*>(packed.packed.data), team);
   } else {

@@ -1,12 +1,11 @@
-// Decodes 4-bit weights to bf16: a block's 16 possible values are rounded once, then looked up.
-#include "cpu/four_bit/weights.hpp"
-#include "cpu/pairs/products.hpp"
+// Decodes 4-bit weights to bf16 in memory.
+#include "cpu/four_bit/rounded.hpp"
+#include "cpu/pairs/packing.hpp"
 
 namespace rocd::impl::cpu {
 namespace {
 
-// No code stands for less than 2^-8, other than zero.
-constexpr int kLeastCodeExponent = -8;
+constexpr int64_t kLongestRun = 1024;
 
 // The 32 values of 16 bytes. The table has them twice, since an index has a fifth bit.
 ROCD_INLINE Words look_up_32(const uint8_t* bytes, Halves table) {
@@ -15,8 +14,7 @@ ROCD_INLINE Words look_up_32(const uint8_t* bytes, Halves table) {
   const auto spread = std::bit_cast<Halves>(
       lookup_bytes(copies, generate<Bytes>([](int i) { return static_cast<uint8_t>(i / 4); })));
   const auto shifts = generate<Halves>([](int i) { return static_cast<uint16_t>(4 - i % 2 * 4); });
-  return std::bit_cast<Words>(_mm512_permutexvar_epi16(std::bit_cast<__m512i>(spread >> shifts),
-                                                       std::bit_cast<__m512i>(table)));
+  return look_up_halves(table, spread >> shifts);
 }
 
 // Each scale serves kRuns runs of 32 values.
@@ -34,19 +32,15 @@ void look_up_runs(const uint8_t* bytes, Floats book, const float* scales, int64_
 
 }  // namespace
 
-// Up to kPairDotDepth values.
+// Up to kLongestRun values.
 int Weights::decode_run(Span values, Pair* to) const {
   const int64_t ends = values.begin | values.end;
   if (ends % kLeastBlocksize == 0 && packed_.packed.stride == 1) {
     const Span blocks{values.begin >> block_shift_, ((values.end - 1) >> block_shift_) + 1};
-    float scratch[kPairDotDepth / kLeastBlocksize + kLanes];
+    float scratch[kLongestRun / kLeastBlocksize + kLanes];
     const float* factors = scales(blocks, scratch);
-    LeastExponent<uint32_t> of_scales;
-    for (int32_t i = 0; i < blocks.size(); i += kLanes) {
-      const Ints is_own = lane_numbers() + i < static_cast<int32_t>(blocks.size());
-      of_scales.add(std::bit_cast<Words>(is_own ? load(factors + i) : Floats{}));
-    }
-    if (const int least = of_scales.value() + kLeastCodeExponent; least > kSubnormalExponent) {
+    if (const int least = least_weight_exponent(factors, blocks.size());
+        least > kSubnormalExponent) {
       const bool in_twos = (ends | int64_t{1} << block_shift_) % (2 * kLeastBlocksize) == 0;
       (in_twos
            ? look_up_runs<2>
@@ -57,10 +51,10 @@ int Weights::decode_run(Span values, Pair* to) const {
       return least;
     }
   }
-  float decoded[kPairDotDepth];
+  float decoded[kLongestRun];
   store(Floats{}, decoded + round_down(values.size() - 1, kLanes));
   decode(values, decoded);
-  const int least = least_exponent({decoded, 0}, 1, values.size());
+  const int least = least_exponent(Buffer<float>{decoded, 0}, 1, values.size());
   round_columns({decoded, 0}, 1, values.size(), least, {to, 0});
   return least;
 }
@@ -70,7 +64,10 @@ int Weights::decode_block(int64_t row_length, Span rows, Span columns, Buffer<Pa
   for (int64_t r = 0; r < rows.size() && !columns.empty(); ++r) {
     const int64_t first = (rows.begin + r) * row_length + columns.begin;
     prefetch_run(first + rows.size() * row_length, columns.size());
-    least = std::min(least, decode_run({first, first + columns.size()}, to.row(r)));
+    for (int64_t done = 0; done < columns.size(); done += kLongestRun) {
+      const Span run{first + done, first + std::min(done + kLongestRun, columns.size())};
+      least = std::min(least, decode_run(run, to.row(r) + done / 2));
+    }
   }
   return least;
 }

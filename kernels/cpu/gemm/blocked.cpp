@@ -13,9 +13,9 @@ struct Packing {
   int64_t depth, bytes;
 };
 // Half of the second-level cache, on the CPUs that have this vector size.
-constexpr Packing kSmall{256, (ROCD_VECTOR_BYTES == 64 ? 512 : 256) * int64_t{1024}};
+constexpr Packing kSmall{kLanes == 16 ? 512 : 256, (kLanes == 16 ? 512 : 256) * int64_t{1024}};
 // A core's share of the third-level cache. a is packed, and the sums are updated, half as often.
-constexpr Packing kLarge{512, int64_t{1024} * 1024};
+constexpr Packing kLarge{2 * kSmall.depth, (kLanes == 16 ? 2048 : 1024) * int64_t{1024}};
 
 constexpr int64_t kMostRows = 1024;
 // Rows of a packed at a time: whole tiles, and whole vectors for when a is transposed.
@@ -68,15 +68,19 @@ class Worker {
       const Span depth = Span{0, p_.k}.part(pass, block_.depth);
       least_b_ = kNoExponent;
       pack_b(batch, depth, columns);
-      for (int64_t row = 0; row < rows.size(); row += kStripRows) {
-        const Span strip = rows.part(row / kStripRows, kStripRows);
-        const Matrix a = p_.operand(p_.a, batch).at(strip.begin, depth.begin);
-        if constexpr (kIsPair<Element>) {
-          least_a_ = pair_columns(a, strip.size(), depth.size(), a_);
+      const Matrix a = p_.operand(p_.a, batch).at(0, depth.begin);
+      // Where its rows are contiguous, a tile's worth goes straight to the first-level cache.
+      const bool by_tiles = block_.size == Blocks::kSmall && a.column_stride == 1;
+      const int64_t height = by_tiles ? kTileRows : kStripRows;
+      for (int64_t row = 0; row < rows.size(); row += height) {
+        const Span strip = rows.part(row / height, height);
+        const Buffer<Real> sums = sums_.at(one_pass() ? 0 : row, 0);
+        if (by_tiles) {
+          multiply_tile_row(batch, strip, columns, depth, sums);
         } else {
-          load_block(a, strip.size(), depth.size(), a_);
+          pack_a(a.at(strip.begin, 0), strip.size(), depth.size());
+          multiply_strip(batch, strip, columns, depth, sums);
         }
-        multiply_strip(batch, strip, columns, depth, sums_.at(one_pass() ? 0 : row, 0));
       }
     }
   }
@@ -84,11 +88,20 @@ class Worker {
  private:
   static constexpr int64_t kPanel = kPanelWidth<Real>;
 
+  static Update update_at(Span depth) { return depth.begin == 0 ? Update::kAssign : Update::kAdd; }
   bool one_pass() const { return p_.k <= block_.depth; }
 
   // Packed b is a row of panels, each one tile wide and contiguous.
   Buffer<Element> packed_b(int64_t column) const {
     return {b_ + round_down(column, kPanel) * steps_ + column % kPanel, kPanel};
+  }
+
+  void pack_a(const Matrix& from, int64_t rows, int64_t depth) {
+    if constexpr (kIsPair<Element>) {
+      least_a_ = pair_columns(from, rows, depth, a_);
+    } else {
+      load_block(from, rows, depth, a_);
+    }
   }
 
   void pack_panel(const Matrix& from, int64_t depth, int64_t columns, Buffer<Element> to) {
@@ -132,9 +145,55 @@ class Worker {
     }
   }
 
+  void multiply_panel(Buffer<Element> a, int64_t column, Buffer<Real> sums, int64_t rows,
+                      int64_t columns, Span depth, [[maybe_unused]] int64_t ahead = 0) const {
+    const Update update = update_at(depth);
+    const int64_t width = std::min(kPanel, columns - column);
+    if constexpr (kIsPair<Element>) {
+      multiply_pairs({a.data, a.stride, 1}, packed_b(column), sums.at(0, column), rows, width,
+                     depth.size(), update, may_underflow(least_a_, least_b_));
+    } else {
+      multiply(a.matrix(), packed_b(column), sums.at(0, column), rows, width, depth.size(), update,
+               ahead);
+    }
+  }
+
+  // In place, if the rows are Elements already.
+  Buffer<Element> read_a(const Matrix& from, int64_t rows, int64_t depth) {
+    if constexpr (kIsPair<Element>) {
+      if ((from.row_stride | depth) % 2 == 0) {
+        least_a_ = least_exponent(from, rows, depth);
+        return {static_cast<Pair*>(from.data), from.row_stride / 2};
+      }
+    } else if (from.type == a_.matrix().type) {
+      return {static_cast<Real*>(from.data), from.row_stride};
+    }
+    pack_a(from, rows, depth);
+    return a_;
+  }
+
+  // The first tile fetches the next rows of a, so that reading them costs next to nothing.
+  void multiply_tile_row(int64_t batch, Span rows, Span columns, Span depth, Buffer<Real> sums) {
+    const Matrix from = p_.operand(p_.a, batch).at(rows.begin, depth.begin);
+    const Matrix out = p_.result(p_.out, batch).at(rows.begin, columns.begin);
+    const Buffer<Element> a = read_a(from, rows.size(), depth.size());
+    const bool is_whole =
+        rows.size() == kTileRows && columns.size() >= kPanel && !may_underflow(least_a_, least_b_);
+    for (int64_t j = 0; j < columns.size(); j += kPanel) {
+      if (!one_pass()) prefetch_tile(sums.at(0, j).matrix(), rows.size());
+      if (depth.end == p_.k) prefetch_tile(out.at(0, j), rows.size());
+      if (j == 0 && is_whole) {
+        multiply_whole_tile(a, packed_b(0), sums, depth.size(), update_at(depth),
+                            from.at(kTileRows, 0));
+      } else {
+        multiply_panel(a, j, sums, rows.size(), columns.size(), depth);
+      }
+    }
+    if (depth.end == p_.k) finish(p_, batch, rows, columns, sums, spare_);
+  }
+
   void multiply_strip(int64_t batch, Span strip, Span columns, Span depth,
                       Buffer<Real> sums) const {
-    const Update update = depth.begin == 0 ? Update::kAssign : Update::kAdd;
     const bool is_last = depth.end == p_.k;
     const int64_t tiles = ceil_div(strip.size(), kTileRows) * ceil_div(columns.size(), kPanel);
     Prefetcher next_a(p_.operand(p_.a, batch).at(strip.end, depth.begin),
@@ -145,14 +204,7 @@ class Worker {
       next_a.step();
       prefetch_tile(sums.at(row, j).matrix(), height);
       if (is_last) prefetch_tile(out.at(row, j), height);
-      const int64_t width = std::min(kPanel, columns.size() - j);
-      if constexpr (kIsPair<Element>) {
-        multiply_pairs({a_.row(row), a_.stride, 1}, packed_b(j), sums.at(row, j), height, width,
-                       depth.size(), update, may_underflow(least_a_, least_b_), 1, ahead);
-      } else {
-        multiply(a_.at(row, 0).matrix(), packed_b(j), sums.at(row, j), height, width, depth.size(),
-                 update, ahead);
-      }
+      multiply_panel(a_.at(row, 0), j, sums.at(row, 0), height, columns.size(), depth, ahead);
     };
     if (block_.size == Blocks::kLarge) {
       // A panel is fetched for the strip's first tile, and is then close at hand for the rest.
@@ -173,9 +225,10 @@ class Worker {
   }
 
   static ROCD_INLINE void prefetch_tile(const Matrix& tile, int64_t rows) {
+    const int64_t size = type_bytes(tile.type);
     for (int64_t r = 0; r < rows; ++r) {
-      ROCD_UNROLL
-      for (int j = 0; j < kPanel; j += kCacheLine / sizeof(Real)) prefetch(tile.at(r, j).data);
+      for (int64_t byte = 0; byte < kPanel * size; byte += kCacheLine)
+        prefetch(tile.data, r * tile.row_stride * size + byte);
     }
   }
 

@@ -6,7 +6,7 @@ namespace rocd::impl::cpu {
 namespace {
 
 // With 64 rows, a takes half of the second-level cache.
-constexpr int64_t kMostPairedDepth = 2 * kPairDotDepth;
+constexpr int64_t kMostPairedDepth = 4096;
 constexpr int64_t kMostPairedColumns = 512;
 
 class SkinnyPairs {
@@ -14,7 +14,6 @@ class SkinnyPairs {
   SkinnyPairs(const Product& product, int64_t width, Arena& arena)
       : p_(product),
         a_(take_buffer<Pair>(arena, p_.m, ceil_div(std::min(p_.k, kMostPairedDepth), 2))),
-        decoded_(take_buffer<Pair>(arena, p_.weights ? kDotColumns : 0, kPairDotDepth / 2)),
         sums_(take_buffer<float>(arena, p_.m, width)),
         spare_(arena.take<float>(width)) {}
 
@@ -26,33 +25,17 @@ class SkinnyPairs {
       if (std::exchange(packed_, batch * parts + part) != batch * parts + part) {
         least_a_ = pair_columns(p_.operand(p_.a, batch).at(0, depth.begin), p_.m, depth.size(), a_);
       }
-      if (p_.weights) {
-        add_weights(columns, depth);
-      } else {
-        const Matrix lines = p_.operand(p_.b, batch).at(depth.begin, columns.begin).transposed();
-        const int64_t rows_ahead = std::max<int64_t>(kDotColumns, kMostPairedDepth / depth.size());
-        add_pair_dots(a_, least_a_, Stream::by_rows(lines, rows_ahead), std::nullopt, sums_, p_.m,
-                      columns.size(), depth.size());
-      }
+      const Matrix lines = p_.operand(p_.b, batch).at(depth.begin, columns.begin).transposed();
+      const int64_t rows_ahead = std::max<int64_t>(kDotColumns, kMostPairedDepth / depth.size());
+      add_pair_dots(a_, least_a_, Stream::by_rows(lines, rows_ahead), sums_, p_.m, columns.size(),
+                    depth.size());
     }
     finish(p_, batch, {0, p_.m}, columns, sums_, spare_);
   }
 
  private:
-  void add_weights(Span columns, Span depth) const {
-    for (int64_t j = 0; j < columns.size(); j += kDotColumns) {
-      const Span lines = columns.part(j / kDotColumns, kDotColumns);
-      for (int64_t k = 0; k < depth.size(); k += kPairDotDepth) {
-        const Span part = depth.part(k / kPairDotDepth, kPairDotDepth);
-        const int least = p_.weights->decode_block(p_.k, lines, part, decoded_);
-        add_pair_dots(a_.at(0, k / 2), least_a_, {as_bf16(decoded_)}, least, sums_.at(0, j), p_.m,
-                      lines.size(), part.size());
-      }
-    }
-  }
-
   const Product& p_;
-  Buffer<Pair> a_, decoded_;
+  Buffer<Pair> a_;
   Buffer<float> sums_;
   float* spare_;
   int64_t packed_ = -1;  // The batch and the part of the depth that a_ holds.
@@ -63,7 +46,7 @@ class SkinnyPairs {
 
 bool can_dot_pairs(const Product& p) {
   // Fewer rows wait for memory in f32 too, and a shorter sum is mostly its steps across lanes.
-  return p.m > 2 && p.m <= kMostSkinnyRows && p.k >= 4 * p.m && (p.weights || p.b.stride[2] == 1);
+  return p.m > 2 && p.m <= kMostSkinnyRows && p.k >= 4 * p.m && !p.weights && p.b.stride[2] == 1;
 }
 
 void multiply_skinny_pairs(const Product& p, Team& team) {

@@ -8,7 +8,7 @@ namespace {
 // A line is a row of the matrix.
 template <bool kContiguous>
 struct AlongRows {
-  const Matrix& from;
+  Matrix from;
   int64_t lines, columns, length = ceil_div(columns, 2);
 
   const BF16* at(int64_t line, int64_t pair) const {
@@ -18,7 +18,9 @@ struct AlongRows {
 
   ROCD_INLINE Words read(int64_t line, int64_t pair) const {
     const int64_t left = columns - 2 * pair;
-    if constexpr (kContiguous) return load_pairs(at(line, pair), left);
+    if constexpr (kContiguous) {
+      return left >= 2 * kLanes ? load_pairs(at(line, pair)) : load_pairs(at(line, pair), left);
+    }
     BF16 gathered[2 * kLanes] = {};
     for (int64_t i = 0; i < std::min<int64_t>(left, 2 * kLanes); ++i)
       gathered[i] = at(line, pair)[i * from.column_stride];
@@ -28,7 +30,7 @@ struct AlongRows {
 
 // A line is two contiguous rows.
 struct AcrossRows {
-  const Matrix& from;
+  Matrix from;
   int64_t rows, length, lines = ceil_div(rows, 2);
 
   const BF16* at(int64_t line, int64_t column) const {
@@ -141,6 +143,15 @@ void round_rows(Buffer<float> from, int64_t rows, int64_t columns, int least, Bu
       }
     }
   });
+}
+
+int least_exponent(const Matrix& values, int64_t rows, int64_t columns) {
+  const AlongRows<true> source{values, rows, columns};
+  LeastExponent<uint16_t> least;
+  for (int64_t i = 0; i < source.length; i += kLanes) {
+    for (int64_t r = 0; r < rows; ++r) least.add(source.read(r, i));
+  }
+  return least.value();
 }
 
 int least_exponent(Buffer<float> values, int64_t rows, int64_t columns) {

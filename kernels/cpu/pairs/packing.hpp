@@ -16,6 +16,8 @@ int pair_rows(const Matrix& from, int64_t rows, int64_t columns, Buffer<Pair> to
 void round_columns(Buffer<float> from, int64_t rows, int64_t columns, int least, Buffer<Pair> to);
 void round_rows(Buffer<float> from, int64_t rows, int64_t columns, int least, Buffer<Pair> to);
 
+// Of bf16 with contiguous rows.
+int least_exponent(const Matrix& values, int64_t rows, int64_t columns);
 // Reads whole vectors.
 int least_exponent(Buffer<float> values, int64_t rows, int64_t columns);
 

@@ -50,6 +50,12 @@ ROCD_INLINE Words splat_pair(const Pair* from) {
   return splat(bits);
 }
 
+// Or the compiler may load it again at each use. Zen 5 sustains only one such load a cycle.
+ROCD_INLINE Words in_register(Words pairs) {
+  asm("" : "+v"(pairs));
+  return pairs;
+}
+
 ROCD_INLINE void store_pairs(Words pairs, Pair* to) { std::memcpy(to, &pairs, sizeof pairs); }
 
 template <bool kKeepsSubnormals>
@@ -80,6 +86,12 @@ ROCD_INLINE Halves round_to_bf16(Floats first, Floats second) {
 ROCD_INLINE Words pair_up(Halves values) {
   return std::bit_cast<Words>(
       shuffle(values, values, [](int i) { return i / 2 + i % 2 * kLanes; }));
+}
+
+// table[index % 32]
+ROCD_INLINE Words look_up_halves(Halves table, Halves index) {
+  return std::bit_cast<Words>(
+      _mm512_permutexvar_epi16(std::bit_cast<__m512i>(index), std::bit_cast<__m512i>(table)));
 }
 
 // The least exponent among the values, f32 or bf16 by the size of Bits, that are not zero.

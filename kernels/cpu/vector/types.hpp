@@ -39,6 +39,8 @@ inline constexpr bool kIsAvx2 = ROCD_VECTOR_BYTES == 32;
 inline constexpr bool kHasPairs = ROCD_HAS_PAIRS;
 
 inline constexpr int kCacheLine = 64;
+// How far to prefetch in one long run of memory. Cores with AVX-512 use it up much sooner.
+inline constexpr int64_t kStreamBytesAhead = ROCD_VECTOR_BYTES == 64 ? 16384 : 2048;
 
 template <class T, int kBytes>
 struct VectorOf {

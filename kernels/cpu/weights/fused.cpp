@@ -27,7 +27,7 @@ void multiply_fused_rows(const Tiles& tiles, const char* tile, const Factors& fa
       for (int64_t k = begin; k < end; k += kSliceColumns, slice += kSliceBytes) {
         ROCD_UNROLL
         for (int byte = 0; byte < kSliceBytes; byte += kCacheLine)
-          prefetch(slice, kBytesAhead + byte);
+          prefetch(slice, kStreamBytesAhead + byte);
         decoder.decode(slice, zero_points, [&](int column, Floats values) {
           if constexpr (kHasMinimum) values = mul_add(values, scales, load(factors.minima + at));
           ROCD_UNROLL

@@ -90,7 +90,8 @@ ROCD_INLINE void add_segment(const char* slice, int64_t slices, Bytes table, con
   const char* end = slice + slices * kSliceBytes;
   do {
     ROCD_UNROLL
-    for (int byte = 0; byte < kSliceBytes; byte += kCacheLine) prefetch(slice, kBytesAhead + byte);
+    for (int byte = 0; byte < kSliceBytes; byte += kCacheLine)
+      prefetch(slice, kStreamBytesAhead + byte);
     ROCD_UNROLL
     for (int pair = 0; pair < 8; ++pair) {
       Words weights[kWide];

@@ -244,7 +244,8 @@ void matmul_quantized(const rocd_matmul_quantized_problem& p, rocd_type type, Te
   job.height = p.experts.data ? std::min(p.m, most_rows) : even_part(p.m, most_rows, 1);
   const Routing routing(p, job.height, team);
 
-  const int64_t workers = team.workers_for(volume(pairs + used, w.n, w.k + 1) / kMulAddsPerCycle);
+  const int64_t workers =
+      team.workers_for(volume(pairs + kRowsPerDecode * used, w.n, w.k + 1) / kMulAddsPerCycle);
   const int64_t likely_blocks = std::max(used, ceil_div(pairs, job.height));
   job.width = even_part(ceil_div(w.n, ceil_div(workers, likely_blocks)), kItemColumns,
                         job.in_integers ? kTileHeight : kStagedWidth);

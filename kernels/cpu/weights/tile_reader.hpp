@@ -9,8 +9,6 @@ namespace rocd::impl::cpu {
 
 // The vectors that a tile's rows take.
 inline constexpr int kParts = kTileHeight / kLanes;
-// Tiles are read from start to end, and follow each other.
-inline constexpr int64_t kBytesAhead = 2048;
 
 struct Tiles {
   const rocd_weight_matrix& weights;

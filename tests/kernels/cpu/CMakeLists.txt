@@ -1,6 +1,7 @@
 # These join the operation suite's program, which runs once for each pack.
 target_sources(operation_tests PRIVATE
-  attention_test.cpp numerics_test.cpp paths_test.cpp variants_test.cpp weights_test.cpp)
+  attention_test.cpp many_threads_test.cpp numerics_test.cpp paths_test.cpp subnormals_test.cpp
+  variants_test.cpp weights_test.cpp)
 target_include_directories(operation_tests PRIVATE ${PROJECT_SOURCE_DIR}/kernels)
 
 add_library(rocm_dispatch_variant MODULE variant_provider.c)

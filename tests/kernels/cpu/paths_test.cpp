@@ -6,6 +6,7 @@
 #include "kernels/operations/attention_trial.hpp"
 #include "kernels/operations/four_bit_trial.hpp"
 #include "kernels/operations/gemm_trial.hpp"
+#include "kernels/operations/weights_trial.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -68,6 +69,24 @@ TEST_F(cpu_kernels, GemmWithAFewPanelsOfRowsAcrossItsParts) {
     expect_shape(13, 19, 2048 + 512 + 3);
     expect_shape(64, 19, 512 + 5);
     expect_shape(41, 1031, 5);
+  }
+}
+
+TEST_F(cpu_kernels, Bf16DotsAcrossTheirPassesAndParts) {
+  const auto expect_shape = [&](int64_t m, int64_t n, int64_t k) {
+    expect_right(
+        GemmSpec{.type = Type::bf16, .m = m, .n = n, .k = k, .layout_b = Layout::transposed});
+  };
+  for (int64_t m = 3; m <= 13; ++m) expect_shape(m, 14 + m, 60 + m);
+  expect_shape(64, 67, 257);
+  expect_shape(3, 5, 4096 + 1024 + 33);
+  expect_shape(3, 515, 32);
+}
+
+TEST_F(cpu_kernels, GemmReadsWholeTilesOfAInPlace) {
+  for (const Type type : {Type::f64, Type::f32, Type::bf16}) {
+    for (const int64_t k : {1090, 1091})
+      expect_right(GemmSpec{.type = type, .m = 37, .n = 70, .k = k});
   }
 }
 
@@ -156,6 +175,7 @@ TEST_F(cpu_kernels, Matmul4bitOnEveryPath) {
                                   .bias = true});
     }
     expect_right(Matmul4bitSpec{.type = Type::f32, .rows = {m}, .n = 18, .k = 101});
+    expect_right(Matmul4bitSpec{.type = Type::bf16, .rows = {m}, .n = 20 + m, .k = 192});
   }
   for (const int64_t m : {1, 3, 17}) {
     const WeightsSpec nested{.format = Format::fp4, .nested_blocksize = 256};
@@ -235,6 +255,14 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   add(GemmSpec{.m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 7, .n = 1100, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 15, .n = 700, .k = 450});
+  add(GemmSpec{.type = Type::bf16, .m = 310, .n = 290, .k = 270});
+  add(GemmSpec{.type = Type::bf16, .m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
+  add(AttentionSpec{
+      .type = Type::bf16, .seq_q = 500, .seq_k = 333, .causal = ROCD_CAUSAL_TOP_LEFT});
+  add(AttentionSpec{
+      .type = Type::bf16, .seq_q = 300, .seq_k = 333, .window_left = 77, .backward = true});
+  add(ProductSpec{.weights = {.format = "fp8", .n = 500}, .m = 70});
+  add(ProductSpec{.weights = {.n = 1100, .k = 1024}, .m = 9});
   add(AttentionSpec{.type = Type::f32,
                     .heads_q = 2,
                     .seq_q = 400,
@@ -266,6 +294,7 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   add(Matmul4bitSpec{.type = Type::f32, .rows = {3}, .n = 1100, .k = 1088});
   add(Matmul4bitSpec{.type = Type::bf16, .rows = {3}, .n = 1100, .k = 1088});
   add(Matmul4bitSpec{.type = Type::f32, .rows = {70}, .n = 330, .k = 330});
+  add(Matmul4bitSpec{.type = Type::bf16, .rows = {70}, .n = 330, .k = 384});
   add(QuantizeSpec{.shape = {410'001}});
   add(DequantizeSpec{.type = Type::f16, .shape = {410'001}});
   return trials;

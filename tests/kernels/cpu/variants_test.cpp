@@ -83,7 +83,7 @@ TEST_F(cpu_variants, Gemm) {
   expect_every_variant_right(GemmSpec{.m = 7, .n = 515, .k = 513});
   expect_every_variant_right(GemmSpec{.m = 20, .n = 20, .k = 0});
   // Each variant cuts a long sum in other places, so the rounding shows that each really ran.
-  EXPECT_EQ(expect_every_variant_right(GemmSpec{.m = 20, .n = 70, .k = 600}), 3);
+  EXPECT_EQ(expect_every_variant_right(GemmSpec{.m = 20, .n = 70, .k = 1100}), 3);
 }
 
 TEST_F(cpu_variants, Matmul4bit) {

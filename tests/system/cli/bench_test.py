@@ -148,7 +148,7 @@ class Peers(BenchTest):
         (self.tmp / "sitecustomize.py").write_text(STAND_INS.format(torch=torch, ggml=ggml))
         env = {"PYTHONPATH": self.tmp}
         _, run = self.bench("--small", "--filter=decode/dense/f32", *PEERS, env=env, **options)
-        return {name: row["Note"] for name, row in self.rows(run, "decode/dense/f32").items()}
+        return {one["name"]: one["note"] for one in run["cases"]["decode/dense/f32"]["contenders"]}
 
     def test_a_real_blas_is_checked_and_timed_on_as_many_threads(self):
         env = {"ROCM_DISPATCH_NUM_THREADS": 1}
@@ -160,10 +160,18 @@ class Peers(BenchTest):
             by_name = {one["name"]: one for one in run["cases"][name]["contenders"]}
             self.assertEqual(len(by_name["OpenBLAS"]["seconds"]), 1)
 
+    def test_the_environment_cannot_hold_a_peer_back(self):
+        def kernels(**env):
+            _, run = self.bench("--small", "--filter=gemm/16rows/f64", *PEERS, env=env)
+            return dict(run["header"])["OpenBLAS"]
+
+        self.assertEqual(kernels(OPENBLAS_CORETYPE="Prescott", OMP_THREAD_LIMIT=1), kernels())
+
     def test_a_missing_peer_is_a_note(self):
         _, run = self.bench("--small", "--filter=decode/dense/f16", *PEERS)
         self.assertRegex(dict(run["header"])["ggml"], "^missing: .*(numpy|ROCD_BENCH_GGML)")
-        self.assertEqual(self.rows(run, "decode/dense/f16")["ggml"]["Note"], "missing")
+        (row,) = self.rows(run, "decode/dense/f16").values()
+        self.assertIn("missing", row["Note"])
         _, run = self.bench("--small", "--filter=^prefill/f32", "--peers", "no-such-python")
         self.assertIn("did not start", dict(run["header"])["PyTorch"])
 
