@@ -4,7 +4,7 @@ file(STRINGS ${CMAKE_CURRENT_SOURCE_DIR}/include/rocm_dispatch/rocm_dispatch.h v
 string(REGEX MATCHALL "[0-9]+" version "${version}")
 list(JOIN version "." version)
 project(rocm_dispatch VERSION ${version} LANGUAGES C CXX
-  DESCRIPTION "Attention, GEMM and 4-bit operations on whichever AMD GPU is present")
+  DESCRIPTION "Attention, GEMM and quantized products on whichever AMD GPU is present")
 
 option(ROCM_DISPATCH_BUILD_TOOLS "Build the rocm-dispatch command" ${PROJECT_IS_TOP_LEVEL})
 option(ROCM_DISPATCH_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

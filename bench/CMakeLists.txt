@@ -40,12 +40,5 @@ install(FILES ${scripts} DESTINATION ${installed_files})
 # Distributions have no static Google Benchmark, and a package must work where there is none at all.
 get_target_property(kind benchmark::benchmark TYPE)
 if(ROCM_DISPATCH_STATIC_DEPENDENCIES AND kind STREQUAL "SHARED_LIBRARY")
-  set(bundled ${CMAKE_CURRENT_BINARY_DIR}/$<TARGET_SONAME_FILE_NAME:benchmark::benchmark>)
-  set(copy ${CMAKE_COMMAND} -E copy)
-  if(Python3_FOUND)
-    set(copy ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/bundle_library.py)
-  endif()
-  add_custom_command(TARGET rocm_dispatch_bench POST_BUILD
-    COMMAND ${copy} $<TARGET_FILE:benchmark::benchmark> ${bundled} VERBATIM)
-  install(PROGRAMS ${bundled} DESTINATION ${installed_files})
+  install(IMPORTED_RUNTIME_ARTIFACTS benchmark::benchmark LIBRARY DESTINATION ${installed_files})
 endif()

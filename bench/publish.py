@@ -7,42 +7,40 @@ import json
 import math
 import sys
 from html import escape
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 BEGIN, END = "<!-- bench/publish.py writes from here -->\n", "<!-- to here -->\n"
 CHART = "performance.svg"
-COLUMNS = {
-    "Case": "---",
-    "Speed": "--:",
-    "Of limit": "--:",
-    "Against": "---",
-    "Its speed": "--:",
-    "Ratio": "--:",
-    "Target": "--:",
-    "Note": "---",
-}
 
-WIDTH, ROW_HEIGHT, TOP = 860, 17, 72
+WIDTH, ROW_HEIGHT, TOP = 860, 17, 54
 AGAINST_X, PLOT_LEFT, PLOT_RIGHT = 176, 350, 790
-MET, SHORT, INK, FAINT = "#2a6fb0", "#d9730d", "#24292f", "#d8dee4"
+FASTER, SLOWER, INK, FAINT = "#2a6fb0", "#d9730d", "#24292f", "#d8dee4"
+
+
+def is_peer(name: str) -> bool:
+    """What a case is compared with is a peer, or else another case."""
+    return bool(name) and "/" not in name
+
+
+def comparison(cells: dict[str, str]) -> str:
+    against = cells["Against"]
+    return f"{cells['Ratio']} {against if is_peer(against) else f'`{against}`'}"
 
 
 def markdown(run: dict[str, Any]) -> str:
-    lines = [f"![Each ratio that has a target, on a logarithmic scale]({CHART})", ""]
-    lines += [f"| {' | '.join(COLUMNS)} |", f"|{'|'.join(COLUMNS.values())}|"]
-    previous = None
-    for row in run["rows"]:
-        cells = dict(row["cells"])
-        case = cells["Case"]
-        cells["Case"] = f"`{case}`"
-        if case == previous:
-            cells.update({"Case": "", "Speed": "", "Of limit": ""})
-        if "/" in cells["Against"]:
-            cells["Against"] = f"`{cells['Against']}`"
-        previous = case
-        lines.append(f"| {' | '.join(cells[column] for column in COLUMNS)} |")
+    lines = [f"![Each ratio to the fastest peer, on a logarithmic scale]({CHART})", ""]
+    lines += ["| Case | Speed (of limit) | Ratio |", "|---|--:|---|"]
+    for case, group in groupby((row["cells"] for row in run["rows"]), itemgetter("Case")):
+        rows = list(group)
+        speed, share = rows[0]["Speed"], rows[0]["Of limit"]
+        # The share says the same as a ratio to the limit.
+        rows = [r for r in rows if r["Ratio"] and not (share and r["Against"].startswith("limit/"))]
+        ratios = ", ".join(map(comparison, rows))
+        lines.append(f"| `{case}` | {speed}{f' ({share})' if share else ''} | {ratios} |")
     lines += ["", "| Measured with | |", "|---|---|"]
     lines += [f"| {label} | {text} |" for label, text in run["header"]]
     return "\n".join(lines) + "\n"
@@ -58,9 +56,9 @@ def line(x1: float, y1: float, x2: float, y2: float, colour: str, width: int = 1
 
 
 def chart(run: dict[str, Any]) -> str:
-    """Bars start at 1x, so one that points left is slower than what it is compared with."""
-    rows = [row for row in run["rows"] if row["ratio"] and row["target"]]
-    values = [1, *(row[key] for row in rows for key in ("ratio", "target"))]
+    """Bars start at 1x, so one that points left is slower than the peer."""
+    rows = [row for row in run["rows"] if row["ratio"] and is_peer(row["cells"]["Against"])]
+    values = [1, *(row["ratio"] for row in rows)]
     low, high = math.floor(math.log2(min(values))), math.floor(math.log2(max(values))) + 1
     bottom = TOP + ROW_HEIGHT * len(rows)
 
@@ -70,16 +68,13 @@ def chart(run: dict[str, Any]) -> str:
     title = f"Speed as a ratio, in one run: {dict(run['header'])['Device']}"
     parts = [f'<g font-weight="bold">{text(12, 18, title)}</g>']
     parts += [text(12, TOP - 10, "Case"), text(AGAINST_X, TOP - 10, "Against")]
-    parts += [line(12, 40, 28, 40, MET, 10), text(34, 40, "meets its target")]
-    parts += [line(152, 40, 168, 40, SHORT, 10), text(174, 40, "short of it")]
-    parts += [line(262, 33, 262, 47, INK, 2), text(270, 40, "target")]
     for power in range(low, high + 1):
         x = x_of(2.0**power)
         parts += [line(x, TOP, x, bottom, FAINT), text(x, TOP - 10, f"{2.0**power:g}x", "middle")]
 
     family = None
     for index, row in enumerate(rows):
-        cells, ratio, target = row["cells"], row["ratio"], row["target"]
+        cells, ratio = row["cells"], row["ratio"]
         top = TOP + ROW_HEIGHT * index
         y = top + ROW_HEIGHT / 2
         if family != (family := cells["Case"].split("/")[0]):
@@ -87,8 +82,7 @@ def chart(run: dict[str, Any]) -> str:
         parts += [
             text(12, y, cells["Case"]),
             text(AGAINST_X, y, cells["Against"]),
-            line(x_of(1), y, x_of(ratio), y, MET if ratio >= target else SHORT, 10),
-            line(x_of(target), y - 7, x_of(target), y + 7, INK, 2),
+            line(x_of(1), y, x_of(ratio), y, FASTER if ratio >= 1 else SLOWER, 10),
             text(WIDTH - 12, y, cells["Ratio"], "end"),
         ]
     size = f'width="{WIDTH}" height="{bottom + 12}"'

@@ -88,7 +88,7 @@ if(ROCM_DISPATCH_BUILD_TOOLS)
   rocd_find_library(openssl HEADER openssl/evp.h LIBRARY crypto WITH z zstd SYMBOLS EVP_sha256)
   set(features format_tar format_zip_seekable format_ar filter_gzip filter_bzip2 filter_xz filter_zstd)
   list(TRANSFORM features PREPEND archive_read_support_)
-  rocd_find_library(libarchive HEADER archive.h LIBRARY archive WITH nettle lzma bz2 zstd z
+  rocd_find_library(libarchive HEADER archive.h LIBRARY archive WITH nettle crypto iconv lzma bz2 zstd z
     SYMBOLS ${features} archive_read_open_filename)
 endif()
 

@@ -2,7 +2,7 @@
 # The Debian and Ubuntu packages that ./dev installs, and how.
 
 build_packages=(
-  g++ cmake ninja-build pkg-config ccache python3 python3-dev python3-venv
+  g++ cmake ninja-build pkg-config ccache help2man python3 python3-dev python3-venv
   libspdlog-dev nlohmann-json3-dev libzstd-dev zlib1g-dev liblzma-dev libhwy-dev libbenchmark-dev
   libcli11-dev libcurl4-openssl-dev libarchive-dev libssl-dev nettle-dev libbz2-dev
 )

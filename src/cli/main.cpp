@@ -19,12 +19,23 @@ namespace {
 
 using Command = Exit (*)(const Options&);
 
-constexpr const char* kFooter = R"(Examples:
-  rocm-dispatch doctor      # why is my GPU not used?
-  rocm-dispatch help run    # the options of one command
+constexpr const char* kFooter = R"(Exit status: 0 fine, 1 failed, 2 bad usage or input.
 
-Exit status: 0 fine, 1 failed, 2 bad usage or input.
-man rocm-dispatch describes case files and the ROCM_DISPATCH_* variables.)";
+Environment:
+  ROCM_DISPATCH_LIB_PATH       Files, folders or prefixes to search first
+  ROCM_DISPATCH_PROVIDER       Force or exclude: NAME, OP=NAME, -NAME
+  ROCM_DISPATCH_HERMETIC       1: search only that path and what was fetched
+  ROCM_DISPATCH_HOME           The folder of fetched files and stored results
+  ROCM_DISPATCH_PROBE          off: do not test a library before its first use
+  ROCM_DISPATCH_PROBE_TIMEOUT  Seconds for that test (default 60)
+  ROCM_DISPATCH_LOG            off, error, warn, info, debug or trace
+  ROCM_DISPATCH_NUM_THREADS    CPU threads
+  ROCM_DISPATCH_RECORD         A file in which to note the calls, for tune
+  ROCM_DISPATCH_SYSROOT        Another root folder, or a snapshot to replay
+
+Examples:
+  rocm-dispatch doctor      # why is my GPU not used?
+  rocm-dispatch help run    # the options of one command)";
 
 /// An empty value, as from an unset shell variable, would otherwise pass for an absent one, and
 /// "-" for the name of a file.
@@ -149,7 +160,7 @@ Exit parse_and_run(int argc, char** argv, Options& options) {
   std::string help_flag = "--help";
   if (argc > 1 && argv[1] == std::string_view("help")) argv[1] = help_flag.data();
 
-  CLI::App app("Attention, GEMM and 4-bit operations on whichever AMD GPU, or CPU, is present.",
+  CLI::App app("Attention, GEMM and quantized products on whichever AMD GPU or CPU is present",
                "rocm-dispatch");
   app.set_version_flag("--version", text("rocm-dispatch {}", rocd_version()));
   app.footer(kFooter);

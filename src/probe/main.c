@@ -8,6 +8,7 @@
  */
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -38,6 +39,18 @@ static int work(char** arguments) {
   }
   serve(arguments + 1);
   return 0;
+}
+
+/* Or a pipe, socket or lock of the host's would stay open for as long as the test runs. glibc has
+ * closefrom only from 2.34. */
+static void close_inherited_files(void) {
+  DIR* files = opendir("/proc/self/fd");
+  if (files == NULL) return;
+  for (const struct dirent* entry; (entry = readdir(files)) != NULL;) {
+    const int descriptor = (int)strtol(entry->d_name, NULL, 10);
+    if (descriptor > kReply && descriptor != dirfd(files)) close(descriptor);
+  }
+  closedir(files);
 }
 
 static double now(void) {
@@ -76,6 +89,7 @@ int main(int argc, char** argv) {
     fputs("This program is run by librocm_dispatch. Try `rocm-dispatch check`.\n", stderr);
     return 2;
   }
+  close_inherited_files();
   const struct rlimit no_core_file = {0, 0};
   setrlimit(RLIMIT_CORE, &no_core_file);
 

@@ -13,6 +13,9 @@ rocd_layer(rocd_provision
     request.cpp sha256.cpp store.cpp this_machine.cpp tree.cpp unpack.cpp
   USES rocd_providers
   PRIVATE rocd_libarchive rocd_openssl)
+get_property(shared GLOBAL PROPERTY ROCD_SHARED_DEPENDENCIES)
+target_compile_definitions(rocd_provision PRIVATE
+  "ROCD_HAS_OWN_OPENSSL=$<NOT:$<IN_LIST:openssl,${shared}>>")
 target_include_directories(rocd_provision SYSTEM PRIVATE ${ROCD_CURL_INCLUDE_DIR})
 target_include_directories(rocd_provision PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

@@ -1,6 +1,7 @@
 #include "provision/sha256.hpp"
 
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <openssl/evp.h>
 
 #include "provision/console.hpp"
@@ -18,6 +19,8 @@ void require(bool succeeded) {
 }  // namespace
 
 Sha256::Sha256() : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
+  // A copy that is linked in would look for its settings at a path of the build machine's.
+  if (ROCD_HAS_OWN_OPENSSL) require(OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, nullptr) == 1);
   require(context_ && EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) == 1);
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <sys/xattr.h>
 
@@ -78,7 +79,7 @@ int replace_file(const std::string& path, std::string_view content, Sync sync) {
   constexpr std::size_t kLongestStem = 200;
   // Thread ids repeat across the nodes that share a file system.
   const std::string draft =
-      text("{}.{}-{}", path.substr(0, path.rfind('/') + 1 + kLongestStem), gettid(),
+      text("{}.{}-{}", path.substr(0, path.rfind('/') + 1 + kLongestStem), syscall(SYS_gettid),
            std::chrono::steady_clock::now().time_since_epoch().count());
   struct stat old = {};
   const bool replaces = stat(path.c_str(), &old) == 0;

@@ -86,17 +86,17 @@ def python_interface(node, name):
 
 def python_names():
     """From the source, so that PyTorch need not be installed."""
-    for package in ("rocm_dispatch", "rocm_dispatch.torch"):
+    for package in ("rocm_dispatch", "rocm_dispatch.torch", "rocm_dispatch.transformers"):
         folder = ROOT / "python" / package.replace(".", "/")
-        for statement in ast.parse((folder / "__init__.py").read_text()).body:
+        source = (folder / "__init__.py").read_text()
+        exported = re.findall(r'"(\w+)"', re.search(r"__all__ = \[.*?\]", source, re.DOTALL)[0])
+        for statement in ast.parse(source).body:
             if not isinstance(statement, ast.ImportFrom) or statement.level != 1:
                 continue
             module = ast.parse((folder / f"{statement.module}.py").read_text())
             defined = {getattr(node, "name", None): node for node in module.body}
-            for alias in statement.names:
-                yield from python_interface(
-                    defined.get(alias.name), f"python {package}.{alias.name}"
-                )
+            for name in (alias.name for alias in statement.names if alias.name in exported):
+                yield from python_interface(defined.get(name), f"python {package}.{name}")
 
 
 def surface(test):

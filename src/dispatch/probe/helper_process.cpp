@@ -61,9 +61,6 @@ class SpawnSettings {
             posix_spawn_file_actions_adddup2(&actions, output_end, STDOUT_FILENO) |
             posix_spawn_file_actions_adddup2(&actions, output_end, STDERR_FILENO) |
             posix_spawn_file_actions_adddup2(&actions, reply_end, kReply);
-#if __GLIBC_PREREQ(2, 34)
-    error |= posix_spawn_file_actions_addclosefrom_np(&actions, kReply + 1);
-#endif
   }
   ~SpawnSettings() {
     posix_spawn_file_actions_destroy(&actions);

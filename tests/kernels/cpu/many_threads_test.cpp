@@ -1,5 +1,5 @@
 // Counts the tasks and the scratch of real models' calls on hosts of up to 192 threads. The tasks
-// are not run. Each stands for a thread that has at least one work item.
+// are not run. Each has at least one work item, except in backward, whose steps may have fewer.
 #include <sys/mman.h>
 
 #include <iostream>

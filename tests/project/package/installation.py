@@ -12,9 +12,7 @@ ROOT = Path(__file__).resolve().parents[3]
 CONSUMER = Path(__file__).with_name("consumer")
 CMAKE = os.environ.get("ROCD_CMAKE", "cmake")
 CC = os.environ.get("CC", "cc")
-RUNTIMES = r"ld-linux.*|lib(c|m|dl|pthread|gcc_s|stdc\+\+)\.so\.\d+|librocm_dispatch\.so\.1"
-# RHEL 9's, as docs/installing.md states.
-FLOORS = {"GLIBC": (2, 34), "GLIBCXX": (3, 4, 29), "CXXABI": (1, 3, 13)}
+RUNTIMES = r"ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so\.\d+|librocm_dispatch\.so\.1"
 
 
 def served_by(attention, gemm=None):
@@ -25,9 +23,10 @@ def readelf(*arguments):
     return subprocess.check_output(["readelf", "-W", *arguments], text=True)
 
 
-def is_debian_12():
-    release = Path("/etc/debian_version")
-    return release.exists() and release.read_text().startswith("12.")
+def host_binaries(prefix):
+    files = [path for path in prefix.rglob("*") if path.is_file() and not path.is_symlink()]
+    files = [path for path in files if path.suffix not in (".hsaco", ".co")]
+    return [path for path in files if path.read_bytes().startswith(b"\x7fELF")]
 
 
 class InstallationCase(harness.TestCase):
@@ -36,12 +35,10 @@ class InstallationCase(harness.TestCase):
         return self.run_program(command, env=os.environ | env, status=status)
 
     def assert_self_contained(self, prefix):
-        files = [path for path in prefix.rglob("*") if path.is_file() and not path.is_symlink()]
-        for path in files:
+        for path in prefix.rglob("*"):
             if path.suffix in (".cmake", ".pc"):
                 self.assertNotRegex(path.read_text(), f"{ROOT}|{harness.build_dir()}", path)
-        binaries = [p for p in files if p.suffix not in (".hsaco", ".co")]
-        binaries = [p for p in binaries if p.read_bytes().startswith(b"\x7fELF")]
+        binaries = host_binaries(prefix)
         self.assertGreaterEqual(len(binaries), 4)
         shipped = {path.name for path in prefix.rglob("bench/*")}
         for path in binaries:
@@ -52,11 +49,6 @@ class InstallationCase(harness.TestCase):
                 )
             for folder in re.findall(r"\(R\w*PATH\).*\[(.*)\]", dynamic):
                 self.assertRegex(folder, r"^(\$ORIGIN[^:]*:?)+$", path)
-            # A newer distribution's compiler sets a higher floor by itself.
-            if is_debian_12():
-                for runtime, version in re.findall(r"Name: ([A-Z]+)_([\d.]+)", readelf("-V", path)):
-                    numbers = tuple(map(int, version.split(".")))
-                    self.assertLessEqual(numbers, FLOORS.get(runtime, numbers), f"{path} {runtime}")
 
     def assert_serves(self, consumer, **env):
         """On the CPU; then on a stand-in GPU, which takes the GPU kernels and the probe helper."""

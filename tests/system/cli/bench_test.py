@@ -203,14 +203,15 @@ class Publishing(BenchTest):
         self.assertEqual(page.read_text(), original)
 
         run["publishable"] = True
-        run["rows"][0]["target"] = 0.9
+        by_peer = {"Against": "PyTorch", "Ratio": "0.50x"}
+        run["rows"].insert(1, {"cells": run["rows"][0]["cells"] | by_peer, "ratio": 0.5})
         (self.tmp / "run.json").write_text(json.dumps(run))
         self.run_program(command)
         written, ratio = page.read_text(), run["rows"][0]["cells"]["Ratio"]
-        self.assertRegex(written, rf"`gemm/16rows/f16` .* `gemm/16rows/f32` .* {ratio} ")
+        self.assertRegex(written, rf"`gemm/16rows/f16` .* {ratio} `gemm/16rows/f32`, 0.50x PyTorch")
         self.assertNotIn("`prefill/f32`", written)
         self.assertEqual(written.partition("## Method")[2], original.partition("## Method")[2])
-        self.assertIn(ratio, ElementTree.parse(self.tmp / "performance.svg").getroot().itertext())
+        self.assertIn("0.50x", ElementTree.parse(self.tmp / "performance.svg").getroot().itertext())
 
 
 @unittest.skipUnless(HAS_GFX942, "gfx942's kernels were not built")
