@@ -5,6 +5,11 @@ namespace rocd::python {
 namespace {
 
 rocd_weights describe_sizes(nb::handle weights) {
+  if (!nb::hasattr(weights, "group_size")) {
+    invalid(
+        "the weights must be a Checkpoint or ImportedWeights; a Quantized goes to matmul_4bit "
+        "and dequantize_4bit");
+  }
   const rocd_weight_format format =
       format_code(library().weight_format_name, weights.attr("format"));
   const Shape shape = to_shape(weights.attr("shape"));
@@ -22,7 +27,7 @@ rocd_weights describe_sizes(nb::handle weights) {
 
 bool is_imported(nb::handle weights) { return nb::hasattr(weights, "layout"); }
 
-// `weights` is a rocm_dispatch.Weights or a rocm_dispatch.Checkpoint.
+// `weights` is a rocm_dispatch.ImportedWeights or a rocm_dispatch.Checkpoint.
 rocd_weights describe(Call& call, nb::handle weights, Call::Access access = &Call::input) {
   rocd_weights described = describe_sizes(weights);
   if (is_imported(weights)) {

@@ -25,7 +25,14 @@ from ._four_bit import Quantized, dequantize_4bit, matmul_4bit, quantize_4bit
 from ._gemm import gemm
 from ._library import __version__
 from ._types import Array, CallOptions
-from ._weights import Checkpoint, Weights, dequantize, import_weights, matmul_quantized, quantize
+from ._weights import (
+    Checkpoint,
+    ImportedWeights,
+    dequantize,
+    import_weights,
+    matmul_quantized,
+    quantize,
+)
 
 __all__ = [
     "Array",
@@ -35,6 +42,7 @@ __all__ = [
     "Device",
     "Dropout",
     "Error",
+    "ImportedWeights",
     "InvalidArgumentError",
     "LaunchError",
     "LibraryNotFoundError",
@@ -44,7 +52,6 @@ __all__ = [
     "Plan",
     "Quantized",
     "UnsupportedError",
-    "Weights",
     "__version__",
     "attention",
     "attention_backward",

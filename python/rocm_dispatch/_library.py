@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ._errors import LibraryNotFoundError
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 _SONAME = "librocm_dispatch.so.1"
 _VARIABLE = "ROCM_DISPATCH_LIBRARY"

@@ -34,7 +34,7 @@ class Checkpoint(Generic[ArrayT]):
 
 
 @dataclass
-class Weights(Generic[ArrayT]):
+class ImportedWeights(Generic[ArrayT]):
     """Imported weights. `data` may be moved to any device, or stored with the other fields."""
 
     format: str
@@ -44,15 +44,17 @@ class Weights(Generic[ArrayT]):
     group_size: int = 0
 
 
-AnyWeights = Checkpoint[ArrayT] | Weights[ArrayT]
+AnyWeights = Checkpoint[ArrayT] | ImportedWeights[ArrayT]
 
 
 def import_weights(
     checkpoint: Checkpoint[ArrayT], *, out: ArrayT | None = None, **options: Unpack[CallOptions]
-) -> Weights[ArrayT]:
+) -> ImportedWeights[ArrayT]:
     """The same values, on the same device, in the layout that kernels read."""
     data, layout = _native.import_weights(checkpoint, out, options)
-    return Weights(checkpoint.format, tuple(checkpoint.shape), data, layout, checkpoint.group_size)
+    return ImportedWeights(
+        checkpoint.format, tuple(checkpoint.shape), data, layout, checkpoint.group_size
+    )
 
 
 def dequantize(

@@ -96,7 +96,9 @@ class Linear4bit(PackedLinear):
     @property
     def weight(self) -> Tensor:  # type: ignore[override]
         weight = super().weight
-        if not torch.compiler.is_compiling() and (weight is not self.packed or _is_sharded(weight)):
+        if not torch.compiler.is_compiling() and (
+            weight is not self._packed or _is_sharded(weight)
+        ):
             vars(weight).update(_BELOW_WEIGHT)
         return weight
 
@@ -142,7 +144,7 @@ class Linear4bit(PackedLinear):
             )
         self.format, self.blocksize, self._nested = weights.format, weights.blocksize, nested
         self._source_dtype, self._storage_dtype = weights.dtype, torch.uint8
-        own: Any = self.packed
+        own: Any = self._packed
         new = join(weights)
         if _is_sharded(own):
             from torch.distributed.tensor import distribute_tensor
@@ -157,7 +159,7 @@ class Linear4bit(PackedLinear):
         super().__setstate__(state)  # type: ignore[no-untyped-call, unused-ignore]
         if (scales := self._parameters.pop("absmax", None)) is not None:  # Pickled by release 1.0.
             self.values_dtype = self._source_dtype
-            self.packed.data = join(Quantized(self.packed, scales, ()))
+            self._packed.data = join(Quantized(self._packed, scales, ()))
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         weights = self.quantized
@@ -211,7 +213,7 @@ class Linear4bit(PackedLinear):
         entries = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
         required = ["weight"] if self.bias is None else ["weight", "bias"]
         missing_keys += [prefix + key for key in required if key not in entries]
-        assign = local_metadata.get("assign_to_params_buffers", False) or self.packed.is_meta
+        assign = local_metadata.get("assign_to_params_buffers", False) or self._packed.is_meta
         try:
             with torch.no_grad():
                 self._load_entries(entries, assign)

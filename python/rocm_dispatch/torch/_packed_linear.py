@@ -41,7 +41,7 @@ class _Values(Tensor):
             for each in tree_leaves((args, kwargs)):
                 if isinstance(each, _Values):
                     if each._version > 0 and isinstance(each.layer, PackedLinear):
-                        each.layer.unpack(each.whole)
+                        each.layer._unpack(each.whole)
                     result = tree_map_only(Tensor, each._follow, result)
         return result
 
@@ -67,7 +67,7 @@ class _PackedWeight(nn.Parameter):
     @data.setter
     def data(self, tensor: Tensor) -> None:
         if tensor.is_floating_point() and isinstance(self.layer, PackedLinear):
-            self.layer.unpack(self.layer.dequantize())
+            self.layer._unpack(self.layer.dequantize())
         self.layer._parameters["weight"].data = tensor
 
 
@@ -83,7 +83,7 @@ class PackedLinear(nn.Linear):
         self.values_dtype = dtype or torch.get_default_dtype()
 
     @property
-    def packed(self) -> Tensor:
+    def _packed(self) -> Tensor:
         return self._parameters["weight"]  # type: ignore[return-value]
 
     @property
@@ -91,9 +91,9 @@ class PackedLinear(nn.Linear):
         # Whatever goes through the parameters, such as DDP, sees an ordinary one.
         if "weight" not in self._parameters:
             raise AttributeError("weight")
-        if torch.compiler.is_compiling() or type(self.packed) is not nn.Parameter:
-            return self.packed
-        weight = Tensor._make_subclass(_PackedWeight, self.packed.detach())
+        if torch.compiler.is_compiling() or type(self._packed) is not nn.Parameter:
+            return self._packed
+        weight = Tensor._make_subclass(_PackedWeight, self._packed.detach())
         weight.layer = self
         return weight
 
@@ -109,7 +109,7 @@ class PackedLinear(nn.Linear):
         """A dense copy of the weights."""
         raise NotImplementedError
 
-    def unpack(self, values: Tensor) -> None:
+    def _unpack(self, values: Tensor) -> None:
         """Turns into a dense layer, in place. Quantizing again would lose most of an adapter."""
         self._parameters["weight"] = nn.Parameter(values.data, requires_grad=False)
         change_class(self, UnpackedLinear)

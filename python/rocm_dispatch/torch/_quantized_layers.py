@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .. import _native
 from .._errors import InvalidArgumentError
-from .._weights import Checkpoint, Weights, dequantize, import_weights
+from .._weights import Checkpoint, ImportedWeights, dequantize, import_weights
 from ._experts import as_int32
 from ._linear import on_rows
 from ._operator import operands, runs_directly
@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 _DESCRIPTION = ("format", "shape", "layout", "group_size")
 
 
-def saved_weights(data: Tensor, extra_state: Tensor) -> Weights[Tensor]:
+def saved_weights(data: Tensor, extra_state: Tensor) -> ImportedWeights[Tensor]:
     """From the two entries that a layer has in a state dict."""
     try:
         described = json.loads(bytes(extra_state.tolist()))
-        return Weights(data=data, **described | {"shape": tuple(described["shape"])})
+        return ImportedWeights(data=data, **described | {"shape": tuple(described["shape"])})
     except (KeyError, TypeError, ValueError) as error:
         raise InvalidArgumentError(f"_extra_state is malformed: {error!r}") from error
 
@@ -39,7 +39,9 @@ class _Imported(nn.Module):
 
     bias: Any
 
-    def _hold(self, weights: Weights[Tensor] | Checkpoint[Tensor], bias: Tensor | None) -> None:
+    def _hold(
+        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], bias: Tensor | None
+    ) -> None:
         if isinstance(weights, Checkpoint):
             weights = import_weights(weights)
         self.format, self.shape = weights.format, tuple(weights.shape)
@@ -54,7 +56,7 @@ class _Imported(nn.Module):
         )
 
     @classmethod
-    def from_checkpoint(
+    def from_tensors(
         cls,
         format: str,
         tensors: Mapping[str, Tensor],
@@ -68,20 +70,22 @@ class _Imported(nn.Module):
 
         The sizes follow from the tensors, but for the shape of GGUF's types, NF4 and FP4.
         """
+        if (group_size if format == "fp8" else scale_block) is not None:
+            raise InvalidArgumentError("fp8 takes scale_block, and other formats group_size")
         own = {name[len(prefix) :]: tensors[name] for name in tensors if name.startswith(prefix)}
         return cls(read_checkpoint(format, own, shape, group_size, scale_block), own.get("bias"))
 
     @property
-    def weights(self) -> Weights[Tensor]:
+    def imported(self) -> ImportedWeights[Tensor]:
         data: Any = self._parameters["weight"]
-        return Weights(self.format, self.shape, data, self.layout, self.group_size)
+        return ImportedWeights(self.format, self.shape, data, self.layout, self.group_size)
 
     def _stored(self) -> tuple[Any, ...]:
         data = self._parameters["weight"]
         return data, self.format, list(self.shape), self.layout, self.group_size
 
     def _multiply(self, x: Tensor, experts: Tensor | None) -> Tensor:
-        weights, bias = self.weights, self.bias
+        weights, bias = self.imported, self.bias
         if runs_directly(x, weights.data, bias, experts) and (
             bias is None or bias.dtype == x.dtype
         ):
@@ -113,7 +117,7 @@ class _Imported(nn.Module):
         return f"shape={self.shape}, format={self.format}, bias={self.bias is not None}"
 
 
-def _require_rank(weights: Weights[Tensor] | Checkpoint[Tensor], rank: int) -> None:
+def _require_rank(weights: ImportedWeights[Tensor] | Checkpoint[Tensor], rank: int) -> None:
     if len(weights.shape) != rank:
         raise InvalidArgumentError(
             f"the weights have shape {tuple(weights.shape)}; QuantizedLinear takes (N, K), and "
@@ -126,7 +130,7 @@ class QuantizedLinear(_Imported, PackedLinear):
 
     def __init__(
         self,
-        weights: Weights[Tensor] | Checkpoint[Tensor],
+        weights: ImportedWeights[Tensor] | Checkpoint[Tensor],
         bias: Tensor | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -138,14 +142,14 @@ class QuantizedLinear(_Imported, PackedLinear):
         return self._multiply(input, None)
 
     def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
-        return dequantize(self.weights, dtype or self.values_dtype)
+        return dequantize(self.imported, dtype or self.values_dtype)
 
 
 class QuantizedExperts(_Imported):
     """The same for W (E, N, K), given the experts of each row, as `matmul_quantized` is."""
 
     def __init__(
-        self, weights: Weights[Tensor] | Checkpoint[Tensor], bias: Tensor | None = None
+        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], bias: Tensor | None = None
     ) -> None:
         _require_rank(weights, 3)
         super().__init__()
@@ -160,12 +164,14 @@ class QuantizedEmbedding(_Imported):
 
     like: Tensor
 
-    def __init__(self, weights: Weights[Tensor] | Checkpoint[Tensor], dtype: torch.dtype) -> None:
+    def __init__(
+        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], dtype: torch.dtype
+    ) -> None:
         super().__init__()
         self._hold(weights, None)
         self.num_embeddings, self.embedding_dim = self.shape
         # It follows Module.to, and so gives the type of the rows.
-        self.register_buffer("like", self.weights.data.new_empty(0, dtype=dtype), persistent=False)
+        self.register_buffer("like", self.imported.data.new_empty(0, dtype=dtype), persistent=False)
 
     def forward(self, input: Tensor) -> Tensor:
         rows: Tensor = rows_operator(input, self.like.dtype, *self._stored())

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._weights import Weights, dequantize, matmul_quantized
+from .._weights import ImportedWeights, dequantize, matmul_quantized
 from ._experts import each_expert
 from ._linear import gemm_operator
 from ._operator import define
@@ -20,11 +20,11 @@ _MOST_DENSE_VALUES = 1 << 24
 
 def _weights(
     data: Tensor, format: str, shape: list[int], layout: int, group_size: int
-) -> Weights[Tensor]:
-    return Weights(format, tuple(shape), data, layout, group_size)
+) -> ImportedWeights[Tensor]:
+    return ImportedWeights(format, tuple(shape), data, layout, group_size)
 
 
-def _times_weights(dout: Tensor, weights: Weights[Tensor], expert: int) -> Tensor:
+def _times_weights(dout: Tensor, weights: ImportedWeights[Tensor], expert: int) -> Tensor:
     """dout @ W in f32, with a bounded piece of W dense at a time."""
     n, k = weights.shape[-2:]
     step = max(_MOST_DENSE_VALUES // max(k, 1), 1)

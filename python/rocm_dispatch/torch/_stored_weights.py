@@ -138,6 +138,8 @@ def read_checkpoint(
         return result
 
     if format == "fp8":
+        if result.codes.dtype == torch.float8_e4m3fn:  # Older PyTorch exports no FP8 to DLPack.
+            result.codes = result.codes.view(torch.uint8)
         scales = result.scales = _fp8_scales(shape, scales)
         extents = scale_block or map(_fp8_extent, shape[-2:], scales.shape[-2:])
         result.group_rows, result.group_size = extents

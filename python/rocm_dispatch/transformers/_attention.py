@@ -78,7 +78,8 @@ def attend(
         options = {"causal": "top_left"} if is_causal and query.shape[2] > 1 else {}
     if "cu_seqlens_q" not in options:
         options |= _packing(query, key, keywords)
-    learns_bias = position_bias is not None and position_bias.requires_grad
+    biases = position_bias, options.get("bias")
+    learns_bias = any(each is not None and each.requires_grad for each in biases)
     is_plain = softcap is None and s_aux is None and "cu_seqlens_q" not in options
     if learns_bias and dropout and is_plain:
         report_fallback("attention", "a position bias cannot be trained under dropout")

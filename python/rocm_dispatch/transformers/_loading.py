@@ -135,7 +135,8 @@ def from_pretrained(
 
     loaded = cls.from_pretrained(None if gguf else name, config=config, **kwargs)
     model = loaded[0] if isinstance(loaded, tuple) else loaded
-    model.name_or_path = model.config.name_or_path = name
+    if gguf is not None:
+        model.name_or_path = model.config.name_or_path = name
     for module in model.modules():
         if type(module) in _DENSE_LAYERS and not is_distributed:
             change_class(module, _DENSE_LAYERS[type(module)])

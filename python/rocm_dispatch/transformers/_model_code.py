@@ -28,7 +28,11 @@ def _classes(module: str) -> list[type]:
 
 @functools.cache
 def _follows_sdpa(module: str) -> bool:
-    return all(getattr(each, "_supports_sdpa", True) for each in _classes(module))
+    # Gemma 4 drops queries, and guards a skipped mask only under the name "sdpa".
+    return all(
+        getattr(each, "_supports_sdpa", True) and not hasattr(each, "_maybe_slice_kv_shared_inputs")
+        for each in _classes(module)
+    )
 
 
 def follows_sdpa(module: str) -> bool:

@@ -188,7 +188,7 @@ class PackedQuantizer(HfQuantizer):  # type: ignore[misc]
                 raise type(error)(f"{target.layers()[0].name}: {error}") from None
         for name, source in self._heads.items():
             embedding = model.get_submodule(source)
-            head = QuantizedLinear(embedding.weights, dtype=embedding.like.dtype)
+            head = QuantizedLinear(embedding.imported, dtype=embedding.like.dtype)
             head.register_parameter("weight", embedding.weight)
             _put(model, name, head)
             model.all_tied_weights_keys[f"{name}.weight"] = f"{source}.weight"

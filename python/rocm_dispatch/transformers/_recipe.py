@@ -62,6 +62,8 @@ def _gptq(settings: _Settings) -> Recipe:
         _require(each, "bits", 4)
     _require(settings, "pack_dtype", "int32")
     _require(settings, "is_marlin_format", False)
+    if settings.get("activation"):
+        _note_dense_activations("activations")
     name = "checkpoint_format" if "checkpoint_format" in settings else "format"
     sizes = [each.get("group_size", 128) for each in variants]
     return Recipe("gptq", _require(settings, name, "gptq", "gptq_v2"), sizes)
@@ -69,6 +71,8 @@ def _gptq(settings: _Settings) -> Recipe:
 
 def _fp8(settings: _Settings) -> Recipe:
     _require(settings, "fmt", "e4m3")
+    # GPTQModel's scales have the usual name, but divide.
+    _require(settings, "weight_scale_semantics", None)
     _note_dense_activations("activations")
     block = settings.get("weight_block_size")
     return Recipe("fp8", scale_blocks=[tuple(block)] if block else [])
@@ -113,4 +117,7 @@ def recipe_of(settings: _Settings) -> Recipe:
     if settings.get("load_in_4bit") or settings.get("load_in_8bit"):  # Old ones name no method.
         return _bitsandbytes(settings)
     method = _require({"quant_method": None, **settings}, "quant_method", *_METHODS)
+    # GPTQModel's and AutoRound's: activations would have to be rotated as the model runs.
+    for name in ("rotation", "rotation_config", "spinquant_config"):
+        _require(settings, name, None, {})
     return _METHODS[method](settings)

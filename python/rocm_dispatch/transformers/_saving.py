@@ -57,7 +57,10 @@ def describe_for_saving(model: Any, once_conv1d: list[str]) -> dict[str, Any] | 
     if not packed:
         return None
     first = packed[0]
-    if not isinstance(first, Linear4bit) or any(type(each) is not Linear4bit for each in packed):
+    is_4bit = all(type(each) is Linear4bit for each in packed)
+    # Stock Transformers would rebuild Llama 4's experts, and leave Falcon's layers dense.
+    is_readable = model.config.get_text_config().model_type not in ("falcon", "llama4_text")
+    if not (isinstance(first, Linear4bit) and is_4bit and is_readable):
         return {"quant_method": "rocm_dispatch"}
     return {
         "quant_method": "bitsandbytes",

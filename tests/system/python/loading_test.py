@@ -105,6 +105,18 @@ class Loading(InFolder):
             theirs = stock(dense, quantization_config=BitsAndBytesConfig(**NF4))
             self.check(dense, as_trained(theirs), quantize="nf4")
 
+    def test_what_stock_would_misread_is_not_saved_as_bitsandbytes(self):
+        config = transformers.FalconConfig(
+            vocab_size=50, hidden_size=64, num_hidden_layers=1, num_attention_heads=4
+        )
+        dense = self.saved(AutoModelForCausalLM.from_config(config))
+        network = ours(dense, quantize="nf4", attn_implementation="eager")
+        folder = self.saved(network)
+        saved = transformers.AutoConfig.from_pretrained(folder).quantization_config
+        self.assertEqual(saved["quant_method"], "rocm_dispatch")
+        back = ours(folder, attn_implementation="eager")
+        torch.testing.assert_close(logits(back), logits(network), **CLOSE)
+
     def test_experts_are_quantized_too(self):
         for name in ("qwen3_moe", "gpt_oss"):
             wanted = dense_model(name)
@@ -192,6 +204,8 @@ class Refusals(InFolder):
             "bits=3": {"quant_method": "gptq", "bits": 3},
             "bits=8": {"quant_method": "gptq", "dynamic": {"+:.*down": {"bits": 8}}},
             "checkpoint_format='marlin'": {"quant_method": "gptq", "checkpoint_format": "marlin"},
+            "rotation='hadamard'": {"quant_method": "gptq", "rotation": "hadamard"},
+            "semantics='inverse'": {"quant_method": "fp8", "weight_scale_semantics": "inverse"},
             "num_bits=8": {"quant_method": "compressed-tensors", **int8},
             "transform_config": {
                 "quant_method": "compressed-tensors",

@@ -66,8 +66,8 @@ class Makers(unittest.TestCase):
     def assert_decodes_to(self, expected, format, tensors, **sizes):
         on_device = {name: tensor.to(DEVICE) for name, tensor in tensors.items()}
         kind = QuantizedLinear if expected.dim() == 2 else QuantizedExperts
-        layer = kind.from_checkpoint(format, on_device, **sizes)
-        ours = rd.dequantize(layer.weights, expected.dtype).cpu()
+        layer = kind.from_tensors(format, on_device, **sizes)
+        ours = rd.dequantize(layer.imported, expected.dtype).cpu()
         torch.testing.assert_close(
             ours, expected, rtol=0, atol=0, equal_nan=True, msg=lambda text: f"{format}: {text}"
         )

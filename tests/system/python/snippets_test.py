@@ -26,7 +26,7 @@ class Snippets(harness.TestCase):
     def test_every_snippet_runs(self):
         pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
         scopes = {page.name: self.run_page(page) for page in pages}
-        arrays, layers = scopes["python.md"]
+        (arrays,), (layers,) = scopes["python.md"], scopes["pytorch.md"]
         self.assertEqual(arrays["out"].shape, arrays["q"].shape)
         self.assertEqual(layers["layer"].bias.grad.tolist(), [8 * 128] * 256)
         self.assertEqual(self.cli_json("run", "case.safetensors")["op"], "attention_forward")

@@ -166,6 +166,24 @@ class Models(unittest.TestCase):
             results.append(network(TOKENS).last_hidden_state)
         torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
+    def test_a_model_that_drops_queries_keeps_its_diagonal(self):
+        shared = {"num_hidden_layers": 4, "num_kv_shared_layers": 2, "sliding_window": 64}
+        shared["layer_types"] = ["sliding_attention", "full_attention"] * 2
+        results = []
+        for each in ("rocm_dispatch", "eager"):
+            network = model(
+                "gemma4_unified_text", each, transformers.AutoModelForCausalLM, **shared
+            )
+            with torch.no_grad():
+                results.append(network(TOKENS, logits_to_keep=3).logits)
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+    def test_a_bias_that_arrives_as_the_mask_trains_under_dropout(self):
+        sizes = {"num_key_value_heads": 4, "subsampling_conv_channels": 8, "layerdrop": 0.0}
+        network = model("parakeet_encoder", "rocm_dispatch", **sizes).train()
+        _, gradients = results(network, {"input_features": torch.randn(2, 64, 80)})
+        self.assertGreater(gradients["layers.0.self_attn.bias_v"].abs().sum(), 0)
+
     def test_a_position_bias_trains_under_dropout(self):
         with self.assertLogs("rocm_dispatch") as logs:
             _, gradients = results(model("t5", "rocm_dispatch").train(), inputs("t5", None))

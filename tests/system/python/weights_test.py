@@ -29,7 +29,7 @@ def gptq_layer(n=24, k=128, seed=0):
         "other.qweight": torch.zeros(1),
     }
     tensors = {name: tensor.to(DEVICE) for name, tensor in tensors.items()}
-    return QuantizedLinear.from_checkpoint("gptq", tensors, "proj."), tensors
+    return QuantizedLinear.from_tensors("gptq", tensors, "proj."), tensors
 
 
 class Functions(unittest.TestCase):
@@ -68,9 +68,10 @@ class Functions(unittest.TestCase):
             r"out has shape \(2, 32\)": lambda: rd.dequantize(good, out=torch.zeros(2, 32)),
             "out of range": lambda: rd.dequantize(good, rows=range(2**64, 2**64 + 2)),
             "x has 31 columns": lambda: rd.matmul_quantized(x[1:], good),
+            "goes to matmul_4bit": lambda: rd.matmul_quantized(x, rd.quantize_4bit(x[None])),
             "format is 'awq'": lambda: rd.quantize(x[None], "awq"),
-            "awq needs qweight": lambda: QuantizedLinear.from_checkpoint("awq", {"weight": codes}),
-            "pass shape=": lambda: QuantizedLinear.from_checkpoint("q4_0", {"weight": codes}),
+            "awq needs qweight": lambda: QuantizedLinear.from_tensors("awq", {"weight": codes}),
+            "pass shape=": lambda: QuantizedLinear.from_tensors("q4_0", {"weight": codes}),
             r"bias has shape \(32,\)": lambda: QuantizedLinear(good, x),
         }.items():
             with self.assertRaisesRegex(rd.InvalidArgumentError, words):
@@ -128,12 +129,14 @@ class Layer(unittest.TestCase):
             ("not one for each matrix or row", "fp8", fp8((2, 201, 64), (2, 2)), {}),
             ("4 groups in K = 448", "pack_quantized", packed, {}),
             ("blocks that cross rows", "nf4", crossing, {"shape": (2, 96)}),
+            ("fp8 takes scale_block", "fp8", fp8((2, 64), (2, 2)), {"group_size": 32}),
+            ("other formats group_size", "pack_quantized", packed, {"scale_block": (1, 128)}),
             ("dense has no weight_scale", "dense", fp8((2, 2), ()), {}),
         ):
             with self.assertRaisesRegex(rd.InvalidArgumentError, words):
-                QuantizedLinear.from_checkpoint(format, tensors, **sizes)
+                QuantizedLinear.from_tensors(format, tensors, **sizes)
         for scales in ((), (2,), (2, 1), (2, 201), (2, 2, 1)):
-            layer = QuantizedExperts.from_checkpoint("fp8", fp8((2, 201, 64), scales))
+            layer = QuantizedExperts.from_tensors("fp8", fp8((2, 201, 64), scales))
             self.assertEqual(layer.shape, (2, 201, 64))
 
     def test_an_index_that_int32_cannot_hold_does_not_wrap(self):
@@ -154,7 +157,7 @@ class Layer(unittest.TestCase):
         """The two have as many bytes."""
         codes = {"weight": torch.zeros(16, 18, dtype=torch.uint8)}
         layer, other = (
-            QuantizedLinear.from_checkpoint(format, codes, shape=(16, 32))
+            QuantizedLinear.from_tensors(format, codes, shape=(16, 32))
             for format in ("q4_0", "iq4_nl")
         )
         with self.assertRaisesRegex(RuntimeError, "another format"):
