@@ -47,11 +47,13 @@ enum {
   ROCD_FEATURE_GROUP_INDEX = 1 << 14, /* Also where the weights were imported with one. */
   ROCD_FEATURE_BOOL_MASK = 1 << 15,
   ROCD_FEATURE_ALIBI = 1 << 16,
-  ROCD_FEATURE_CONVERTED_KV = 1 << 17, /* kv_type is not the problem's, or v_scale is not 1. */
-  ROCD_FEATURE_F32_RESULT = 1 << 18,   /* Of a 16-bit GEMM: `out` and `c` are f32. */
-  ROCD_FEATURE_LARGE_HEAD = 1 << 19,   /* Above 512. */
+  ROCD_FEATURE_CONVERTED_KV =
+      1 << 17, /* Another kv_type, which `supports` must check, or a v_scale. */
+  ROCD_FEATURE_F32_RESULT = 1 << 18, /* Of a 16-bit GEMM: `out` and `c` are f32. */
+  ROCD_FEATURE_LARGE_HEAD = 1 << 19, /* A head size above 512. */
   ROCD_FEATURE_SOFTCAP_BACKWARD = 1 << 20,
-  ROCD_FEATURE_SINKS_BACKWARD = 1 << 21
+  ROCD_FEATURE_SINKS_BACKWARD = 1 << 21,
+  ROCD_FEATURE_WINDOWED_PAGES = 1 << 22 /* block_table may hold anything outside the windows. */
 };
 
 typedef struct rocd_view {
@@ -80,7 +82,7 @@ typedef struct rocd_attention_problem {
   int64_t window_left, window_right;
   int32_t bottom_right;
   rocd_type bias_type;
-  float scale;   /* With k_scale. */
+  float scale;   /* Already multiplied by k_scale. */
   float softcap; /* 0: none. */
   rocd_view q, k, v, out, bias;
   rocd_view lse; /* f32, with one column. */
@@ -137,7 +139,7 @@ typedef struct rocd_matmul_4bit_problem {
  * are stored. Dense weights are always given as `codes`. */
 typedef struct rocd_weight_matrix {
   rocd_weight_format format;
-  rocd_type stored_type;              /* Of `scales`, or of dense `codes`. */
+  rocd_type stored_type; /* Of `scales` or dense `codes`. Meaningless in GGUF's blocks. */
   int32_t has_zeros, has_group_index; /* Or had, before the import. */
   int64_t experts;                    /* At least 1. */
   int64_t n, k;

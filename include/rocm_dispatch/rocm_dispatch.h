@@ -19,7 +19,7 @@
 #include <stdint.h>
 
 #define ROCD_VERSION_MAJOR 1
-#define ROCD_VERSION_MINOR 0
+#define ROCD_VERSION_MINOR 1
 #define ROCD_VERSION_PATCH 0
 
 #define ROCD_API __attribute__((visibility("default")))
@@ -446,10 +446,11 @@ typedef struct rocd_weights {
   const rocd_tensor* scales;
   const rocd_tensor* zeros;
   /* Optional, in GPTQ and pack-quantized: i32 (K), each column's group. It costs a pass over x, so
-   * leave it out where it is k / group_size. A call that reads it waits for a GPU's stream. */
+   * leave it out where entry i is i / group_size. A call that reads it waits for a GPU's stream. */
   const rocd_tensor* group_index;
   /* Contiguous u8, of rocd_imported_size's bytes, with the same values. It may be copied to any
-   * device, or stored. If it is given, the four tensors above are ignored. */
+   * device, or stored. If it is given, the four tensors above are ignored, and the other fields
+   * must be as at the import. */
   const rocd_tensor* imported;
   int64_t layout; /* Of `imported`, from rocd_imported_size. */
 } rocd_weights;
@@ -477,8 +478,7 @@ typedef struct rocd_matmul_quantized_args {
   uint32_t struct_size;
   uint32_t reserved;
   const rocd_call_options* options;
-  /* (..., K), with leading dimensions that are viewable as one. With experts (M, K) or (M, T, K).
-   */
+  /* (..., K), with leading dimensions viewable as one. With experts, (M, K) or (M, T, K). */
   const rocd_tensor* x;
   const rocd_weights* weights;
   const rocd_tensor* bias; /* Optional, of x's type: (N), or with experts (E, N). */

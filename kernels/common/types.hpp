@@ -40,7 +40,7 @@ inline constexpr rocd_type kTypeCount = [] {
 constexpr int64_t type_bytes(rocd_type type) { return kDataTypes[type].bytes(); }
 
 /// The built-in kernels have them all. A new feature moves this only once they do.
-inline constexpr uint32_t kAllFeatures = 2 * ROCD_FEATURE_SINKS_BACKWARD - 1;
+inline constexpr uint32_t kAllFeatures = 2 * ROCD_FEATURE_WINDOWED_PAGES - 1;
 
 /// Of a GEMM's `out` and `c`.
 constexpr rocd_type result_type(const rocd_problem& problem) {

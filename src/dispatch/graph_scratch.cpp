@@ -18,7 +18,7 @@ void* GraphScratch::reserve(const Hip& hip, void* stream, uint64_t bytes) {
   for (Loan& loan : loans_) {
     if (loan.block.bytes < bytes) continue;
     if (!*loan.is_held) {
-      vacant = &loan;
+      if (hip.executables_own_objects()) vacant = &loan;
     } else if (loan.capture == capture) {
       return loan.block.memory;
     }

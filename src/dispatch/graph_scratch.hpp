@@ -15,8 +15,8 @@ struct DeviceBlock {
 };
 
 /// The scratch of the graphs captured on one stream. Each has its own, since graphs may be replayed
-/// at once. A destroyed graph's goes to a later one, and is never freed early: not every HIP counts
-/// an executable among its graph's owners.
+/// at once. A destroyed graph's goes to a later one, if HIP can tell that no executable of it is
+/// left. It is never freed early.
 class GraphScratch {
  public:
   /// For the capture that `stream` is in.

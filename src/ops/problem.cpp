@@ -47,7 +47,8 @@ std::string feature_names(uint32_t features) {
                                     "an f32 result from 16-bit operands",
                                     "heads above 512",
                                     "softcap in backward",
-                                    "sinks in backward"};
+                                    "sinks in backward",
+                                    "a window over pages"};
   std::vector<std::string> names;
   for (std::size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((features >> bit & 1) != 0) names.emplace_back(kNames[bit]);

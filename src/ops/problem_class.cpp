@@ -8,7 +8,8 @@ namespace {
 
 /// These follow from the sizes and the other features.
 constexpr uint32_t kImplied = ROCD_FEATURE_OTHER_FORMAT | ROCD_FEATURE_LARGE_HEAD |
-                              ROCD_FEATURE_SOFTCAP_BACKWARD | ROCD_FEATURE_SINKS_BACKWARD;
+                              ROCD_FEATURE_SOFTCAP_BACKWARD | ROCD_FEATURE_SINKS_BACKWARD |
+                              ROCD_FEATURE_WINDOWED_PAGES;
 
 /// A deterministic call has the class of any other, so that explanations can say what it ignores.
 uint32_t class_features(const Problem& problem) {

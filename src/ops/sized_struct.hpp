@@ -20,15 +20,20 @@ template <> inline constexpr uint32_t kFirstSize<rocd_attention_backward_args> =
 template <> inline constexpr uint32_t kFirstSize<rocd_call_options> = 32;
 template <> inline constexpr uint32_t kFirstSize<rocd_context_options> = 88;
 template <> inline constexpr uint32_t kFirstSize<rocd_dequantize_4bit_args> = 32;
+template <> inline constexpr uint32_t kFirstSize<rocd_dequantize_args> = 40;
 template <> inline constexpr uint32_t kFirstSize<rocd_device_info> = 224;
 template <> inline constexpr uint32_t kFirstSize<rocd_dropout> = 32;
 template <> inline constexpr uint32_t kFirstSize<rocd_gemm_args> = 64;
+template <> inline constexpr uint32_t kFirstSize<rocd_import_weights_args> = 32;
 template <> inline constexpr uint32_t kFirstSize<rocd_matmul_4bit_args> = 48;
+template <> inline constexpr uint32_t kFirstSize<rocd_matmul_quantized_args> = 56;
 template <> inline constexpr uint32_t kFirstSize<rocd_plan> = 24;
 template <> inline constexpr uint32_t kFirstSize<rocd_provider> = 456;
 template <> inline constexpr uint32_t kFirstSize<rocd_quantize_4bit_args> = 32;
+template <> inline constexpr uint32_t kFirstSize<rocd_quantize_args> = 32;
 template <> inline constexpr uint32_t kFirstSize<rocd_quantized> = 64;
 template <> inline constexpr uint32_t kFirstSize<rocd_tune_options> = 16;
+template <> inline constexpr uint32_t kFirstSize<rocd_weights> = 96;
 // clang-format on
 
 /// The values of `struct_size` that are accepted for a struct.

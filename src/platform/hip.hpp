@@ -39,7 +39,6 @@ using HipError = int;
   X(true, HipError, hipStreamCreateWithFlags, (void**, unsigned))                                  \
   X(true, HipError, hipStreamDestroy, (void*))                                                     \
   X(true, HipError, hipStreamSynchronize, (void*))                                                 \
-  X(true, HipError, hipStreamWaitEvent, (void*, void*, unsigned))                                  \
   X(true, HipError, hipStreamIsCapturing, (void*, int*))                                           \
   X(false, HipError, hipThreadExchangeStreamCaptureMode, (int*))                                   \
   X(false, HipError, hipStreamGetCaptureInfo_v2,                                                   \
@@ -68,7 +67,6 @@ inline constexpr int kCopyHostToDevice = 1;
 inline constexpr int kCopyDeviceToHost = 2;
 inline constexpr int kCopyDeviceToDevice = 3;
 inline constexpr unsigned kStreamNonBlocking = 1;
-inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr int kCaptureRelaxed = 2;
 inline constexpr uintptr_t kPerThreadStream = 2;
 // Markers in hipModuleLaunchKernel's `extra` array.
@@ -112,6 +110,8 @@ class Hip {
 
   /// Whether a kernel that is launched on a capturing stream goes into the graph.
   [[nodiscard]] bool captures_kernels() const { return version_ >= Version{5, 3}; }
+  /// Whether an executable graph keeps its user objects alive once the graph itself is destroyed.
+  [[nodiscard]] bool executables_own_objects() const { return version_ >= Version{6, 3}; }
 
   // Each is true only if HIP can tell, and leaves no HIP error behind.
   [[nodiscard]] bool is_unknown_memory(const void* pointer) const;

@@ -71,10 +71,19 @@ void WideKernel<Element>::attend(const Head& head, Span rows, Span keys,
           store(load(weighted.row(d)) * decay, weighted.row(d));
         if (p.dropout != 0) drop({head, {panel.begin + r, panel.end}}, seen, scores.data + r);
       }
-      const auto terms =
-          terms_maker_.make(scores_, seen.less(first), panel.size(), kWeightExponent);
-      multiply(v, terms, weighted_[index], {0, p.dim_v}, panel.size(), seen.less(first),
-               Update::kAdd);
+      Span paired = seen.less(first);
+      if constexpr (kIsPair<Element>) {
+        // The other key of such a pair is loaded only if some panel of this block sees it, so a NaN
+        // there would reach these rows with some numbers of threads and not with others.
+        const auto add_alone = [&](int64_t key) {
+          multiply(v_.at(key, 0).matrix().transposed(), scores_.at(key, 0), weighted_[index],
+                   p.dim_v, panel.size(), 1, Update::kAdd);
+        };
+        if (paired.begin % 2 != 0) add_alone(paired.begin++);
+        if (paired.end % 2 != 0) add_alone(--paired.end);
+      }
+      const auto terms = terms_maker_.make(scores_, paired, panel.size(), kWeightExponent);
+      multiply(v, terms, weighted_[index], {0, p.dim_v}, panel.size(), paired, Update::kAdd);
     }
   }
 

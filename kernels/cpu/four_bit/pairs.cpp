@@ -33,14 +33,13 @@ void look_up_runs(const uint8_t* bytes, Floats book, const float* scales, int64_
 }  // namespace
 
 // Up to kLongestRun values.
-int Weights::decode_run(Span values, Pair* to) const {
+void Weights::decode_run(Span values, Pair* to) const {
   const int64_t ends = values.begin | values.end;
   if (ends % kLeastBlocksize == 0 && packed_.packed.stride == 1) {
     const Span blocks{values.begin >> block_shift_, ((values.end - 1) >> block_shift_) + 1};
     float scratch[kLongestRun / kLeastBlocksize + kLanes];
     const float* factors = scales(blocks, scratch);
-    if (const int least = least_weight_exponent(factors, blocks.size());
-        least > kSubnormalExponent) {
+    if (least_weight_exponent(factors, blocks.size()) > kSubnormalExponent) {
       const bool in_twos = (ends | int64_t{1} << block_shift_) % (2 * kLeastBlocksize) == 0;
       (in_twos
            ? look_up_runs<2>
@@ -48,7 +47,7 @@ int Weights::decode_run(Span values, Pair* to) const {
                               load(codebook_), factors,
                               values.begin - (blocks.begin << block_shift_), block_shift_,
                               values.size(), to);
-      return least;
+      return;
     }
   }
   float decoded[kLongestRun];
@@ -56,20 +55,17 @@ int Weights::decode_run(Span values, Pair* to) const {
   decode(values, decoded);
   const int least = least_exponent(Buffer<float>{decoded, 0}, 1, values.size());
   round_columns({decoded, 0}, 1, values.size(), least, {to, 0});
-  return least;
 }
 
-int Weights::decode_block(int64_t row_length, Span rows, Span columns, Buffer<Pair> to) const {
-  int least = kNoExponent;
+void Weights::decode_block(int64_t row_length, Span rows, Span columns, Buffer<Pair> to) const {
   for (int64_t r = 0; r < rows.size() && !columns.empty(); ++r) {
     const int64_t first = (rows.begin + r) * row_length + columns.begin;
     prefetch_run(first + rows.size() * row_length, columns.size());
     for (int64_t done = 0; done < columns.size(); done += kLongestRun) {
       const Span run{first + done, first + std::min(done + kLongestRun, columns.size())};
-      least = std::min(least, decode_run(run, to.row(r) + done / 2));
+      decode_run(run, to.row(r) + done / 2);
     }
   }
-  return least;
 }
 
 }  // namespace rocd::impl::cpu

@@ -25,15 +25,15 @@ class Weights {
 
   // Like load_block, from the values seen as a matrix with rows of `row_length`.
   void decode_block(int64_t row_length, Span rows, Span columns, Buffer<float> to) const;
-  // The same, rounded to bf16 and with the columns paired. Returns a bound on the least exponent.
-  int decode_block(int64_t row_length, Span rows, Span columns, Buffer<Pair> to) const;
+  // The same, rounded to bf16 and with the columns paired.
+  void decode_block(int64_t row_length, Span rows, Span columns, Buffer<Pair> to) const;
 
  private:
   float scale(int64_t block) const;
   void decode_scales(Span blocks, float* to) const;
   void decode_each(Span values, float* to) const;
   void prefetch_run(int64_t first, int64_t count) const;
-  int decode_run(Span values, Pair* to) const;
+  void decode_run(Span values, Pair* to) const;
 
   const rocd_packed_4bit& packed_;
   const float* codebook_;

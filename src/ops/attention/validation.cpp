@@ -65,6 +65,8 @@ class AttentionReader {
     if (args.alibi_slopes != nullptr) read_slopes();
     read_dropout();
     if (p_.batch == 0) call.has_work = false;
+    // There is no work then, but an explanation still asks the providers, which divide by it.
+    if (p_.heads_k == 0) p_.heads_k = 1;
     if ((call.problem.features & (ROCD_FEATURE_PACKED | ROCD_FEATURE_LENGTHS)) != 0 &&
         call.runs_on_cpu()) {
       check_lengths(p_);
@@ -281,6 +283,10 @@ class AttentionReader {
     p_.window_right = right;
     if (left == ROCD_WINDOW_OPEN && right == ROCD_WINDOW_OPEN) return;
     add_feature(ROCD_FEATURE_MASK);
+    // The last query of a bottom-right mask sees to the end of the keys.
+    if (args_.block_table != nullptr && (left != ROCD_WINDOW_OPEN || !bottom_right)) {
+      add_feature(ROCD_FEATURE_WINDOWED_PAGES);
+    }
     p_.bottom_right = bottom_right ? 1 : 0;
   }
 

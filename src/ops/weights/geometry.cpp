@@ -101,7 +101,9 @@ CheckpointShapes checkpoint_shapes(const rocd_weight_matrix& weights) {
 
 int64_t layout_number(const rocd_weight_matrix& weights) {
   return kLayoutVersion | weights.format << 8 | (weights.stored_type + 1) << 16 |
-         weights.has_zeros << 20 | weights.has_group_index << 21;
+         weights.has_zeros << 20 | weights.has_group_index << 21 |
+         // Padding can hide another group size from the count of bytes.
+         int64_t{tile_layout(weights).group_shift} << 24;
 }
 
 void read_layout_number(int64_t layout, rocd_weight_matrix& weights) {
@@ -116,8 +118,10 @@ void read_layout_number(int64_t layout, rocd_weight_matrix& weights) {
   weights.has_zeros = shapes.needs_zeros || (shapes.zeros.rank != 0 && (layout >> 20 & 1) != 0);
   weights.has_group_index = shapes.group_index.rank != 0 && tells_group_index(layout);
   if (layout == layout_number(weights)) return;
-  reject("layout is {}, which rocd_imported_size does not give for {}; it gives numbers such as {}",
-         layout, weight_format(weights.format).name, layout_number(weights));
+  reject(
+      "layout is {}, which rocd_imported_size does not give for {} in groups of {}; it gives "
+      "numbers such as {}",
+      layout, weight_format(weights.format).name, weights.group_size, layout_number(weights));
 }
 
 void check_group_index(const rocd_weight_matrix& weights) {

@@ -13,4 +13,8 @@ target_compile_definitions(operation_tests PRIVATE
 
 if(NOT ROCM_DISPATCH_SANITIZE)
   rocd_python_test(packs_test.py)
+  file(STRINGS /proc/cpuinfo has_avx2 REGEX "^flags.* avx2 " LIMIT_COUNT 1)
+  if(TARGET rocm_dispatch_cpu_x86-64-v4-bf16 AND has_avx2)
+    add_subdirectory(model)
+  endif()
 endif()

@@ -1,10 +1,18 @@
 #pragma once
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "kernels/operations/suite.hpp"
 
 namespace rocd::suite {
+
+inline Operand& operand_of(Trial& trial, const std::string& name) {
+  for (Operand& each : trial.operands) {
+    if (each.description().starts_with(name + ":")) return each;
+  }
+  throw std::invalid_argument("no operand " + name);
+}
 
 /// Tests of the pack that the environment selects, in the runs of the suite that target it.
 class cpu_kernels : public testing::Test {

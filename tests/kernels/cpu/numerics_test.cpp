@@ -203,13 +203,6 @@ TEST_F(cpu_kernels, AScaleThatIsNotFiniteSpoilsOnlyItsOwnRow) {
 
 // ---- With AVX2, bf16 is multiplied by 4-bit weights in fixed point ------------------------------
 
-void refill(Trial& trial, const std::string& name, const std::function<double(int64_t)>& value) {
-  for (Operand& operand : trial.operands) {
-    if (operand.description().starts_with(name + ":")) return operand.fill(value);
-  }
-  FAIL() << "no operand " << name;
-}
-
 // Two rows of x, the second ordinary, against weights whose column 0 is zero in every third row.
 void expect_each_result_accurate(Format format, double scale,
                                  const std::function<double(int64_t, double)>& change) {
@@ -291,8 +284,8 @@ TEST_F(cpu_kernels, NoSumOfIntegerProductsOverflows) {
   for (const int64_t every : {1, 2, 4, 32}) {
     const auto trial =
         make_trial(Matmul4bitSpec{.type = Type::bf16, .weights = {Format::fp4}, .n = 2}, 0);
-    refill(*trial, "packed", [](int64_t i) { return i < 32 ? 0x33 : 0xbb; });
-    refill(*trial, "x", [&](int64_t i) { return i % every == 0 ? 255 : 0; });
+    operand_of(*trial, "packed").fill([](int64_t i) { return i < 32 ? 0x33 : 0xbb; });
+    operand_of(*trial, "x").fill([&](int64_t i) { return i % every == 0 ? 255 : 0; });
     expect_right(*trial);
   }
 }
@@ -303,11 +296,12 @@ TEST_F(cpu_kernels, A4bitProductThatCancelsIsAccurate) {
   for (const bool bias : {false, true}) {
     const auto trial = make_trial(Matmul4bitSpec{.type = Type::bf16, .k = 128, .bias = bias}, 0);
     const auto is_negative = [&](int64_t block) { return !bias && block % 2 == 1; };
-    refill(*trial, "packed", [&](int64_t i) { return is_negative(i / 32) ? 0x00 : 0x88; });
-    refill(*trial, "absmax",
-           [&](int64_t i) { return is_negative(i) ? 1 : 1 / reference::decode(Format::nf4, 8); });
-    refill(*trial, "x", [](int64_t) { return 256; });
-    if (bias) refill(*trial, "bias", [](int64_t) { return -256 * 128; });
+    operand_of(*trial, "packed").fill([&](int64_t i) { return is_negative(i / 32) ? 0x00 : 0x88; });
+    operand_of(*trial, "absmax").fill([&](int64_t i) {
+      return is_negative(i) ? 1 : 1 / reference::decode(Format::nf4, 8);
+    });
+    operand_of(*trial, "x").fill([](int64_t) { return 256; });
+    if (bias) operand_of(*trial, "bias").fill([](int64_t) { return -256 * 128; });
     expect_right(*trial);
   }
 }

@@ -39,18 +39,18 @@ class cpu_subnormals : public cpu_kernels {
     const auto trial = make_trial(spec, 1);
     // Sixteenths below 1, which subnormals hold exactly.
     for (const Scaling& each : inputs) {
-      change(operand(*trial, each.operand), [](int64_t, double value) {
+      change(operand_of(*trial, each.operand), [](int64_t, double value) {
         return std::clamp(std::round(value * 8), -15.0, 15.0) / 16;
       });
     }
     trial->require_results();
     for (const Scaling& each : inputs) {
-      change(operand(*trial, each.operand), [&](int64_t i, double value) {
+      change(operand_of(*trial, each.operand), [&](int64_t i, double value) {
         return each.at(i) ? std::ldexp(value, each.exponent) : value;
       });
     }
     for (const Scaling& each : outputs) {
-      Expectation& expected = operand(*trial, each.operand).expected;
+      Expectation& expected = operand_of(*trial, each.operand).expected;
       for (int64_t i = 0; i < std::ssize(expected.values); ++i) {
         if (!each.at(i)) continue;
         expected.values[i] = std::ldexp(expected.values[i], each.exponent);
@@ -63,13 +63,6 @@ class cpu_subnormals : public cpu_kernels {
   }
 
  private:
-  static Operand& operand(Trial& trial, const std::string& name) {
-    for (Operand& each : trial.operands) {
-      if (each.description().starts_with(name + ":")) return each;
-    }
-    throw std::invalid_argument("no operand " + name);
-  }
-
   static void change(Operand& operand, const std::function<double(int64_t, double)>& changed) {
     const std::vector<double> values = operand.values();
     operand.fill([&](int64_t i) { return changed(i, values[i]); });

@@ -102,7 +102,8 @@ class Clang(unittest.TestCase):
 class Manual(unittest.TestCase):
     def test_each_processor_is_listed_with_its_generation_and_kernels(self):
         page = (ROOT / "docs/gpus.md").read_text()
-        listed = re.findall(r"^\| (gfx\w+) \|[^|]*\| (.*?) \| (\w+) \|", page, re.MULTILINE)
+        rows = re.findall(r"^\| (.*?) \| (\w+) \| (.*) \|$", page, re.MULTILINE)
+        listed = [(name, *row[:2]) for row in rows for name in re.findall(r"gfx\w+", row[2])]
         expected = [(a.processor, a.generation, a.family or "None") for a in ARCHS.values()]
         self.assertCountEqual(listed, expected)
 

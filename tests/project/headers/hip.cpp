@@ -51,7 +51,6 @@ static_assert(hip::kCopyHostToDevice == hipMemcpyHostToDevice);
 static_assert(hip::kCopyDeviceToHost == hipMemcpyDeviceToHost);
 static_assert(hip::kCopyDeviceToDevice == hipMemcpyDeviceToDevice);
 static_assert(hip::kStreamNonBlocking == hipStreamNonBlocking);
-static_assert(hip::kEventWithoutTiming == hipEventDisableTiming);
 static_assert(hip::kCaptureRelaxed == hipStreamCaptureModeRelaxed);
 
 }  // namespace rocd::impl

@@ -84,6 +84,15 @@ TEST_F(WeightsValidation, ImportedWeights) {
         SPOIL(call.experts = integers({0, 0, 0}, {3, 1}))}});
 }
 
+TEST_F(WeightsValidation, ImportedWeightsKeepTheirGroupSize) {
+  Weights weights = gptq();
+  const ImportedSize size = imported_size(weights);
+  weights.imported = tensor(u8, {static_cast<int64_t>(size.bytes)});
+  weights.layout = size.layout;
+  expect_refusals(Dequantize{weights, tensor(f32, {8, 32})},
+                  {{"does not give for gptq in groups of 32", SPOIL(call.weights.group_size = 0)}});
+}
+
 TEST_F(WeightsValidation, Experts) {
   expect_refusals(
       MatmulQuantized{

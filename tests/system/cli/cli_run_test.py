@@ -131,6 +131,13 @@ class RunTest(harness.TestCase):
         self.run_case(TINY_GEMM.changed(a=Tensor("F32", [2, 0], b""), b=Tensor("F32", [0, 1], b"")))
         self.assertEqual(self.result().values(), [0, 0])
 
+    def test_attention_without_heads_is_explained_on_a_gpu(self):
+        self.machine("gfx942", hip=6)
+        headless = dict.fromkeys("qkv", Tensor("F16", [1, 0, 4, 64], b""))
+        case = Case({"op": "attention_forward"}, headless).save(self.tmp / "case")
+        explained = self.cli_json("explain", case, "--device", "gpu:0")
+        self.assertEqual(explained["chosen"]["provider"], "builtin-gpu")
+
     def test_an_output_too_big_for_memory_is_refused(self):
         a, b = Tensor("F32", [1 << 25, 0], b""), Tensor("F32", [0, 1 << 25], b"")
         self.assertIn(str(1 << 52), self.run_case(TINY_GEMM.changed(a=a, b=b), status=1).stderr)

@@ -1,6 +1,6 @@
 """distilgpt2, as examples/generate.py runs it, against stock PyTorch and bitsandbytes.
 
-Each test prints its figures, which docs/python.md quotes.
+Each test prints its figures.
 """
 
 import collections

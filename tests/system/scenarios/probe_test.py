@@ -1,5 +1,6 @@
 """The probe: a library is tried in a child process first, and the verdict is kept."""
 
+import glob
 import json
 import os
 import shutil
@@ -13,6 +14,13 @@ from pathlib import Path
 from framework import harness
 from libraries.blas.vendors import Vendors
 from system.scenarios.support import ATTENTION, GEMM, HOST, Scenario, install_aotriton
+
+
+def is_link_to(link, path):
+    try:
+        return os.readlink(link) == str(path.resolve())
+    except OSError:  # It has been closed, or is another user's.
+        return False
 
 
 class Probe(Scenario):
@@ -54,6 +62,20 @@ class Verdicts(Probe):
         self.assertEqual(self.served("gemm@cpu"), ["third"])
         longer = {"ROCM_DISPATCH_PROBE_TIMEOUT": "60"}
         self.assertEqual(self.served("gemm@cpu", env=longer), ["second"])
+
+    def test_the_child_holds_none_of_the_hosts_files(self):
+        held = self.tmp / "held"
+        env = self.env | {"SCRIPTED_first": "hang_on_load"}
+        with held.open("w") as file:
+            host = subprocess.Popen([HOST, "gemm@cpu"], env=env, pass_fds=[file.fileno()])
+        self.addCleanup(host.wait)
+        self.addCleanup(host.kill)
+        log = self.tmp / "loads"
+        while host.poll() is None and not log.exists():
+            time.sleep(0.01)
+        links = glob.glob("/proc/[0-9]*/fd/*")
+        holders = {link.split("/")[2] for link in links if is_link_to(link, held)}
+        self.assertEqual(holders, {str(host.pid)})
 
     def test_each_way_of_going_wrong_disables_it(self):
         for cue, code, words in [
