@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tries the committed tree as a newcomer would, in Debian 12 roots that start with nothing installed.
+# Tries the committed tree as a newcomer would, in Debian roots that start with nothing installed.
 set -euo pipefail
 
 usage() {
@@ -14,6 +14,7 @@ Steps, all by default:
   sources    Use FetchContent, and pip on a git URL
   binaries   Use the tarball, the wheel and the .deb, in a second root without the build packages
 
+ROCD_ROOT_SUITE=trixie takes Debian 13, instead of 12. Each needs its own FOLDER.
 ROCD_ROOT_USER=root works as root, instead of as an ordinary user with sudo.
 ROCM_DISPATCH_GPU_TARGETS, ROCD_TORCH_PYTHON and proxy settings are passed on.
 END
@@ -61,7 +62,7 @@ expect_answers() {
 
 new_root() {
   if [[ ! -d $folder/base ]]; then
-    debootstrap --variant=minbase bookworm "$folder/base.partial" >/dev/null
+    debootstrap --variant=minbase "${ROCD_ROOT_SUITE:-bookworm}" "$folder/base.partial" >/dev/null
     mv "$folder/base.partial" "$folder/base"
   fi
   rm -rf --one-file-system "$root"
