@@ -1,9 +1,10 @@
-"""What 1.0 stored still opens, whole. What a later release stored is refused, and left as it is."""
+"""What a release stored still opens, whole. What a later release stored is refused, and left as it is."""
 
 import json
 import shutil
 import unittest
 
+from abi.baseline import RELEASES
 from abi.samples import FROM_MIRROR, SNAPSHOT, STORED, WithSamples
 from system.scenarios.support import CASES, GEMM, plugin
 
@@ -120,6 +121,16 @@ class TuningResults(Format):
             self.assertEqual(tuning["reason"]["code"], "tuning_newer")
             self.assertIn("format 99", tuning["reason"]["message"])
         self.assertEqual(self.file.read_text(), newer)
+
+
+class ImportedWeights(Format):
+    def test_each_format_gives_its_checkpoints_values(self):
+        samples = list((RELEASES[1] / "stored").glob("imported_*.safetensors"))
+        self.assertGreater(len(samples), 15)
+        for sample in samples:
+            with self.subTest(sample.name):
+                (out,) = self.cli_json("run", sample)["outputs"]
+                self.assertTrue(out["comparison"]["passed"])
 
 
 class Records(Format):

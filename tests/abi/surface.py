@@ -17,7 +17,7 @@ def flags(test):
         return re.findall(r"-[\w-]+", " ".join(entries))
 
     yield from (f"flag {flag}" for flag in listed_by())
-    _, _, commands = test.cli("--help").stdout.lower().partition("commands:")
+    commands = test.cli("--help").stdout.partition("Commands:")[2].partition("\n\n")[0]
     for command in re.findall(r"^  (\w+)  ", commands, re.MULTILINE):
         yield f"command {command}"
         yield from (f"flag {command} {flag}" for flag in listed_by(command))

@@ -11,13 +11,14 @@ namespace {
 // The most of b that is packed at a time. A pair counts as one step of the depth.
 struct Packing {
   int64_t depth, bytes;
+  int64_t rows;  // Of a block's sums, which with b keep a worker's scratch to about 3 MB.
 };
 // Half of the second-level cache, on the CPUs that have this vector size.
-constexpr Packing kSmall{kLanes == 16 ? 512 : 256, (kLanes == 16 ? 512 : 256) * int64_t{1024}};
+constexpr Packing kSmall{kLanes == 16 ? 512 : 256, (kLanes == 16 ? 512 : 256) * int64_t{1024},
+                         1024};
 // A core's share of the third-level cache. a is packed, and the sums are updated, half as often.
-constexpr Packing kLarge{2 * kSmall.depth, (kLanes == 16 ? 2048 : 1024) * int64_t{1024}};
+constexpr Packing kLarge{2 * kSmall.depth, (kLanes == 16 ? 2048 : 1024) * int64_t{1024}, 768};
 
-constexpr int64_t kMostRows = 1024;
 // Rows of a packed at a time: whole tiles, and whole vectors for when a is transposed.
 constexpr int64_t kStripRows = 48;
 constexpr int64_t kPanelBytesAhead = int64_t{8} * kCacheLine;
@@ -31,7 +32,7 @@ struct Blocking {
 template <class Element, class Real = RealOf<Element>>
 Blocking choose_blocking(const Product& p, Blocks size, int64_t workers) {
   const Packing most = size == Blocks::kLarge ? kLarge : kSmall;
-  int64_t down = ceil_div(p.m, kMostRows);
+  int64_t down = ceil_div(p.m, most.rows);
   int64_t across = ceil_div(p.n, most.bytes / most.depth / int64_t{sizeof(Real)});
   while (true) {
     const Blocking block{

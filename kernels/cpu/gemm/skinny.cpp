@@ -8,7 +8,7 @@ namespace {
 
 constexpr int64_t kMostDepth = 4 * kDotDepth;
 constexpr int64_t kMostColumns = 2048;
-constexpr int64_t kColumnUnit = 64;
+constexpr int64_t kColumnUnit = 32;
 
 template <class Real>
 struct Scratch {

@@ -1,5 +1,6 @@
 // Shapes on both sides of each block size and choice of path, and the sharing of work by threads.
 #include <cfenv>
+#include <cmath>
 #include <thread>
 
 #include "kernels/cpu/cpu_kernels.hpp"
@@ -337,10 +338,12 @@ TEST_F(cpu_kernels, BitsDependOnNeitherThreadsNorWorkspaceNorRoundingMode) {
 
 TEST_F(cpu_kernels, TheRowsThatAMaskedInfinityReachesDoNotDependOnThreads) {
   constexpr int64_t kDim = 64, kHiddenKey = 65;  // Row 63 sees key 64, the other of its pair.
-  const auto trial = make_trial(
-      AttentionSpec{
-          .type = Type::bf16, .seq_q = 256, .seq_k = 257, .dim = kDim, .causal = kBottomRight},
-      1);
+  const auto trial = make_trial(AttentionSpec{.type = Type::bf16,
+                                              .seq_q = 256,
+                                              .seq_k = 257,
+                                              .dim = kDim,
+                                              .causal = ROCD_CAUSAL_BOTTOM_RIGHT},
+                                1);
   operand_of(*trial, "v").fill([](int64_t i) { return i == kHiddenKey * kDim ? INFINITY : 1.0; });
   EXPECT_TRUE(run(*trial, {.threads = 2}).images == run(*trial, {}).images);
 }
