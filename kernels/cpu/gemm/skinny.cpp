@@ -8,7 +8,6 @@ namespace {
 
 constexpr int64_t kMostDepth = 4 * kDotDepth;
 constexpr int64_t kMostColumns = 2048;
-constexpr int64_t kColumnUnit = 32;
 
 template <class Real>
 struct Scratch {
@@ -57,7 +56,9 @@ void multiply_skinny(const Product& p, Team& team) {
   // In a model b comes from memory, and one core then reads it several times slower than from
   // cache.
   const int64_t workers = team.workers_for(4 * p.cycles());
-  const int64_t width = even_part(p.columns_each(workers), kMostColumns, kColumnUnit);
+  // Columns that lie apart can be cut finely, for many threads. Rows are read in whole tiles.
+  const int64_t unit = p.weights || p.b.stride[2] == 1 ? 16 : 64;
+  const int64_t width = even_part(p.columns_each(workers), kMostColumns, unit);
   const int64_t parts = ceil_div(p.n, width);
   const auto make_scratch = [&](Arena& arena) {
     return Scratch<Real>{take_buffer<Real>(arena, p.m, std::min(p.k, kMostDepth)),

@@ -77,7 +77,7 @@ class Cases(harness.TestCase):
             if "codes" in tensors:
                 weights = rd.import_weights(checkpoint_in(tensors, metadata))
                 digest.update(b"%d" % weights.layout + weights.data.numpy().tobytes())
-        self.assertEqual(digest.hexdigest()[:32], "c3f230e7dee932e89cf28f5e6b187e75")
+        self.assertEqual(digest.hexdigest()[:32], "234d8711f57c8bc01fc3e0da93980c68")
 
     def test_every_case(self):
         self.assertGreater(len(CASES), 30)

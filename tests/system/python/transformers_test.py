@@ -178,18 +178,18 @@ class Models(unittest.TestCase):
                 results.append(network(TOKENS, logits_to_keep=3).logits)
         torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
-    def test_a_bias_that_arrives_as_the_mask_trains_under_dropout(self):
-        sizes = {"num_key_value_heads": 4, "subsampling_conv_channels": 8, "layerdrop": 0.0}
-        network = model("parakeet_encoder", "rocm_dispatch", **sizes).train()
-        _, gradients = results(network, {"input_features": torch.randn(2, 64, 80)})
-        self.assertGreater(gradients["layers.0.self_attn.bias_v"].abs().sum(), 0)
-
     def test_a_position_bias_trains_under_dropout(self):
         with self.assertLogs("rocm_dispatch") as logs:
             _, gradients = results(model("t5", "rocm_dispatch").train(), inputs("t5", None))
         self.assertIn("position bias", logs.output[0])
         name = "encoder.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
         self.assertGreater(gradients[name].abs().sum(), 0)
+
+        # Parakeet's arrives as the mask.
+        sizes = {"num_key_value_heads": 4, "subsampling_conv_channels": 8, "layerdrop": 0.0}
+        network = model("parakeet_encoder", "rocm_dispatch", **sizes).train()
+        _, gradients = results(network, {"input_features": torch.randn(2, 64, 80)})
+        self.assertGreater(gradients["layers.0.self_attn.bias_v"].abs().sum(), 0)
 
     def test_what_would_be_ignored_is_refused(self):
         with self.assertRaisesRegex(rd.UnsupportedError, r"LlamaAttention .* \(indices\)"):
