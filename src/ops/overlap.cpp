@@ -16,7 +16,7 @@ class BoundedSum {
     int at = 0;
     while (at < count_ && terms_[at].step > step) ++at;
     if (at == count_ || terms_[at].step != step) {
-      std::copy_backward(terms_ + at, terms_ + count_, terms_ + count_ + 1);
+      for (int i = count_; i > at; --i) terms_[i] = terms_[i - 1];
       terms_[at] = {step, 0};
       ++count_;
     }

@@ -42,13 +42,14 @@ static int work(char** arguments) {
 }
 
 /* Or a pipe, socket or lock of the host's would stay open for as long as the test runs. glibc has
- * closefrom only from 2.34. */
+ * closefrom only from 2.34. A file with FD_CLOEXEC was opened here, perhaps by a preloaded library.
+ */
 static void close_inherited_files(void) {
   DIR* files = opendir("/proc/self/fd");
   if (files == NULL) return;
   for (const struct dirent* entry; (entry = readdir(files)) != NULL;) {
     const int descriptor = (int)strtol(entry->d_name, NULL, 10);
-    if (descriptor > kReply && descriptor != dirfd(files)) close(descriptor);
+    if (descriptor > kReply && fcntl(descriptor, F_GETFD) == 0) close(descriptor);
   }
   closedir(files);
 }

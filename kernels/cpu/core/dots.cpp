@@ -90,8 +90,10 @@ template <class Real>
 int64_t dot_runs(Buffer<Real> a, const Matrix& w, Buffer<Real> c, int64_t rows, int64_t columns,
                  int64_t depth) {
   constexpr int64_t kLeastRun = 8, kBytesAhead = 16 * kCacheLine;
+  // Runs add up a long depth in another order, so there the threads' share must not choose them.
+  const int64_t least = (depth > kDotDepth ? 1 : kLeastRun) * kDotColumns;
   if (rows < 1 || rows > kDotRows || rows * depth > kStagingElements || w.row_stride != depth ||
-      w.column_stride != 1 || depth % kLanesOf<Real> != 0 || columns < kLeastRun * kDotColumns) {
+      w.column_stride != 1 || depth % kLanesOf<Real> != 0 || columns < least) {
     return 0;
   }
   const int64_t whole = round_down(columns, kDotColumns);

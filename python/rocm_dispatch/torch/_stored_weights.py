@@ -132,14 +132,16 @@ def read_checkpoint(
     if "scales" not in found and (unused := tensors.keys() & _NAMES["fp8"]["scales"]):
         raise InvalidArgumentError(f"{format} has no {unused.pop()}, but the tensors do")
     shape = shape_of(format, found["codes"], tensors) if shape is None else tuple(shape)
+    # Older PyTorch exports no FP8 to DLPack.
+    for role, kind in (("codes", torch.float8_e4m3fn), ("scales", torch.float8_e8m0fnu)):
+        if format in ("fp8", "mxfp4") and role in found and found[role].dtype == kind:
+            found[role] = found[role].view(torch.uint8)
     result = Checkpoint(format, shape, group_size=group_size or 0, group_rows=0, **found)
     scales, k = result.scales, shape[-1]
     if scales is None or format == "mxfp4":
         return result
 
     if format == "fp8":
-        if result.codes.dtype == torch.float8_e4m3fn:  # Older PyTorch exports no FP8 to DLPack.
-            result.codes = result.codes.view(torch.uint8)
         scales = result.scales = _fp8_scales(shape, scales)
         extents = scale_block or map(_fp8_extent, shape[-2:], scales.shape[-2:])
         result.group_rows, result.group_size = extents

@@ -256,6 +256,8 @@ std::vector<std::unique_ptr<Trial>> large_trials() {
   add(GemmSpec{.m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 7, .n = 1100, .k = 450, .layout_b = Layout::transposed});
   add(GemmSpec{.m = 15, .n = 700, .k = 450});
+  add(GemmSpec{
+      .m = 1, .n = 208, .k = 4096, .layout_b = Layout::transposed});  // A narrow last part.
   add(GemmSpec{.type = Type::bf16, .m = 310, .n = 290, .k = 270});
   add(GemmSpec{.type = Type::bf16, .m = 15, .n = 700, .k = 450, .layout_b = Layout::transposed});
   add(AttentionSpec{
