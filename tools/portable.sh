@@ -33,6 +33,8 @@ install_portable_tools() {
   echo "Installing the toolchain for glibc 2.28 (1 GB) in $portable_prefix" >&2
   rm -rf "$portable_prefix" build/portable
   conda_create toolchain "${portable_tools[@]}" "${portable_libraries[@]}"
+  # It would give every binary its own folder as a run path.
+  sed -i 's/%{!static:-rpath [^}]*}/--enable-new-dtags/' "$portable_prefix"/toolchain/lib/gcc/*/*/specs
   conda_create runtime --no-deps libstdcxx-ng=7.5
   gather_notices
   cp tools/portable.sh "$stamp"

@@ -39,7 +39,7 @@ class Packages(InstallationCase):
         lib = self.unpacked_tarball() / "lib"
         suite = [harness.build_dir() / "tests/bin/operation_tests", "--gtest_brief=1"]
         env = {"LD_LIBRARY_PATH": lib}
-        self.assertIn(str(lib), self.run_program(["ldd", suite[0]], env=env).stdout)
+        self.assertIn(str(lib), self.tool("ldd", suite[0], **env).stdout)
         result = self.run_program([*suite, "--provider=builtin-cpu", "--device=cpu"], env=env)
         self.assertRegex(result.stdout, r"PASSED  \] \d\d+ tests")
 
