@@ -58,7 +58,7 @@ class LatentAttention {
       QueryTile queries;
       Tile<T, kRows, kHead / 2> query_halves[2];
     };
-    Relay<T, kRows, kKeys> relay;  ///< Every wave writes the same to it.
+    Relay<T, kRows, kKeys, true> relay;
     KeyOffsets key_offsets[2];
     RowTable<T, kRows, true> rows;
   };

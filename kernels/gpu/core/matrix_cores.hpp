@@ -249,8 +249,9 @@ template <class T>
 using CoreFor = Choose<FragmentLayout<T>::kMatrix, MatrixCore<T>, VectorCore<T>>;
 
 /// Makes one product's sums the right operand of the next, whose depth is their rows. Matrix cores
-/// do that in registers, and vector cores through this tile.
-template <class T, int kColumns, int kDepth>
+/// do that in registers, and vector cores through this tile. If it is shared, all waves write the
+/// same to it, and finish before any reads.
+template <class T, int kColumns, int kDepth, bool kIsShared = false>
 struct Relay {
   using Core = CoreFor<T>;
   using Fragment = typename Core::Fragment;
@@ -280,7 +281,11 @@ struct Relay {
         tile.template at<decltype(run)>(origin, i % kWide * Core::kColumns,
                                         i / kWide * kFragmentRows * sizeof(T)) = run;
       }
-      wave_barrier();
+      if constexpr (kIsShared) {
+        barrier();
+      } else {
+        wave_barrier();
+      }
       Core::template multiply<kSchedule>(
           sums, left, 0, [&](int j, int step) { return Core::right(tile, first_column, j, step); });
     }
