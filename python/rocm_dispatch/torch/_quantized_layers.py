@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from .. import _native
 from .._errors import InvalidArgumentError
-from .._weights import Checkpoint, ImportedWeights, dequantize, import_weights
+from .._weights import AnyWeights, Checkpoint, ImportedWeights, dequantize, import_weights
 from ._experts import as_int32
 from ._linear import on_rows
 from ._operator import operands, runs_directly
@@ -39,9 +39,7 @@ class _Imported(nn.Module):
 
     bias: Any
 
-    def _hold(
-        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], bias: Tensor | None
-    ) -> None:
+    def _hold(self, weights: AnyWeights[Tensor], bias: Tensor | None) -> None:
         if isinstance(weights, Checkpoint):
             weights = import_weights(weights)
         self.format, self.shape = weights.format, tuple(weights.shape)
@@ -117,7 +115,7 @@ class _Imported(nn.Module):
         return f"shape={self.shape}, format={self.format}, bias={self.bias is not None}"
 
 
-def _require_rank(weights: ImportedWeights[Tensor] | Checkpoint[Tensor], rank: int) -> None:
+def _require_rank(weights: AnyWeights[Tensor], rank: int) -> None:
     if len(weights.shape) != rank:
         raise InvalidArgumentError(
             f"the weights have shape {tuple(weights.shape)}; QuantizedLinear takes (N, K), and "
@@ -130,7 +128,7 @@ class QuantizedLinear(_Imported, PackedLinear):
 
     def __init__(
         self,
-        weights: ImportedWeights[Tensor] | Checkpoint[Tensor],
+        weights: AnyWeights[Tensor],
         bias: Tensor | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
@@ -148,9 +146,7 @@ class QuantizedLinear(_Imported, PackedLinear):
 class QuantizedExperts(_Imported):
     """The same for W (E, N, K), given the experts of each row, as `matmul_quantized` is."""
 
-    def __init__(
-        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], bias: Tensor | None = None
-    ) -> None:
+    def __init__(self, weights: AnyWeights[Tensor], bias: Tensor | None = None) -> None:
         _require_rank(weights, 3)
         super().__init__()
         self._hold(weights, bias)
@@ -164,9 +160,7 @@ class QuantizedEmbedding(_Imported):
 
     like: Tensor
 
-    def __init__(
-        self, weights: ImportedWeights[Tensor] | Checkpoint[Tensor], dtype: torch.dtype
-    ) -> None:
+    def __init__(self, weights: AnyWeights[Tensor], dtype: torch.dtype) -> None:
         super().__init__()
         self._hold(weights, None)
         self.num_embeddings, self.embedding_dim = self.shape

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from .._errors import InvalidArgumentError, UnsupportedError
 from .._four_bit import quantize_4bit
-from .._weights import Checkpoint, ImportedWeights
+from .._weights import AnyWeights
 from ..torch import _checkpoint
 from ..torch._linear_4bit import Linear4bit
 from ..torch._quantized_layers import QuantizedLinear, saved_weights
@@ -128,7 +128,7 @@ def stored_layers(tensors: Mapping[str, Tensor], recipe: Recipe) -> list[StoredL
 
 def _read(
     format: str, tensors: Mapping[str, Tensor], shape: tuple[int, ...], recipe: Recipe
-) -> Checkpoint[Tensor] | ImportedWeights[Tensor]:
+) -> AnyWeights[Tensor]:
     if format == "imported":
         weights = saved_weights(tensors["weight"].clone(), tensors["_extra_state"])
         if weights.shape != shape:
@@ -146,7 +146,7 @@ def _read(
 
 def weights_of(
     layers: list[StoredLayer], shape: tuple[int, ...], recipe: Recipe, device: torch.device
-) -> Checkpoint[Tensor] | ImportedWeights[Tensor]:
+) -> AnyWeights[Tensor]:
     """Of one layer; or of experts, from a layer for each or from one for all."""
     format = layers[0].format
     each = [layer.on(device) for layer in layers] if format != "dense" else []
