@@ -71,17 +71,20 @@ def json_members(test):
         yield from members(test.cli_json(*arguments, status=None), f"json {name} ")
 
 
-def python_interface(node, name):
+def python_interface(node, name, defined):
     yield name
     if isinstance(node, ast.FunctionDef):
         positional = node.args.posonlyargs + node.args.args
         yield from (f"{name} argument {at} is {a.arg}" for at, a in enumerate(positional))
         yield from (f"{name} takes {a.arg}" for a in node.args.args + node.args.kwonlyargs)
     elif isinstance(node, ast.ClassDef):
-        for member in node.body:
+        # A private base has no entry of its own, but its methods are the class's.
+        bases = (getattr(base, "id", "") for base in node.bases)
+        inherited = [member for base in bases if base[:1] == "_" for member in defined[base].body]
+        for member in inherited + node.body:
             own = getattr(member, "name", "") or getattr(getattr(member, "target", None), "id", "")
             if own == "__init__" or own[:1].isalpha():
-                yield from python_interface(member, f"{name}.{own}")
+                yield from python_interface(member, f"{name}.{own}", defined)
 
 
 def python_names():
@@ -96,7 +99,7 @@ def python_names():
             module = ast.parse((folder / f"{statement.module}.py").read_text())
             defined = {getattr(node, "name", None): node for node in module.body}
             for name in (alias.name for alias in statement.names if alias.name in exported):
-                yield from python_interface(defined.get(name), f"python {package}.{name}")
+                yield from python_interface(defined.get(name), f"python {package}.{name}", defined)
 
 
 def surface(test):
