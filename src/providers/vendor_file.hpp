@@ -28,7 +28,7 @@ Version newest_possible(const Version& version);
 /// The row that holds for `version`, in a table whose rows each hold from their `since` up to the
 /// next row's. The first row also stands for anything older.
 template <class Table, class Row>
-const Row& row_for(const Table& table, const Version& version, Version Row::* since) {
+const Row& row_for(const Table& table, Version version, Version Row::* since) {
   return *std::prev(
       std::ranges::upper_bound(std::next(std::begin(table)), std::end(table), version, {}, since));
 }

@@ -1,4 +1,7 @@
 // Puts a GEMM in the form that the drivers are fastest at.
+#include <algorithm>
+#include <iterator>
+
 #include "cpu/gemm/product.hpp"
 #include "cpu/operations.hpp"
 

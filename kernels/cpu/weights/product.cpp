@@ -1,5 +1,7 @@
 // x @ W^T for weights of any format. An item is a block of rows that share an expert, times some
 // tiles. Each worker lays out the rows that it needs, so nobody waits for another.
+#include <iterator>
+
 #include "cpu/core/dots.hpp"
 #include "cpu/core/operand.hpp"
 #include "cpu/operations.hpp"
