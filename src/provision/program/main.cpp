@@ -1,7 +1,5 @@
 // A program of its own, so that libcurl and libarchive are in no process that loads a HIP runtime.
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <clocale>
 #include <csignal>
 #include <cstdio>
