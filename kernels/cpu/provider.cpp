@@ -67,7 +67,7 @@ bool can_use_pairs(const rocd_problem& problem) {
 }
 
 // The variant after an operation's own is the arithmetic that this processor does not default to.
-bool is_other_arithmetic(const rocd_problem& problem, int32_t variant) {
+[[maybe_unused]] bool is_other_arithmetic(const rocd_problem& problem, int32_t variant) {
   return variant > 0 && can_use_pairs(problem) && !kernel_variant(problem, variant) &&
          (variant == 1 || kernel_variant(problem, variant - 1));
 }

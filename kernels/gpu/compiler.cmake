@@ -65,18 +65,23 @@ function(rocd_gpu_compiler_omits_waits result)
   set(${result} ${failed} PARENT_SCOPE)
 endfunction()
 
-# The widest kernels all but fill RDNA's registers, and clang 19 needs help to keep them there.
+# The help that compilers before clang 22 need to keep the kernels in registers.
 function(rocd_gpu_register_flags target result)
   execute_process(COMMAND ${ROCM_DISPATCH_GPU_COMPILER} -dumpversion OUTPUT_VARIABLE version)
-  if(NOT version MATCHES "^19[.]" OR target MATCHES "^gfx9")
-    set(${result} "" PARENT_SCOPE)
-  elseif(target MATCHES "^gfx11")
-    # WMMA needs runs of eight registers, which must be placed before single ones break them up.
-    set(${result} -mllvm -greedy-regclass-priority-trumps-globalness PARENT_SCOPE)
-  else()
-    # Scheduling from both ends unpacks bf16 too far ahead.
-    set(${result} -mllvm -misched-bottomup PARENT_SCOPE)
+  string(REGEX MATCH "^[0-9]+" major "${version}")
+  set(flags "")
+  if(major LESS 22)
+    # There `enter` is left to the inliner, which by default gives up on the longest kernels.
+    list(APPEND flags -mllvm -inlinehint-threshold=1000000)
   endif()
+  if(major EQUAL 19 AND target MATCHES "^gfx11")
+    # WMMA needs runs of eight registers, which must be placed before single ones break them up.
+    list(APPEND flags -mllvm -greedy-regclass-priority-trumps-globalness)
+  elseif(major EQUAL 19 AND NOT target MATCHES "^gfx9")
+    # Scheduling from both ends unpacks bf16 too far ahead.
+    list(APPEND flags -mllvm -misched-bottomup)
+  endif()
+  set(${result} "${flags}" PARENT_SCOPE)
 endfunction()
 
 # Further arguments are compiler flags.

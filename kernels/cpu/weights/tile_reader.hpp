@@ -65,7 +65,7 @@ class SliceDecoder {
 
   // Calls use(column, values).
   template <class Use>
-  ROCD_INLINE void decode(const char* slice, Ints zero_points, Use use) const {
+  ROCD_INLINE void decode(const char* slice, Ints zero_points, const Use& use) const {
     if constexpr (kCodes == CodeKind::kFloatTable) {
       ROCD_UNROLL
       for (int line = 0; line < 2; ++line) {
