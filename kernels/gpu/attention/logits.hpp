@@ -74,7 +74,7 @@ class Logits {
         weighs_slope_(weighs_slope),
         is_linear_(problem.scale > 0.0f && !has_softcap() && !has_alibi()),
         folds_scale_(is_linear_ && !(kGeneral && problem.bias.data)),
-        unit_(folds_scale_ ? problem.scale : 1.0f) {}
+        unit_(in_scalar_register(folds_scale_ ? problem.scale : 1.0f)) {}
 
   /// Whether a plain tile needs nothing but a positive scale.
   [[nodiscard]] ROCD_INLINE bool is_linear() const { return is_linear_; }

@@ -167,8 +167,9 @@ struct BackwardLargeRows {
     }
   };
 
-  static ROCD_INLINE void run(const Arguments& arguments, Shared&) {
-    const Index3 block = block_index(arguments.origin);
+  static ROCD_INLINE void run(const Arguments& launched, Shared&) {
+    const Arguments& arguments = in_vector_registers(launched);
+    const Index3 block = block_index(launched.origin);
     const LargeRowGradients<float, Gain> rows(arguments.problem, arguments.type, arguments.large,
                                               block.z, {arguments, block.z});
     const auto head = static_cast<int>(block.y);

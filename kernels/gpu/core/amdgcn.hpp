@@ -126,6 +126,25 @@ ROCD_INLINE uint32_t opaque(uint32_t value) {
   return value;
 }
 
+#if __clang_major__ >= 22
+ROCD_INLINE float in_scalar_register(float value) { return value; }
+template <class T>
+ROCD_INLINE const T& in_vector_registers(const T& object) {
+  return object;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
+#else
+/// For a value that all lanes share. Older compilers may give it a vector register, and spill.
+ROCD_INLINE float in_scalar_register(float value) {
+  return __builtin_bit_cast(float, uniform(__builtin_bit_cast(int, value)));
+}
+/// Each lane loads the members for itself. Older compilers reserve scratch when too many are
+/// scalar.
+template <class T>
+ROCD_INLINE const T& in_vector_registers(const T& object) {
+  return (&object)[opaque(0)];
+}
+#endif
+
 /// No instruction is scheduled across this, which bounds how many loads are hoisted at once.
 ROCD_INLINE void keep_order() { __builtin_amdgcn_sched_barrier(0); }
 

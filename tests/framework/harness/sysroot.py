@@ -19,6 +19,11 @@ def build_dir() -> Path:
     return Path(os.environ.get("ROCD_BUILD_DIR", default)).resolve()
 
 
+def has_kernels(arch: str) -> bool:
+    """A build may leave a GPU out, and an older clang leaves out the newest."""
+    return (build_dir() / f"lib/rocm_dispatch/rocm_dispatch_gpu_{arch}.hsaco").exists()
+
+
 @dataclass(frozen=True)
 class Gpu:
     """By default GPU n is at 0000:(n + 3):00.0, with render node 128 + n."""

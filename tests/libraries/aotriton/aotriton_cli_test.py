@@ -231,7 +231,10 @@ class BackwardTest(AotritonTestCase):
         self.install("0.9.2")
         self.assert_rejected("known_fault", "gfx950", "0.10.0 or later", case=path)
         self.install("0.11.2")
-        self.assertTrue(self.verdicts(path)[0]["accepted"])
+        if harness.has_kernels("gfx950"):
+            self.assertTrue(self.verdicts(path)[0]["accepted"])
+        else:
+            self.assert_rejected("no_fixup_kernel", "gfx950", case=path)
 
 
 class SelectionTest(AotritonTestCase):

@@ -3,6 +3,7 @@
 import json
 import unittest
 
+from framework import harness
 from libraries.blas.cases import GemmTest
 from libraries.blas.vendors import Vendors, give_release
 
@@ -58,6 +59,7 @@ class Faults(GemmTest):
         bias = self.product("BF16", 4, 4, c=[4], beta=1)
         self.assert_declined_on(bias, [], [], [("gfx942", "7.13")])
 
+    @unittest.skipUnless(harness.has_kernels("gfx950"), "gfx950's kernels were not built")
     def test_an_epilogue_that_loses_the_bias_is_not_used(self):
         env = {"STANDIN_HIPBLASLT_FAULT": "no_epilogue"}
         for hip, server in (("7.16.0", "hipblaslt"), ("7.17.0", "builtin-gpu")):
@@ -145,7 +147,7 @@ class HandOver(GemmTest):
         self.cli("doctor", "--snapshot", snapshot, status=None)
         for dtype in ("F16", "F32"):
             order = self.order(self.product(dtype, 4, 4), "--replay", snapshot)
-            self.assertEqual(order, ["builtin-gpu"])
+            self.assertEqual(order, ["builtin-gpu"] if harness.has_kernels("gfx1201") else [])
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ class InstallationCase(harness.TestCase):
         """On the CPU; then on a stand-in GPU, which takes the GPU kernels and the probe helper."""
         self.machine()
         self.assertEqual(self.run_program([consumer], env=env).stdout, served_by("builtin-cpu"))
-        if (harness.build_dir() / "lib/rocm_dispatch/rocm_dispatch_gpu_gfx942.hsaco").exists():
+        if harness.has_kernels("gfx942"):
             Vendors(self.machine("gfx942", hip=6), ["gfx942"]).rocblas()
             result = self.run_program([consumer], env=env)
             self.assertEqual(result.stdout, served_by("builtin-gpu", "rocblas"))

@@ -13,7 +13,7 @@ from libraries.blas.vendors import Vendors
 ROOT = Path(__file__).resolve().parents[3]
 PROGRAM = harness.build_dir() / "bin/rocm_dispatch_bench"
 PEERS = ("--peers", sys.executable)
-HAS_GFX942 = (harness.build_dir() / "lib/rocm_dispatch/rocm_dispatch_gpu_gfx942.hsaco").exists()
+HAS_GFX942 = harness.has_kernels("gfx942")
 
 STAND_INS = """
 import os, sys

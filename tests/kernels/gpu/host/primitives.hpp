@@ -92,6 +92,11 @@ T pinned(T value) {
   return value;
 }
 inline uint32_t opaque(uint32_t value) { return value; }
+inline float in_scalar_register(float value) { return value; }
+template <class T>
+const T& in_vector_registers(const T& object) {
+  return object;  // NOLINT(bugprone-return-const-ref-from-parameter)
+}
 inline void keep_order() {}
 inline void keep_reads_and_products_in_order() {}
 
